@@ -1,0 +1,105 @@
+"""Primitives that others call, who may hide a traced value in a container, keyword or closure."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .containers import flatten, is_container, leaves_of, unflatten
+from .core import JVPNode, register_notrace
+from .errors import DifferentiationError
+from .tracer import Box, Primitive, plain
+from .vspace import vspace
+
+
+class CheckedPrimitive(Primitive):
+    """A user's primitive. It passes for the function it wraps, also as a method and in a pickle."""
+
+    def __init__(self, fun: Callable[..., Any]) -> None:
+        if not callable(fun):
+            raise TypeError(f"primitive needs a function, not a {type(fun).__name__}.")
+        functools.update_wrapper(self, fun, updated=())
+        super().__init__(self._run_body, getattr(fun, "__name__", repr(fun)))
+        self.body = fun
+
+    def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
+        ans = self.body(*args, **kwargs)
+        if not holds_box(ans):
+            return ans
+        leaves, structure = flatten(ans)
+        action = f"Reaching {self.name} through a closure, unseen by its rule,"
+        fix = f"Pass the value to {self.name} as a positional argument."
+        return unflatten(structure, [plain(leaf, action, fix) for leaf in leaves])
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call_checked(self, args, kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[attr-defined]
+
+
+def primitive(fun: Callable[..., Any]) -> CheckedPrimitive:
+    """Make ``fun`` one step of a trace. It only ever sees plain values; give it a rule."""
+    return CheckedPrimitive(fun)
+
+
+def notrace_primitive(fun: Callable[..., Any]) -> CheckedPrimitive:
+    """Make ``fun`` a primitive whose results have no derivative."""
+    op = CheckedPrimitive(fun)
+    register_notrace(JVPNode, op)
+    return op
+
+
+def holds_box(tree: Any) -> bool:
+    kind: Any = type(tree)
+    if not is_container(kind):
+        return isinstance(tree, Box)
+    if isinstance(tree, tuple | list):
+        return any(map(holds_box, tree))
+    if isinstance(tree, dict):
+        return any(map(holds_box, tree.values()))
+    return any(holds_box(getattr(tree, name, None)) for name in tree.__dataclass_fields__)
+
+
+def call_checked(op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call ``op`` so that traces also see the boxes in containers and keywords."""
+    hidden = [arg for arg in args if not isinstance(arg, Box)]
+    if not holds_box(hidden) and not holds_box(kwargs):
+        return Primitive.__call__(op, *args, **kwargs)
+    leaves, structure = flatten((tuple(args), kwargs))
+
+    def run(*leaves: Any) -> Any:
+        args, kwargs = unflatten(structure, leaves)
+        return op.fun(*args, **kwargs)
+
+    flat = Primitive(run, op.name)
+    if JVPNode in op.rules:
+        flat.rules[JVPNode] = op.rules[JVPNode] and functools.partial(_regroup, op, structure)
+    return flat(*leaves)
+
+
+def _regroup(
+    op: Primitive, structure: Any, positions: Any, gs: Any, ans: Any, leaves: Any, _: Any
+) -> Any:
+    """Apply the rule of ``op``, which wants a tangent for each argument and not for each leaf."""
+    tangents = dict(zip(positions, gs))
+    arg_positions, keyword_positions = unflatten(structure, range(len(leaves)))
+    for name, tree in keyword_positions.items():
+        if tangents.keys() & leaves_of(tree):
+            raise DifferentiationError(
+                f"A traced value reached {op.name} as the keyword {name}=, unseen by its rule. "
+                "Pass it by position, or wrap it in fwdgrad.stop_gradient."
+            )
+    argnums, arg_tangents = [], []
+    for argnum, tree in enumerate(arg_positions):
+        own, shape = flatten(tree)
+        if tangents.keys() & own:
+            filled = [tangents[i] if i in tangents else vspace(leaves[i]).zeros() for i in own]
+            argnums.append(argnum)
+            arg_tangents.append(unflatten(shape, filled))
+    return op.rules[JVPNode](argnums, arg_tangents, ans, *unflatten(structure, leaves))

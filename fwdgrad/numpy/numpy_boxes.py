@@ -1,0 +1,310 @@
+"""ArrayBox: a box that behaves like the array or scalar inside it."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..core import detach
+from ..errors import DifferentiationError
+from ..tracer import Box, Primitive, as_primitive, current, peek, plain
+from .indexing import normal_index
+from .linear_core import getitem, to_dtype, to_shape
+from .numpy_vspaces import SCALAR_TYPES
+from .numpy_wrapper import (
+    PYTHON_DTYPES,
+    Array,
+    Shape,
+    asarray,
+    call_function,
+    call_opaque,
+    call_ufunc,
+    dtype_of,
+    shape_of,
+)
+
+_USE_NUMPY = "Keep it as it is, and use NumPy's functions on it (np.sin for math.sin)."
+_USE_DROP_IN = (
+    "Build arrays with np.stack or np.concatenate, or with fwdgrad.numpy.array, and call "
+    "np.dot(a, x) for a.dot(x). For a constant, use fwdgrad.stop_gradient."
+)
+
+
+class ArrayBox(Box):
+    """Operators and methods, added below the class, all lead to NumPy's functions."""
+
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]  # a cache keyed on the value would lose the tangent
+
+    @property
+    def shape(self) -> Shape:
+        return getattr(self._value, "shape", ())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        value = self._value
+        return PYTHON_DTYPES[type(value)] if type(value) in PYTHON_DTYPES else value.dtype
+
+    ndim = property(lambda self: len(self.shape))
+    size = property(lambda self: math.prod(self.shape))
+    itemsize = property(lambda self: self.dtype.itemsize)
+    nbytes = property(lambda self: self.size * self.itemsize)
+    T = property(np.transpose)
+    mT = property(np.matrix_transpose)
+    real = property(np.real)
+    imag = property(np.imag)
+
+    @staticmethod
+    def _fit(tangent: Any, value: Array) -> Array:
+        if type(tangent) is np.float64 and type(value) in (float, np.float64):
+            return tangent
+        dtype, shape = dtype_of(value), shape_of(value)
+        if dtype.kind not in "fc":
+            return None
+        if getattr(tangent, "dtype", None) is dtype and tangent.shape == shape:
+            return tangent
+        tangent = asarray(tangent)
+        try:
+            return to_shape(to_dtype(tangent, dtype), shape)
+        except ValueError:
+            raise DifferentiationError(
+                f"A rule returned a tangent of shape {tangent.shape} for a value of shape {shape}. "
+                "Return one that has the shape of the value."
+            ) from None
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_function(func, args, kwargs)
+
+    def __getitem__(self, index: Any) -> Array:
+        return getitem(self, *normal_index(index))
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise DifferentiationError(
+            "Cannot assign into a traced array. Build a new one with np.where or np.concatenate."
+        )
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    # Piecewise constant conversions lose nothing; the others would.
+
+    def __bool__(self) -> bool:
+        return bool(plain(self if self.dtype.kind == "b" else self != 0, "bool()", _USE_NUMPY))
+
+    def __int__(self) -> int:
+        if self.dtype.kind == "f":
+            return int(plain(np.trunc(self), "int()", _USE_NUMPY))
+        return int(plain(detach(self), "int()", _USE_NUMPY))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "biu" or self.shape:
+            return operator.index(peek(self))  # raises what NumPy or Python raises
+        return operator.index(plain(self, "Indexing", _USE_NUMPY))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return (
+            int(np.rint(self))
+            if ndigits is None
+            else call_opaque(round, (detach(self), ndigits), {})
+        )
+
+    def __floor__(self) -> int:
+        return int(np.floor(self))
+
+    def __ceil__(self) -> int:
+        return int(np.ceil(self))
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __float__(self) -> float:
+        action = "Converting to float, as float(), math and storing in a plain array do,"
+        return float(plain(self, action, _USE_NUMPY))
+
+    def __complex__(self) -> complex:
+        return complex(plain(self, "Converting to complex", _USE_NUMPY))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(plain(self, "Converting to a plain array", _USE_DROP_IN), dtype)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        value = plain(self, "Pickling", "Pickle fwdgrad.stop_gradient(x) instead.")
+        return operator.getitem, ((value,), 0)
+
+    def __copy__(self) -> Array:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self
+
+    def __format__(self, spec: str) -> str:
+        return format(peek(self), spec)
+
+    def __str__(self) -> str:
+        return str(peek(self))
+
+    def __repr__(self) -> str:
+        return repr(peek(self)) if self._trace.ended else f"traced({peek(self)!r})"
+
+    # Methods whose arguments differ from those of the function of the same name.
+
+    def reshape(self, *shape: Any, **options: Any) -> Array:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)  # type: ignore[call-overload]
+
+    def transpose(self, *axes: Any) -> Array:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)  # type: ignore[call-overload]
+
+    def copy(self, order: str = "C") -> Array:
+        return np.copy(self, order) if self.shape else self  # type: ignore[call-overload]
+
+    def flatten(self, order: str = "C") -> Array:
+        return np.ravel(self, order).copy()  # type: ignore[call-overload]
+
+    def astype(
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
+        np.empty(0, self.dtype).astype(
+            dtype, casting="unsafe" if casting == "same_value" else casting
+        )
+        result = call_function(np.astype, (self, dtype), {})
+        return result if order == "K" else result.copy(order)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Array:
+        return np.clip(self, min, max, out, **options)
+
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Array:
+        return np.compress(condition, self, axis, out)
+
+    def item(self, *index: Any) -> Array:
+        if not index and self.size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        where = index[0] if len(index) == 1 else index or 0
+        return _python_scalar(self[where] if isinstance(where, tuple) else self.reshape(-1)[where])
+
+    def tolist(self) -> Any:
+        return [row.tolist() for row in self] if self.shape else _python_scalar(self)
+
+    def __getattr__(self, name: str) -> Any:
+        # Never forward to the value: its memory, as tobytes or ctypes give it, has no tangent.
+        if name.startswith("_") or not hasattr(peek(self), name):
+            raise AttributeError(f"{type(peek(self)).__name__!r} object has no attribute {name!r}")
+        fix = (
+            "Use a NumPy function that returns a new array, or call it on fwdgrad.stop_gradient(x)."
+        )
+        value = plain(self, f"The attribute .{name}", fix)
+        if isinstance(value, np.ndarray) and not self._trace.ended:
+            value = value.view()
+            value.flags.writeable = False  # a write here would go unrecorded
+        return getattr(value, name)
+
+
+_python_scalar = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
+_python_scalar.rules = as_primitive(np.positive).rules
+
+_OPERAND_TYPES = {np.ndarray, ArrayBox, *SCALAR_TYPES}
+
+
+def _operator_primitive(name: str, ufunc: Any) -> Primitive:
+    """The ufunc under Python's operator: faster on scalars, and Python floats stay what they are."""
+    op = Primitive(divmod if name == "divmod" else getattr(operator, f"__{name}__"), ufunc.__name__)
+    op.rules = as_primitive(ufunc).rules
+    return op
+
+
+def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
+    def method(self: ArrayBox, other: Any) -> Any:
+        if type(other) not in _OPERAND_TYPES and not isinstance(other, Box):
+            if isinstance(other, list | tuple | range):
+                if type(peek(self)) in PYTHON_DTYPES or (op.name == "multiply" and not self.shape):
+                    return NotImplemented  # [0.0] * n repeats the list
+                other = asarray(other)
+            elif not isinstance(other, np.ndarray | int | float | complex):
+                if op.name in ("equal", "not_equal") and isinstance(other, str | None):
+                    return op(other, self) if reflected else op(self, other)
+                if not hasattr(other, "__array__") or getattr(other, "__array_ufunc__", 0) is None:
+                    return NotImplemented
+        return op(other, self) if reflected else op(self, other)
+
+    return method
+
+
+def _in_place(name: str) -> Callable[[ArrayBox, Any], Any]:
+    def method(self: ArrayBox, other: Any) -> Any:
+        if isinstance(peek(self), np.ndarray) and isinstance(current(self), Box):
+            raise DifferentiationError(
+                f"Cannot update a traced array in place ({name}): another name may refer to it. "
+                "Write a = a + b for a += b."
+            )
+        return NotImplemented
+
+    return method
+
+
+def _method(func: Any) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: func(self, *args, **kwargs)
+
+
+ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "divmod": np.divmod,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
+COMPARISONS = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+METHODS = """all any argmax argmin argpartition argsort choose conj conjugate cumprod cumsum diagonal
+    dot max mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace
+    var"""
+
+OPERATORS = {
+    name: _operator_primitive(name, ufunc)
+    for name, ufunc in (ARITHMETIC | COMPARISONS | UNARY).items()
+}
+for _name in ARITHMETIC | COMPARISONS:
+    setattr(ArrayBox, f"__{_name}__", _binary(OPERATORS[_name], reflected=False))
+for _name in ARITHMETIC:
+    setattr(ArrayBox, f"__r{_name}__", _binary(OPERATORS[_name], reflected=True))
+    setattr(ArrayBox, f"__i{_name}__", _in_place(_name))
+for _name in UNARY:
+    setattr(ArrayBox, f"__{_name}__", _method(OPERATORS[_name]))
+for _name in METHODS.split():
+    setattr(ArrayBox, _name, _method(getattr(np, _name)))
+for _type in (np.ndarray, np.memmap, *SCALAR_TYPES):
+    ArrayBox.register(_type)

@@ -1,0 +1,298 @@
+"""The table of tangent rules. Each is linear in ``g``, and written in calls that can be traced.
+
+`scale(g, partial)` is ``g * partial``, except that a zero tangent stays zero against an infinite
+partial. The engine broadcasts and casts what a rule returns to the shape and dtype of the answer.
+Python's ``/`` and ``**`` raise on Python floats, so rules divide with `np.divide` or `inverse`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core import ZERO, JVPNode, def_linear, defjvp, defjvp_argnums, detach, register_notrace
+from ..tracer import Primitive, primitive
+from . import linear_core as core
+from .linear_core import scale
+from .numpy_wrapper import Array, Shape, is_complex, shape_of, zeros
+from .partials import (
+    direction,
+    like,
+    linear_recurrence,
+    one_minus_square,
+    power_slope,
+    product_of_others,
+    sech_squared,
+    share,
+    shifted_in,
+    sinc_derivative,
+    tie_share,
+    whole_quotient,
+)
+
+LN2, LN10 = math.log(2), math.log(10)
+
+
+def inverse(x: Array) -> Array:
+    return 1 / x if isinstance(x, np.inexact) else np.divide(1, x)
+
+
+# ----- Piecewise constant -----
+
+_CONSTANT = """ceil floor rint trunc floor_divide spacing signbit isfinite isinf isnan
+    equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
+    logical_not all any allclose isclose array_equal array_equiv argmax argmin argsort argpartition
+    argwhere nonzero flatnonzero count_nonzero searchsorted digitize round around fix isposinf
+    isneginf isreal iscomplex"""
+for _name in _CONSTANT.split():
+    register_notrace(JVPNode, getattr(np, _name))
+
+# ----- Arithmetic -----
+
+
+def _subtract(argnums: list[int], gs: list[Array], *_: Any) -> Array:
+    return gs[0] - gs[1] if len(gs) == 2 else gs[0] if argnums[0] == 0 else -gs[0]
+
+
+defjvp_argnums(np.add, lambda argnums, gs, *_: gs[0] + gs[1] if len(gs) == 2 else gs[0])
+defjvp_argnums(np.subtract, _subtract)
+defjvp(np.positive, lambda g, ans, x: g)
+defjvp(np.negative, lambda g, ans, x: -g)
+defjvp(np.multiply, lambda g, ans, x, y: scale(g, y), lambda g, ans, x, y: scale(g, x))
+defjvp(
+    np.divide,
+    lambda g, ans, x, y: scale(g, inverse(like(y, ans))),
+    lambda g, ans, x, y: scale(g, -ans / like(y, ans)),
+)
+defjvp(np.reciprocal, lambda g, ans, x: scale(g, -ans * ans))
+defjvp(np.square, lambda g, ans, x: scale(g, 2 * x))
+defjvp(np.sqrt, lambda g, ans, x: scale(g, 0.5 / ans))
+defjvp(np.cbrt, lambda g, ans, x: scale(g, 1 / (3 * ans * ans)))
+for _power in (np.power, np.float_power):
+    defjvp(
+        _power,
+        lambda g, ans, x, y: scale(g, power_slope(ans, x, y)),
+        lambda g, ans, x, y: scale(g, scale(ans, np.log(like(x, ans)))),
+    )
+for _remainder in (np.remainder, np.fmod):
+    defjvp(
+        _remainder,
+        lambda g, ans, x, y: g,
+        lambda g, ans, x, y: scale(g, -whole_quotient(ans, x, y)),
+    )
+defjvp(np.divmod, lambda g, ans, x, y: (0, g), lambda g, ans, x, y: (0, scale(g, -detach(ans[0]))))
+defjvp(np.modf, lambda g, ans, x: (g, 0))
+defjvp(np.frexp, lambda g, ans, x: (_times_power_of_two(g, -ans[1], x), 0))
+defjvp(np.ldexp, lambda g, ans, x, exponent: _times_power_of_two(g, exponent, ans))
+defjvp(np.nextafter, lambda g, ans, x, y: g, None)
+
+
+def _times_power_of_two(g: Array, exponent: Array, ans: Array) -> Array:
+    one, half = like(1, ans), exponent // 2  # in two steps, since the whole factor may overflow
+    return scale(scale(g, np.ldexp(one, half)), np.ldexp(one, exponent - half))
+
+
+# ----- Exponentials and logarithms -----
+
+defjvp(np.exp, lambda g, ans, x: scale(g, ans))
+defjvp(np.exp2, lambda g, ans, x: scale(g, LN2 * ans))
+defjvp(np.expm1, lambda g, ans, x: scale(g, np.exp(x)))
+defjvp(np.log, lambda g, ans, x: scale(g, inverse(x)))
+defjvp(np.log2, lambda g, ans, x: scale(g, np.divide(1 / LN2, x)))
+defjvp(np.log10, lambda g, ans, x: scale(g, np.divide(1 / LN10, x)))
+defjvp(np.log1p, lambda g, ans, x: scale(g, inverse(1 + x)))
+defjvp(
+    np.logaddexp,
+    lambda g, ans, x, y: scale(g, share(like(x, ans), like(y, ans))),
+    lambda g, ans, x, y: scale(g, share(like(y, ans), like(x, ans))),
+)
+defjvp(
+    np.logaddexp2,
+    lambda g, ans, x, y: scale(g, share(LN2 * like(x, ans), LN2 * like(y, ans))),
+    lambda g, ans, x, y: scale(g, share(LN2 * like(y, ans), LN2 * like(x, ans))),
+)
+
+# ----- Trigonometry -----
+# A complex inverse is differentiated through its answer, which knows the side of the branch cut.
+
+defjvp(np.sin, lambda g, ans, x: scale(g, np.cos(x)))
+defjvp(np.cos, lambda g, ans, x: scale(g, -np.sin(x)))
+defjvp(np.tan, lambda g, ans, x: scale(g, sech_squared(1j * x) if is_complex(x) else 1 + ans * ans))
+defjvp(np.sinh, lambda g, ans, x: scale(g, np.cosh(x)))
+defjvp(np.cosh, lambda g, ans, x: scale(g, np.sinh(x)))
+defjvp(np.tanh, lambda g, ans, x: scale(g, sech_squared(x)))
+defjvp(
+    np.arcsin,
+    lambda g, ans, x: scale(
+        g, 1 / (np.cos(ans) if is_complex(x) else np.sqrt(one_minus_square(x)))
+    ),
+)
+defjvp(
+    np.arccos,
+    lambda g, ans, x: scale(
+        g, -1 / (np.sin(ans) if is_complex(x) else np.sqrt(one_minus_square(x)))
+    ),
+)
+defjvp(np.arctan, lambda g, ans, x: scale(g, inverse(1 + x * x)))
+defjvp(
+    np.arcsinh, lambda g, ans, x: scale(g, 1 / (np.cosh(ans) if is_complex(x) else np.hypot(1, x)))
+)
+defjvp(
+    np.arccosh,
+    lambda g, ans, x: scale(
+        g, 1 / (np.sinh(ans) if is_complex(x) else np.sqrt(x - 1) * np.sqrt(x + 1))
+    ),
+)
+defjvp(np.arctanh, lambda g, ans, x: scale(g, inverse(one_minus_square(x))))
+defjvp(
+    np.arctan2,
+    lambda g, ans, y, x: scale(g, x / np.hypot(x, y) / np.hypot(x, y)),
+    lambda g, ans, y, x: scale(g, -like(y, ans) / np.hypot(x, y) / np.hypot(x, y)),
+)
+defjvp(
+    np.hypot,
+    lambda g, ans, x, y: scale(g, direction(x, ans)),
+    lambda g, ans, x, y: scale(g, direction(y, ans)),
+)
+for _to_radians, _to_degrees in ((np.deg2rad, np.rad2deg), (np.radians, np.degrees)):
+    defjvp(_to_radians, lambda g, ans, x: scale(g, math.pi / 180))
+    defjvp(_to_degrees, lambda g, ans, x: scale(g, 180 / math.pi))
+
+sinc = Primitive(np.sinc)
+defjvp(sinc, lambda g, ans, x: scale(g, math.pi * sinc_derivative(math.pi * like(x, ans), 1)))
+
+# ----- Kinks and jumps -----
+
+
+def _absolute(g: Array, ans: Array, x: Array) -> Array:
+    return np.real(scale(g, np.conj(direction(x, ans)))) if is_complex(x) else scale(g, np.sign(x))
+
+
+def _sign(g: Array, ans: Array, x: Array) -> Array:
+    if not is_complex(x):
+        return ZERO
+    return scale(np.imag(scale(g, np.conj(ans))), 1j * direction(ans, np.abs(x)))  # it only turns
+
+
+defjvp(np.absolute, _absolute)
+defjvp(np.fabs, _absolute)
+defjvp(np.sign, _sign)
+defjvp(np.copysign, lambda g, ans, x, y: scale(g, np.sign(x) * np.sign(ans)), None)
+defjvp(np.heaviside, None, lambda g, ans, x, y: np.where(x == 0, g, 0))
+for _extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
+    defjvp(
+        _extreme,
+        lambda g, ans, x, y: scale(g, tie_share(ans, x, y), either=True),
+        lambda g, ans, x, y: scale(g, tie_share(ans, y, x), either=True),
+    )
+
+# ----- Reductions, along axes counted from zero -----
+
+
+@primitive
+def reduce_max(x: Array, axes: Shape, keepdims: bool) -> Array:
+    return np.max(x, axes, keepdims=keepdims)
+
+
+@primitive
+def reduce_min(x: Array, axes: Shape, keepdims: bool) -> Array:
+    return np.min(x, axes, keepdims=keepdims)
+
+
+@primitive
+def reduce_prod(x: Array, axes: Shape, keepdims: bool) -> Array:
+    return np.prod(x, axes, keepdims=keepdims)
+
+
+@primitive
+def cumprod(x: Array) -> Array:
+    return np.cumprod(x, axis=-1)
+
+
+def _reduce_extreme(g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+    hit = x == np.reshape(detach(ans), [1 if i in axes else n for i, n in enumerate(shape_of(x))])
+    total = core.reduce_sum(np.where(hit, g, 0), axes, keepdims)
+    return scale(total, 1 / like(core.reduce_sum(hit, axes, keepdims), ans))
+
+
+def _reduce_prod(g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
+    shape = shape_of(x)
+    order = (*[axis for axis in range(len(shape)) if axis not in axes], *axes)
+    rows = (*[shape[axis] for axis in order if axis not in axes], math.prod(shape[a] for a in axes))
+    g, x = (core.reshape(core.transpose(array, order), rows) for array in (g, x))
+    return np.reshape(np.sum(scale(g, product_of_others(x)), axis=-1), shape_of(ans))
+
+
+defjvp(reduce_max, _reduce_extreme)
+defjvp(reduce_min, _reduce_extreme)
+defjvp(reduce_prod, _reduce_prod)
+defjvp(cumprod, lambda g, ans, x: linear_recurrence(x, scale(g, shifted_in(ans, 1))))
+
+# ----- Order -----
+
+
+@primitive
+def stable_order(x: Array, axis: int) -> Array:
+    """`np.argsort` with ties in order. Without ties the unstable sort is as good, and far faster."""
+    ordered = np.sort(x, axis).swapaxes(axis, -1)
+    distinct = np.all(ordered[..., :-1] < ordered[..., 1:])
+    return np.argsort(x, axis, kind=None if distinct else "stable")
+
+
+@primitive
+def partition(x: Array, kth: Any, axis: int) -> Array:
+    return np.partition(x, kth, axis)
+
+
+def _partition(g: Array, ans: Array, x: Array, kth: Any, axis: int) -> Array:
+    # np.argpartition need not arrange the entries as np.partition does, so match them by rank.
+    rank = stable_order(stable_order(ans, axis), axis)
+    return np.take_along_axis(g, np.take_along_axis(stable_order(x, axis), rank, axis), axis)
+
+
+register_notrace(JVPNode, stable_order)
+defjvp(partition, _partition)
+
+# ----- The linear core: each applies itself to the tangents -----
+
+
+def with_zeros(argnums: list[int], gs: list[Array], ans: Array, arrays: Any) -> list[Array]:
+    """A tangent for each of ``arrays``, the leading arguments of a jointly linear function."""
+    given = dict(zip(argnums, gs))
+    return [given[i] if i in given else zeros(shape_of(x), ans) for i, x in enumerate(arrays)]
+
+
+def def_jointly_linear(op: Primitive) -> None:
+    """Declare ``op`` linear in all of its arguments together, as concatenation is."""
+    defjvp_argnums(
+        op, lambda argnums, gs, ans, args, kwargs: op(*with_zeros(argnums, gs, ans, args), **kwargs)
+    )
+
+
+def _where(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
+    given = dict(zip(argnums, gs))
+    return ZERO if argnums == [0] else core.where(detach(args[0]), given.get(1, 0), given.get(2, 0))
+
+
+def _scatter(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
+    return core.scatter(*with_zeros(argnums, gs, ans, args[:2]), *args[2:], **kwargs)
+
+
+for _linear in (core.real, core.imag, core.conjugate, core.copy, core.getitem, core.roll):
+    defjvp(_linear, "same")
+for _linear in (core.reshape, core.transpose, core.broadcast_to, core.reduce_sum, core.cumsum):
+    defjvp(_linear, "same")
+defjvp(core.cast, lambda g, ans, x, dtype: g)
+def_linear(core.matmul)
+def_jointly_linear(core.concatenate)
+def_jointly_linear(core.stack)
+defjvp_argnums(core.where, _where)
+defjvp_argnums(core.scatter, _scatter)
+# Bilinear, with no mask on the value of g: that would hide the curvature wherever g is zero.
+defjvp(
+    scale,
+    lambda dg, ans, g, partial, either=False: scale(dg, partial, either=either),
+    lambda dpartial, ans, g, partial, either=False: scale(dpartial, g, either=True),
+)

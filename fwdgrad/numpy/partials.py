@@ -1,0 +1,117 @@
+"""Partial derivatives whose textbook formula overflows or cancels, or whose own derivative does.
+
+Each is a primitive with a rule of its own, so that it stays accurate at every order.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..core import defjvp, detach
+from .linear_core import scale, to_dtype
+from .numpy_wrapper import Array, dtype_of, inline_primitive, is_complex, shape_of
+
+
+@inline_primitive
+def sech_squared(x: Array) -> Array:
+    """``1 - tanh(x)**2``, which cancels to nothing beyond x = 19."""
+    if not is_complex(x):
+        return np.square(np.reciprocal(np.cosh(x)))
+    decay = np.exp(-2 * np.where(np.real(x) < 0, -x, x))
+    return 4 * decay / np.square(1 + decay)
+
+
+@inline_primitive
+def one_minus_square(x: Array) -> Array:
+    return (1 - x) * (1 + x)
+
+
+@inline_primitive
+def share(x: Array, y: Array) -> Array:
+    """``exp(x) / (exp(x) + exp(y))``, and a half even where both are infinite."""
+    return 1 / (1 + np.exp(np.where(x == y, 0, y - x)))
+
+
+@inline_primitive
+def sinc_derivative(t: Array, order: int) -> Array:
+    """That derivative of ``sin(t) / t``: by its series near zero, by Leibniz's rule elsewhere."""
+    far = np.sin(t) / t
+    for n in range(1, order + 1):
+        wave = np.cos(t) if n % 2 else np.sin(t)
+        far = ((wave if n % 4 < 2 else -wave) - n * far) / t
+    near, square = 0.0, t * t
+    for power in reversed(range(order % 2, 26, 2)):
+        sign = (-1) ** ((power + order) // 2)
+        near = near * square + sign / (math.factorial(power) * (power + order + 1))
+    return np.where(np.abs(t) < 2, near * t if order % 2 else near, far)
+
+
+defjvp(sech_squared, lambda g, ans, x: scale(g, -2 * np.tanh(x) * ans))
+defjvp(one_minus_square, lambda g, ans, x: scale(g, -2 * x))
+defjvp(
+    share,
+    lambda g, ans, x, y: scale(g, ans * share(y, x)),
+    lambda g, ans, x, y: scale(g, -ans * share(y, x)),
+)
+defjvp(sinc_derivative, lambda g, ans, t, order: scale(g, sinc_derivative(t, order + 1)))
+
+
+def like(x: Array, ans: Array) -> Array:
+    """An operand in the precision of the answer, so that no partial is computed in a lower one."""
+    return to_dtype(x, dtype_of(ans))
+
+
+def direction(x: Array, length: Array) -> Array:
+    """``x / length``, and zero where the length is: the slope that we give a cone at its tip."""
+    return x / np.where(length == 0, np.inf, length)
+
+
+def power_slope(ans: Array, x: Array, y: Array) -> Array:
+    """``y * x**(y - 1)``, which is zero for ``y == 0`` even at ``x == 0``."""
+    x = like(x, ans)
+    if isinstance(y, int | float) and y != 0:
+        return y * (x if y == 2 else x ** (float(y) - 1))
+    y = like(y, ans)
+    return scale(y, np.power(x, y - 1))
+
+
+def tie_share(ans: Array, x: Array, y: Array) -> Array:
+    """The part of the derivative of a maximum or minimum that is due to ``x``."""
+    hit = like(x == ans, ans)
+    return hit / (hit + (y == ans))
+
+
+def whole_quotient(ans: Array, x: Array, y: Array) -> Array:
+    """How many times ``y`` was taken from ``x`` to leave the remainder ``ans``."""
+    return np.rint((detach(x) - detach(ans)) / like(detach(y), ans))
+
+
+def shifted_in(x: Array, fill: int) -> Array:
+    """``x`` moved one place along its last axis, with ``fill`` coming in."""
+    first = np.full((*shape_of(x)[:-1], 1), fill, x.dtype)
+    return np.concatenate([first, x], axis=-1)[..., :-1]
+
+
+def product_of_others(x: Array) -> Array:
+    """For each entry, the product of the rest of its row. Dividing would fail at a zero."""
+    before = shifted_in(np.cumprod(x, axis=-1), 1)
+    after = shifted_in(np.cumprod(x[..., ::-1], axis=-1), 1)[..., ::-1]
+    return before * after
+
+
+def linear_recurrence(a: Array, b: Array) -> Array:
+    """Solve ``t[k] = a[k] * t[k - 1] + b[k]`` along the last axis, with work linear in its length.
+
+    Two steps in a row make one step of a recurrence of half the length, which gives the odd places.
+    """
+    *rows, n = shape_of(b)
+    if n <= 1:
+        return b
+    a_odd, pairs = a[..., 1::2], n // 2
+    odd = linear_recurrence(a_odd * a[..., :-1:2], scale(b[..., :-1:2], a_odd) + b[..., 1::2])
+    even = scale(odd[..., : (n - 1) // 2], a[..., 2::2]) + b[..., 2::2]
+    even = np.concatenate([b[..., :1], even], axis=-1)
+    woven = np.stack([even[..., :pairs], odd], axis=-1).reshape(*rows, 2 * pairs)
+    return np.concatenate([woven, even[..., pairs:]], axis=-1) if n % 2 else woven

@@ -1,0 +1,84 @@
+"""Keeps the curvature of ``abs(x)**2`` and ``norm(x)**2`` at zero.
+
+A modulus has a kink at zero, where we give it the slope 0, and the chain rule would then find no
+curvature in its square. So under nested derivatives a modulus remembers how to compute its square
+smoothly, and an even power of it takes its derivatives from there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core import defjvp, detach
+from ..tracer import as_primitive, is_differentiated
+from .numpy_boxes import OPERATORS, ArrayBox
+from .numpy_wrapper import Array, composites, inline_primitive, is_complex
+
+
+@inline_primitive
+def with_tangent_of(value: Array, twin: Array) -> Array:
+    """``value``, with the derivatives of ``twin``, which is the same function in another form."""
+    return value
+
+
+defjvp(with_tangent_of, None, lambda g, ans, value, twin: g)
+
+
+class RootBox(ArrayBox):
+    __slots__ = ("_square",)
+    _square: Callable[[], Array]
+
+    def _even_power(self, exponent: Any, rounded: Array) -> Array:
+        if not isinstance(exponent, int | float | np.number) or exponent not in range(2, 65, 2):
+            return rounded
+        with np.errstate(all="ignore"):
+            return with_tangent_of(detach(rounded), self._square() ** (int(exponent.real) // 2))
+
+    def __pow__(self, exponent: Any) -> Array:
+        return self._even_power(exponent, super().__pow__(exponent))  # type: ignore[misc]
+
+    def __mul__(self, other: Any) -> Array:
+        return self._even_power(2 if other is self else None, super().__mul__(other))  # type: ignore[misc]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        result = super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
+        if method != "__call__" or kwargs or inputs[0] is not self:
+            return result
+        if ufunc is np.square or (ufunc is np.multiply and inputs[1] is self):
+            return self._even_power(2, result)
+        return (
+            self._even_power(inputs[1], result) if ufunc in (np.power, np.float_power) else result
+        )
+
+
+ArrayBox.types[RootBox] = ArrayBox
+
+
+def as_root(root: Array, square: Callable[..., Array], *operands: Array) -> Array:
+    """``root``, knowing that its square is the smooth function ``square(*operands)``."""
+    if type(root) is not ArrayBox or not is_differentiated(root._value):
+        return root
+    # Without their own squares, so that a chain of roots does not keep every step alive.
+    kept = [ArrayBox(x._value, x._trace, x._node) if type(x) is RootBox else x for x in operands]
+    box = RootBox(root._value, root._trace, root._node)
+    box._square = lambda: square(*kept)
+    return box
+
+
+def squared_modulus(x: Array) -> Array:
+    return np.square(np.real(x)) + np.square(np.imag(x)) if is_complex(x) else np.square(x)
+
+
+def _modulus(op: Callable[..., Array]) -> Callable[..., Array]:
+    def modulus(*sides: Array) -> Array:
+        return as_root(op(*sides), lambda *sides: sum(map(squared_modulus, sides)), *sides)
+
+    return modulus
+
+
+for _ufunc in (np.absolute, np.fabs, np.hypot):
+    composites[_ufunc] = _modulus(as_primitive(_ufunc))
+ArrayBox.__abs__ = _modulus(OPERATORS["abs"])  # type: ignore[attr-defined]

@@ -1,0 +1,86 @@
+"""Elementwise functions that are not ufuncs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...core import detach
+from .. import linear_core as core
+from ..numpy_jvps import sinc
+from ..numpy_wrapper import Array, ArrayLike, asarray, call_opaque, composite, refuse_out, zeros
+from ..roots import with_tangent_of
+
+
+def operand(x: Any) -> Array:
+    """An array, except that a Python scalar stays one and so adapts to the other operands."""
+    return x if isinstance(x, int | float | complex) else asarray(x)
+
+
+@composite(np.where, integers=True)
+def _where(condition: ArrayLike, /, *branches: Any) -> Array:
+    if len(branches) != 2:
+        return call_opaque(np.where, (detach(condition), *branches), {})
+    return core.where(condition, *map(operand, branches))
+
+
+@composite(np.clip)
+def _clip(
+    a: ArrayLike,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Array:
+    refuse_out(out)
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    a = np.positive(a) if low is None else np.maximum(a, operand(low))
+    return a if high is None else np.minimum(a, operand(high))
+
+
+@composite(np.real)
+def _real(val: ArrayLike) -> Array:
+    return core.real(val) if val.dtype.kind == "c" else val
+
+
+@composite(np.imag)
+def _imag(val: ArrayLike) -> Array:
+    return core.imag(val) if val.dtype.kind == "c" else zeros(val.shape, val)
+
+
+@composite(np.angle)
+def _angle(z: ArrayLike, deg: bool = False) -> Array:
+    radians = np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else np.arctan2(0, detach(z))
+    return radians * (180 / np.pi) if deg else radians
+
+
+@composite(np.sinc)
+def _sinc(x: ArrayLike) -> Array:
+    return sinc(x)
+
+
+@composite(np.nan_to_num)
+def _nan_to_num(
+    x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Array:
+    refuse_out(None if copy else x)
+    if x.dtype.kind == "c":
+        real, imag = (np.nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
+        options = map(detach, (nan, posinf, neginf))
+        value = call_opaque(np.nan_to_num, (detach(x), True, *options), {})
+        with np.errstate(invalid="ignore"):
+            return with_tangent_of(value, real + 1j * imag)
+    if x.dtype.kind != "f":
+        return x
+    limits, result = np.finfo(x.dtype), x
+    for found, given, default in [
+        (np.isnan(x), nan, 0),
+        (x == np.inf, posinf, limits.max),
+        (x == -np.inf, neginf, limits.min),
+    ]:
+        fill = core.to_dtype(asarray(default if given is None else given), x.dtype)
+        result = np.where(found, fill, result)
+    return result[()]

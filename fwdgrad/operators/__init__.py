@@ -1,0 +1,1 @@
+"""The public operators: functions that take a function and return a derivative of it."""

@@ -1,0 +1,147 @@
+"""What every operator does on the way into the user's function, and on the way out."""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..containers import flatten, leaves_like, unflatten
+from ..errors import DifferentiationError
+from ..numpy.linear_core import copy, to_dtype
+from ..numpy.numpy_vspaces import ArrayVSpace
+from ..numpy.numpy_wrapper import PYTHON_DTYPES, dtype_of, zeros
+from ..tracer import Box, current, peek
+from ..vspace import PointVSpace, vspace
+
+Argnum = int | Sequence[int]
+
+
+class Derived:
+    """What an operator returns. Unlike a closure, it can be pickled if ``f`` can."""
+
+    def __init__(self, run: Callable[..., Any], f: Callable[..., Any], argnum: Argnum) -> None:
+        name = getattr(run, "func", run).__name__.lstrip("_")
+        if not callable(f):
+            raise TypeError(f"{name} needs a function, not a {type(f).__name__}.")
+        self._run, self._f, self._argnum = run, f, argnum
+        self.__name__ = f"{name}({getattr(f, '__name__', type(f).__name__)})"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(Call(self._f, self._argnum, args, kwargs))
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+
+class Call:
+    """A call of ``f``, seen as a function of the leaves of the arguments that are differentiated."""
+
+    def __init__(self, f: Any, argnum: Argnum, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.f, self.args, self.kwargs = f, args, kwargs
+        self.single = not isinstance(argnum, tuple | list)
+        self.argnums = positions([argnum] if self.single else argnum, len(args), "argnum")
+        chosen = tuple(args[i] for i in self.argnums)
+        self.all_leaves, self.structure = flatten(chosen[0] if self.single else chosen)
+        spaces = [vspace(leaf) for leaf in self.all_leaves]
+        self.varying = [i for i, space in enumerate(spaces) if not isinstance(space, PointVSpace)]
+        if spaces and not self.varying:
+            raise DifferentiationError(
+                f"There is nothing to differentiate in argument {argnum}: strings, None and "
+                "booleans cannot vary. Pass numbers, or choose another argnum."
+            )
+        self.spaces = [spaces[i] for i in self.varying]
+        self.leaves = [_as_float(current(self.all_leaves[i]), spaces[i]) for i in self.varying]
+
+    def rebuild(self, leaves: Iterable[Any]) -> Any:
+        """The differentiated argument, with ``leaves`` in place of those that can vary."""
+        merged = list(self.all_leaves)
+        for i, leaf in zip(self.varying, leaves):
+            merged[i] = leaf
+        return unflatten(self.structure, merged)
+
+    def accept(self, vector: Any, name: str) -> list[Any]:
+        """The leaves of a user's vector that belongs to the differentiated argument."""
+        given = leaves_like(self.structure, vector, name)
+        return [
+            space._accept(current(given[i]), name) for i, space in zip(self.varying, self.spaces)
+        ]
+
+    def run(self, leaves: Iterable[Any]) -> Any:
+        args, chosen = list(self.args), self.rebuild(leaves)
+        for i, arg in zip(self.argnums, [chosen] if self.single else chosen):
+            args[i] = arg
+        return call_user(self.f, args, self.kwargs)
+
+
+def positions(numbers: Any, count: int, name: str) -> list[int]:
+    """Argument positions, counted from zero."""
+    try:
+        found = [operator.index(number) for number in numbers]
+    except TypeError:
+        raise TypeError(f"{name} must be an int or a tuple of ints, not {numbers!r}.") from None
+    for number in found:
+        if not -count <= number < count:
+            raise TypeError(
+                f"{name} names argument {number}, but the call has {count} positional "
+                "argument(s). Pass that argument by position."
+            )
+    found = [number % count for number in found]
+    if len(set(found)) < len(found):
+        raise ValueError(f"{name} names an argument twice: {tuple(numbers)}.")
+    return found
+
+
+def _as_float(leaf: Any, space: Any) -> Any:
+    if not isinstance(space, ArrayVSpace) or dtype_of(leaf) == space.dtype:
+        return leaf
+    return leaf * 1.0 if type(peek(leaf)) is int else to_dtype(leaf, space.dtype)
+
+
+def call_user(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    try:
+        return f(*args, **kwargs)
+    except ValueError as error:
+        # NumPy reports any failure to store an element as "setting an element with a sequence".
+        if isinstance(error.__cause__, DifferentiationError):
+            raise error.__cause__.with_traceback(error.__traceback__) from None
+        raise
+
+
+def zero_tangent(value: Any) -> Any:
+    """The tangent of a result that does not depend on the input."""
+    space = vspace(value)  # refuses an object that may hide traced values
+    if (
+        isinstance(space, ArrayVSpace | PointVSpace)
+        and np.asarray(peek(value)).dtype.kind in "biufc"
+    ):
+        return zeros(np.shape(value), value)
+    return space.zeros()
+
+
+class Results:
+    """Turns what the engine computed into ordinary arrays that share memory with nothing else."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.taken = {id(peek(argument)) for argument in arguments}
+
+    def give(self, x: Any, like: Any = None, fresh: bool = True) -> Any:
+        """``x`` as a result. It is a 0-d array or a scalar as ``like`` is."""
+        if isinstance(x, Box):
+            return x
+        if type(x) in PYTHON_DTYPES:
+            return PYTHON_DTYPES[type(x)].type(x) if type(x) in (float, complex) else x
+        if not isinstance(x, np.ndarray | np.generic):
+            return x
+        if not isinstance(peek(x if like is None else like), np.ndarray):
+            return x[()] if isinstance(x, np.ndarray) else x
+        if not fresh or not isinstance(x, np.ndarray) or x.base is not None or id(x) in self.taken:
+            x = copy(x, "C" if 0 in x.strides else "K")
+        self.taken.add(id(x))
+        return x

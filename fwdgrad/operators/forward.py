@@ -1,0 +1,88 @@
+"""Jacobian-vector products."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..containers import Structure, flatten, map_leaves, unflatten
+from ..core import ZERO, JVPTrace, detach
+from ..tracer import Box
+from .boundary import Argnum, Call, Derived, Results, zero_tangent
+
+
+def make_jvp(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+    """``make_jvp(f)(x)(v)`` is ``f(x)`` and its derivative in the direction ``v``.
+
+    >>> value, tangent = make_jvp(lambda x: x**2)(3.0)(1.0)
+    >>> print(value, tangent)
+    9.0 6.0
+    """
+    return Derived(_make_jvp, f, argnum)
+
+
+def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """``f(*primals)`` and its derivative in the direction ``tangents``.
+
+    >>> print(*jvp(lambda a, b: a * b, (2.0, 3.0), (1.0, 10.0)))
+    6.0 23.0
+    """
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError(
+            "jvp needs a tuple of arguments and a tuple of tangents: jvp(f, (x,), (v,))."
+        )
+    return make_jvp(f, tuple(range(len(primals))))(*primals)(tangents)
+
+
+def deriv(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+    """The tangent along ones, which is ``f'(x)`` for a scalar or elementwise ``f``.
+
+    >>> print(deriv(deriv(lambda x: x**3))(2.0))
+    12.0
+    """
+    return Derived(_deriv, f, argnum)
+
+
+def stop_gradient(x: Any) -> Any:
+    """The value of ``x``, as a constant to every derivative.
+
+    >>> print(deriv(lambda x: x * stop_gradient(x))(3.0))
+    3.0
+    """
+
+    def constant(leaf: Any) -> Any:
+        return Results().give(detach(leaf), fresh=False) if isinstance(leaf, Box) else leaf
+
+    return map_leaves(constant, x)
+
+
+def push_forward(
+    call: Call, tangents: Sequence[Any]
+) -> tuple[list[Any], list[Any], Structure | None]:
+    """Run ``f`` once. Return the leaves of its result, their tangents or ZERO, and its structure."""
+    with JVPTrace() as trace:
+        result = call.run(trace.box(x, g, "the caller") for x, g in zip(call.leaves, tangents))
+        leaves, structure = flatten(result)
+        pairs = [trace.unbox(leaf) for leaf in leaves]
+    return [value for value, _ in pairs], [g for _, g in pairs], structure
+
+
+def _evaluate(call: Call, tangents: Sequence[Any]) -> tuple[Any, Any]:
+    values, gs, structure = push_forward(call, tangents)
+    results = Results(*call.args, *call.leaves, *tangents)
+    slopes = [results.give(zero_tangent(x) if g is ZERO else g, x) for x, g in zip(values, gs)]
+    values = [results.give(x, fresh=g is not ZERO) for x, g in zip(values, gs)]
+    return unflatten(structure, values), unflatten(structure, slopes)
+
+
+def _along(call: Call, v: Any) -> tuple[Any, Any]:
+    return _evaluate(call, call.accept(v, "The tangent"))
+
+
+def _make_jvp(call: Call) -> Callable[[Any], tuple[Any, Any]]:
+    return functools.partial(_along, call)
+
+
+def _deriv(call: Call) -> Any:
+    return _evaluate(call, [space.ones() for space in call.spaces])[1]
