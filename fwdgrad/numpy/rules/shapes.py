@@ -42,6 +42,21 @@ def layout_of(x: Array) -> Any:
     return value if isinstance(value, np.ndarray) and value.shape == x.shape else np.empty(x.shape)
 
 
+def in_order(x: Array, order: Any) -> Array:
+    """``x`` laid out in the order "C" or "F", without a needless copy."""
+    return x if layout_of(x).flags[order] else core.copy(x, order)
+
+
+def with_ndim(x: Array, ndim: int) -> Array:
+    """``x`` with leading axes of length one, until it has at least ``ndim`` axes."""
+    return x if x.ndim >= ndim else core.reshape(x, (1,) * (ndim - x.ndim) + x.shape)
+
+
+def sliced(x: Array, axis: int, start: int | None, stop: int | None = None) -> Array:
+    """``x[start:stop]`` along an axis counted from zero."""
+    return x[(*[slice(None)] * axis, slice(start, stop))]
+
+
 def def_metadata(*funcs: Any) -> None:
     """Declare that each function reads only the shape and dtype of its arguments."""
 
@@ -73,13 +88,7 @@ def _array(
         array = core.stack(*rows)
     if dtype is not None and np.dtype(dtype) != array.dtype:
         array = _astype(array, dtype)
-    if order in ("C", "F") and not layout_of(array).flags[order]:
-        array = core.copy(array, order)
-    return (
-        array
-        if array.ndim >= ndmin
-        else core.reshape(array, (1,) * (ndmin - array.ndim) + array.shape)
-    )
+    return with_ndim(in_order(array, order) if order in ("C", "F") else array, ndmin)
 
 
 @composite(np.copy, integers=True)
@@ -208,6 +217,9 @@ def _concatenate(
         raise UnsupportedOption("out=")
     parts = [asarray(array) for array in arrays]
     if axis is None:
+        if dtype is None and any(type(peek(x)) in PYTHON_DTYPES for x in arrays):
+            # Python's numbers adapt to the precision of the arrays.
+            dtype = np.result_type(*[x if np.isscalar(x) else asarray(x) for x in arrays])
         parts, axis = [np.ravel(part) for part in parts], 0
     if dtype is not None or casting != "same_kind":
         empties = [np.empty(0, part.dtype) for part in parts]

@@ -1,0 +1,90 @@
+"""New arrays, made after a traced prototype or from traced values."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ...checked import holds_box
+from .. import linear_core as core
+from ..numpy_wrapper import (
+    PYTHON_DTYPES,
+    Array,
+    ArrayLike,
+    array_module,
+    asarray,
+    composite,
+    static,
+)
+from .reductions import in_dtype
+from .shapes import layout_of
+
+
+def _plain_like(func: Any, a: Array, dtype: Any = None, *args: Any, **kwargs: Any) -> Array:
+    """Call a function that reads only the shape, dtype and layout of ``a``."""
+    args, kwargs = static((args, kwargs), "a shape")
+    return func(layout_of(a), a.dtype if dtype is None else dtype, *args, **kwargs)
+
+
+@composite(np.empty_like, integers=True)
+def _empty_like(prototype: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+    return _plain_like(np.empty_like, prototype, *args, **kwargs)
+
+
+@composite(np.zeros_like, integers=True)
+def _zeros_like(a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+    return _plain_like(np.zeros_like, a, *args, **kwargs)
+
+
+@composite(np.ones_like, integers=True)
+def _ones_like(a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+    return _plain_like(np.ones_like, a, *args, **kwargs)
+
+
+@composite(np.full_like, integers=True)
+def _full_like(a: ArrayLike, fill_value: Any, *args: Any, **kwargs: Any) -> Array:
+    empty = _empty_like(a, *args, **kwargs)
+    if not holds_box(fill_value):
+        np.copyto(empty, fill_value, casting="unsafe")
+        return empty
+    fill = in_dtype(asarray(fill_value), empty.dtype)
+    if fill.ndim > empty.ndim:  # an assignment ignores leading axes of length one
+        fill = np.squeeze(fill, tuple(range(fill.ndim - empty.ndim)))
+    filled = core.to_shape(fill, empty.shape)
+    if empty.flags.c_contiguous:
+        return core.copy(filled, "C")
+    slowest_first = np.argsort(np.negative(empty.strides), kind="stable")
+    return core.copy(filled.transpose(slowest_first), "C").transpose(np.argsort(slowest_first))
+
+
+@composite(np.linspace)
+def _linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    np.empty(operator.index(num), bool, device=device)  # NumPy's errors
+    # Python's numbers adapt to the precision of the other end, so they stay as they are till then.
+    ends = [end if type(end) in PYTHON_DTYPES else asarray(end) for end in (start, stop)]
+    working = np.result_type(*ends, 1.0)
+    start, stop = (core.to_dtype(end, working) for end in ends)
+    span, intervals = stop - start, int(num) - bool(endpoint)
+    step = span / intervals if intervals > 0 else np.nan
+    counts = array_module(span).arange(num, dtype=working).reshape(-1, *[1] * span.ndim)
+    points = counts * (step if intervals > 0 else span) + start
+    if endpoint and num > 1:  # the last point is exact
+        points = np.concatenate([points[:-1], core.broadcast_to(stop, (1, *span.shape))])
+    if axis != 0:
+        points = np.moveaxis(points, 0, axis)
+    if dtype is not None and np.issubdtype(dtype, np.integer):
+        points = np.floor(points)
+    points = in_dtype(points, dtype)
+    return (points, step) if retstep else points

@@ -1,0 +1,150 @@
+"""Joining arrays, splitting them, and bringing them to a common shape."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ...containers import leaves_of
+from .. import linear_core as core
+from ..numpy_wrapper import Array, ArrayLike, Axis, asarray, composite, static
+from .shapes import sliced, stand_in, with_ndim
+
+# ----- A common shape -----
+
+
+def _adding_axes(func: Any) -> Callable[..., Any]:
+    def expand(array: Array) -> Array:
+        shape = func(stand_in(array)).shape
+        return array if shape == array.shape else core.reshape(array, shape)
+
+    def definition(*arys: Any) -> Any:
+        results = tuple(expand(asarray(array)) for array in arys)
+        return results[0] if len(results) == 1 else results
+
+    return composite(func, integers=True)(definition)
+
+
+_atleast_1d, _atleast_2d, _atleast_3d = map(
+    _adding_axes, (np.atleast_1d, np.atleast_2d, np.atleast_3d)
+)
+
+
+@composite(np.broadcast_arrays, integers=True)
+def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+    arrays = [asarray(arg) for arg in args]
+    shape = np.broadcast_shapes(*[array.shape for array in arrays])
+    return tuple(core.to_shape(array, shape) for array in arrays)
+
+
+@composite(np.meshgrid, integers=True)
+def _meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
+) -> tuple[Array, ...]:
+    arrays = [asarray(x) for x in xi]
+    probes = np.meshgrid(*map(stand_in, arrays), copy=False, sparse=True, indexing=indexing)
+    lines = tuple(core.reshape(array, probe.shape) for array, probe in zip(arrays, probes))
+    grids = lines if sparse else _broadcast_arrays(*lines)
+    return tuple(core.copy(grid, "C") for grid in grids) if copy else grids
+
+
+# ----- Joining -----
+
+
+@composite(np.hstack, integers=True)
+def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+    parts = [_atleast_1d(part) for part in tup]
+    return np.concatenate(parts, _horizontal(parts[0]), dtype=dtype, casting=casting)
+
+
+def _horizontal(array: Array) -> int:
+    return 0 if array.ndim == 1 else 1
+
+
+@composite(np.vstack, integers=True)
+def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+    return np.concatenate([_atleast_2d(part) for part in tup], dtype=dtype, casting=casting)
+
+
+@composite(np.dstack, integers=True)
+def _dstack(tup: Any) -> Array:
+    return np.concatenate([_atleast_3d(part) for part in tup], 2)
+
+
+@composite(np.column_stack, integers=True)
+def _column_stack(tup: Any) -> Array:
+    parts = map(asarray, tup)
+    return np.concatenate([with_ndim(part, 2).T if part.ndim < 2 else part for part in parts], 1)
+
+
+@composite(np.append, integers=True)
+def _append(arr: ArrayLike, values: ArrayLike, axis: Axis = None) -> Array:
+    if axis is None:
+        arr, values, axis = np.ravel(arr), np.ravel(values), 0
+    return np.concatenate([arr, values], axis)
+
+
+@composite(np.block, integers=True)
+def _block(arrays: Any) -> Array:
+    depth = _nesting(arrays)
+    ndim = max(depth, *map(np.ndim, leaves_of(arrays)))
+
+    def join(blocks: Any, axis: int) -> Array:
+        if axis == ndim:
+            return with_ndim(asarray(blocks), ndim)
+        return np.concatenate([join(block, axis + 1) for block in blocks], axis)
+
+    return join(arrays, ndim - depth) if depth else np.copy(arrays, "C")
+
+
+def _nesting(blocks: Any) -> int:
+    if isinstance(blocks, tuple):
+        raise TypeError("np.block arranges its blocks by lists, not by tuples.")
+    if not isinstance(blocks, list):
+        return 0
+    depths = set(map(_nesting, blocks))
+    if len(depths) != 1:
+        raise ValueError("The lists of np.block must be nested equally deep, and not be empty.")
+    return 1 + depths.pop()
+
+
+# ----- Splitting -----
+
+
+def _pieces(ary: Array, cuts: Any, axis: int, probes: list[Any]) -> list[Array]:
+    """Slice ``ary`` as NumPy sliced its stand-in into ``probes``."""
+    axis = normalize_axis_index(axis, ary.ndim)
+    if np.ndim(cuts) == 0:
+        cuts = itertools.accumulate(probe.shape[axis] for probe in probes[:-1])
+    return [sliced(ary, axis, *bounds) for bounds in itertools.pairwise([0, *cuts, None])]
+
+
+def _def_split(func: Any) -> None:
+    @composite(func, integers=True)
+    def definition(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+        cuts = static(indices_or_sections, "the places to split at")
+        return _pieces(ary, cuts, axis, func(stand_in(ary), cuts, axis))
+
+
+def _def_split_along(func: Any, axis_of: Callable[[Array], int]) -> None:
+    @composite(func, integers=True)
+    def definition(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+        cuts = static(indices_or_sections, "the places to split at")
+        return _pieces(ary, cuts, axis_of(ary), func(stand_in(ary), cuts))
+
+
+_def_split(np.split)
+_def_split(np.array_split)
+_def_split_along(np.vsplit, lambda ary: 0)
+_def_split_along(np.hsplit, _horizontal)
+_def_split_along(np.dsplit, lambda ary: 2)
+
+if hasattr(np, "unstack"):
+
+    @composite(np.unstack, integers=True)
+    def _unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
+        return tuple(np.moveaxis(x, axis, 0))

@@ -1,0 +1,124 @@
+"""`np.pad`: axis by axis, a margin is joined to each end."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ...errors import UnsupportedOption
+from .. import linear_core as core
+from ..movers import move
+from ..numpy_wrapper import Array, ArrayLike, Shape, asarray, composite, static
+from .reductions import in_dtype
+from .shapes import in_order, layout_of, sliced, stand_in
+
+# Called with the array, the axis, the side (0 before, 1 after) and a positive width.
+Margin = Callable[[Array, int, int, int], Array]
+
+
+@composite(np.pad)
+def _pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: Any) -> Array:
+    if callable(mode):
+        raise UnsupportedOption("a function as mode=")
+    np.pad(np.zeros(1), 0, mode, **dict.fromkeys(options, 1))  # NumPy's errors for unknown names
+    widths = _widths(static(pad_width, "pad_width="), array.ndim)
+    if mode not in ("constant", "empty") and array.size == 0:
+        return np.pad(stand_in(array), widths, mode)  # an error, or still empty
+    if mode in ("edge", "wrap", "reflect", "symmetric") and options.get("reflect_type") != "odd":
+        return move(lambda x: np.pad(x, pad_width=widths, mode=mode), array, name="numpy.pad")
+    margin, padded = _margin_of(mode, options, array), array
+    for axis, pair in enumerate(widths.tolist()):
+        before, after = (
+            [margin(padded, axis, side, width)] if width else [] for side, width in enumerate(pair)
+        )
+        if before or after:
+            padded = np.concatenate([*before, padded, *after], axis)
+    order = "F" if np.isfortran(layout_of(array)) else "C"
+    return core.copy(array, order) if padded is array else in_order(padded, order)
+
+
+def _widths(pad_width: Any, ndim: int) -> Any:
+    if isinstance(pad_width, dict):
+        np.pad(np.zeros(1), {0: 0})  # type: ignore[call-overload]  # older NumPy refuses a dict
+        given = {normalize_axis_index(axis, ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(given.get(axis, 0), 2) for axis in range(ndim)]
+    if np.asarray(pad_width).dtype.kind != "i":
+        raise TypeError("pad_width must hold signed integers.")
+    return _counts(pad_width, ndim)
+
+
+def _pairs(option: Any, ndim: int) -> Array:
+    """An option's value for each axis and side."""
+    return np.broadcast_to(asarray(option), (ndim, 2))
+
+
+def _counts(option: Any, ndim: int) -> Any:
+    counts = np.round(_pairs(option, ndim)).astype(np.intp)
+    if (counts < 0).any():
+        raise ValueError("The widths and lengths of np.pad cannot be negative.")
+    return counts
+
+
+def _margin_of(mode: str, options: dict[str, Any], array: Array) -> Margin:
+    if mode in ("constant", "empty"):
+        values = in_dtype(asarray(options.get("constant_values", 0)), array.dtype)
+        return functools.partial(_constant, _pairs(values, array.ndim))
+    if mode == "linear_ramp":
+        return functools.partial(_ramp, _pairs(options.get("end_values", 0), array.ndim))
+    if mode in ("reflect", "symmetric"):
+        return functools.partial(_odd_reflection, mode == "symmetric")
+    given = static(options.get("stat_length"), "stat_length=")
+    lengths = _counts(max(array.shape, default=1) if given is None else given, array.ndim)
+    if mode in ("maximum", "minimum") and not lengths.all():
+        raise ValueError(f"There is no {mode} of a stat_length of 0.")
+    return functools.partial(_statistic, _STATISTICS[mode], lengths)
+
+
+def _end(a: Array, axis: int, side: int, length: int) -> Array:
+    """Up to ``length`` elements at one end of an axis."""
+    return sliced(a, axis, max(a.shape[axis] - length, 0)) if side else sliced(a, axis, 0, length)
+
+
+def _margin_shape(a: Array, axis: int, width: int) -> Shape:
+    return (*a.shape[:axis], width, *a.shape[axis + 1 :])
+
+
+def _constant(values: Array, a: Array, axis: int, side: int, width: int) -> Array:
+    return core.broadcast_to(values[axis, side], _margin_shape(a, axis, width))
+
+
+def _ramp(ends: Array, a: Array, axis: int, side: int, width: int) -> Array:
+    edge = np.squeeze(_end(a, axis, side, 1), axis)
+    inwards = np.linspace(ends[axis, side], edge, width, endpoint=False, dtype=a.dtype, axis=axis)
+    return np.flip(inwards, axis) if side else inwards
+
+
+def _odd_reflection(repeats_edge: bool, a: Array, axis: int, side: int, width: int) -> Array:
+    skipped = 0 if repeats_edge or a.shape[axis] == 1 else 1
+    a = _end(a, axis, side, width + skipped)
+    a = a if side else np.flip(a, axis)  # so that the margin comes last
+    length = a.shape[axis]
+    while (missing := length + width - a.shape[axis]) > 0:  # a wide margin reflects itself
+        mirrored = sliced(np.flip(a, axis), axis, skipped, skipped + missing)
+        a = np.concatenate([a, 2 * sliced(a, axis, -1) - mirrored], axis)
+    margin = sliced(a, axis, length)
+    return margin if side else np.flip(margin, axis)
+
+
+def _statistic(reduce: Any, lengths: Any, a: Array, axis: int, side: int, width: int) -> Array:
+    value = reduce(_end(a, axis, side, lengths[axis, side]), axis, keepdims=True)
+    return core.broadcast_to(value, _margin_shape(a, axis, width))
+
+
+def _median(a: Array, axis: int, keepdims: bool) -> Array:
+    length = a.shape[axis]
+    middle = sliced(np.sort(a, axis), axis, (length - 1) // 2, length // 2 + 1)
+    median = np.mean(middle, axis, keepdims=keepdims)
+    return np.where(np.any(np.isnan(a), axis, keepdims=keepdims), median * np.nan, median)
+
+
+_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": _median}
