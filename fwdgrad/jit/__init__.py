@@ -1,0 +1,10 @@
+"""The compiler, in five stages.
+
+1. `record` runs the function once, and `lower` turns each primitive into nodes of a `graph`.
+2. `simplify` rewrites nodes as they are made.
+3. `fuse` gathers them into kernels, and `loops` gives each kernel its loop nest.
+4. `render` writes those as C.
+5. `build` compiles and caches that, and `native` runs it. Without a compiler, `replay` does.
+
+`function` is the front: it keeps the recorded paths of each signature, and loads the rest on use.
+"""

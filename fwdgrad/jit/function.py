@@ -1,0 +1,198 @@
+"""`jit`: keeps, for each signature of a function, the paths that calls have taken through it."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..containers import flatten, map_leaves, unflatten
+from ..numpy.numpy_vspaces import SCALAR_TYPES
+from ..operators.boundary import call_user, positions
+from ..tracer import Box, active_traces, current
+from .graph import GuardFailed
+
+if TYPE_CHECKING:
+    from .paths import Path
+
+MAX_PATHS = 6  # for one signature; a function that takes more runs uncompiled
+MAX_SIGNATURES = 64  # beyond that, the oldest is forgotten
+
+_reported_build_failures: set[str] = set()
+
+
+def jit(f: Callable[..., Any], static_argnums: int | Sequence[int] = ()) -> Jitted:
+    """``f``, compiled on its first call for each combination of shapes, dtypes and static arguments.
+
+    What ``f`` reads from elsewhere than its arguments is frozen, random draws included. Branches,
+    loops and masks may depend on the data.
+
+    >>> from fwdgrad import deriv
+    >>> print(jit(deriv(lambda x: x**3))(2.0))
+    12.0
+    """
+    return Jitted(f, static_argnums)
+
+
+class _Uncompilable(Exception):
+    """The arguments are not ones that a recording can stand for."""
+
+
+class Jitted:
+    def __init__(self, f: Callable[..., Any], static_argnums: int | Sequence[int]) -> None:
+        if not callable(f):
+            raise TypeError(f"jit needs a function, not a {type(f).__name__}.")
+        functools.update_wrapper(self, f, updated=())
+        self._f = f
+        self._static = (
+            (static_argnums,) if isinstance(static_argnums, int) else tuple(static_argnums)
+        )
+        self._paths: dict[Any, list[Path] | str] = {}  # or why the signature runs uncompiled
+        self._warned = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(args, kwargs)[0]
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The C code for the path that these arguments take."""
+        path = self._run(args, kwargs)[1]
+        if isinstance(path, str):
+            raise ValueError(f"There is no source: the function runs uncompiled, since {path}.")
+        return path.source
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        module = sys.modules.get(getattr(self, "__module__", ""))
+        if (
+            functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module)
+            is self
+        ):
+            return name  # used as a decorator, so f itself cannot be found by its name
+        return Jitted, (self._f, self._static)
+
+    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Path | str]:
+        if active_traces.get():
+            return self._uncompiled(args, kwargs), "it is called inside another operator"
+        try:
+            call = _Arguments(args, kwargs, self._static)
+        except _Uncompilable as error:
+            reason = str(error)
+            if reason:
+                self._warn(reason)
+            return self._uncompiled(args, kwargs), reason or "it is called on traced values"
+        paths = self._paths.get(call.signature, [])
+        if isinstance(paths, str):
+            return self._uncompiled(args, kwargs), paths
+        if paths:
+            arrays = [np.asarray(x, order="C") for x in call.inputs]
+            for path in paths:
+                try:
+                    result = path(arrays)
+                except GuardFailed:
+                    continue
+                if path is not paths[0]:
+                    self._paths[call.signature] = [path, *[p for p in paths if p is not path]]
+                return result, path
+        outcome: Path | str = f"it takes more than {MAX_PATHS} paths, depending on the data"
+        if len(paths) < MAX_PATHS:
+            from .paths import record  # the compiler is loaded only once it is needed
+
+            result, outcome = record(
+                lambda boxes: call_user(self._f, *call.rebuild(boxes)), call.inputs
+            )
+        else:
+            result = self._uncompiled(args, kwargs)
+        self._remember(call.signature, paths, outcome)
+        return result, outcome
+
+    def _remember(self, signature: Any, paths: list[Path], outcome: Path | str) -> None:
+        self._paths[signature] = outcome if isinstance(outcome, str) else [outcome, *paths]
+        for oldest in list(self._paths)[:-MAX_SIGNATURES]:
+            self._paths.pop(oldest, None)
+        if isinstance(outcome, str):
+            self._warn(outcome)
+        elif outcome.build_failure and not _reported_build_failures:
+            _reported_build_failures.add(outcome.build_failure)
+            message = f"fwdgrad.jit replays with NumPy, which is slower: {outcome.build_failure}."
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+    def _warn(self, reason: str) -> None:
+        if not self._warned:
+            self._warned = True
+            name = getattr(self, "__name__", "the function")
+            message = f"fwdgrad.jit runs {name} uncompiled, since {reason}."
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
+
+    def _uncompiled(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        static = positions(self._static, len(args), "static_argnums")
+        args = [arg if i in static else map_leaves(_own_copy, arg) for i, arg in enumerate(args)]
+        return self._f(*args, **map_leaves(_own_copy, kwargs))
+
+
+def _own_copy(x: Any) -> Any:
+    return x.copy("K") if isinstance(x, np.ndarray) else x
+
+
+class _Arguments:
+    """The arguments of a call, split into the numbers that are inputs and all else, its signature."""
+
+    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], static: Sequence[int]) -> None:
+        self.static, self.inputs, self.traced = {}, [], []
+        signature: list[Any] = []
+        if static:
+            self.static = {i: args[i] for i in positions(static, len(args), "static_argnums")}
+            args = [None if i in self.static else arg for i, arg in enumerate(args)]
+            signature += [_static_key(i, arg) for i, arg in self.static.items()]
+        self.leaves, self.structure = flatten((tuple(args), kwargs))
+        for i, leaf in enumerate(self.leaves):
+            leaf = current(leaf) if isinstance(leaf, Box) else leaf
+            kind = type(leaf)
+            if kind is np.ndarray and leaf.dtype.kind in "biufc":
+                signature.append((leaf.shape, leaf.strides, leaf.dtype))  # order="K" reads strides
+            elif kind in (bool, str, bytes, type(None)) or (kind is int and leaf.bit_length() > 63):
+                signature.append((kind, leaf))
+                continue
+            elif kind in SCALAR_TYPES:
+                signature.append(kind)
+            elif isinstance(leaf, Box):  # of an operator that runs in another thread
+                raise _Uncompilable
+            else:
+                raise _Uncompilable(
+                    f"an argument is a {kind.__name__} (name it in static_argnums if it never changes)"
+                )
+            self.inputs.append(leaf)
+            self.traced.append(i)
+        self.signature = self.structure, *signature
+        try:
+            hash(self.signature)
+        except TypeError:
+            raise _Uncompilable("a static field of an argument is not hashable") from None
+
+    def rebuild(self, inputs: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        given = dict(zip(self.traced, inputs))
+        args, kwargs = unflatten(
+            self.structure, [given.get(i, x) for i, x in enumerate(self.leaves)]
+        )
+        return [self.static.get(i, arg) for i, arg in enumerate(args)], kwargs
+
+
+def _static_key(position: int, arg: Any) -> Any:
+    """Tells 1 from 1.0 and True, and 0.0 from -0.0, all of which are equal."""
+    try:
+        hash(arg)
+    except TypeError:
+        raise TypeError(
+            f"Static argument {position} must be hashable, but is a {type(arg).__name__}. "
+            "Use a tuple, or take it out of static_argnums."
+        ) from None
+    if isinstance(arg, tuple):
+        return type(arg), *[_static_key(position, item) for item in arg]
+    return type(arg), repr(arg) if type(arg) in SCALAR_TYPES else arg

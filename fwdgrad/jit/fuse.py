@@ -1,0 +1,231 @@
+"""Gathers nodes into kernels, each of which makes one pass over one shape.
+
+Nodes are taken in order. Each joins the latest kernel of its shape if all that it reads is ready
+by then, and else starts a new one. A value goes to memory only if another step reads it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..numpy.numpy_wrapper import Shape
+from .graph import Node, last_readers
+from .views import View
+
+MAX_INSTRUCTIONS = 240  # in a kernel: the C compiler's time grows faster than a function's length
+PART_SIZE, MAX_PARTS = 1 << 14, 32  # of the pieces of a reduction that threads share out
+
+
+@dataclasses.dataclass(eq=False)
+class Buffer:
+    """Contiguous memory, and the positions of the steps that use it."""
+
+    node: Node
+    first: int = -1
+    written: int = -1
+    last: int = -1
+    in_python: bool = False  # a call or the caller sees it, so it has to be a NumPy array
+
+
+class Access(NamedTuple):
+    buffer: Buffer
+    view: View
+
+
+class Instruction(NamedTuple):
+    """An elementwise op, or literal, load, gather, store, scatter, reduce or guard."""
+
+    op: str
+    dtype: Any
+    operands: tuple[int, ...] = ()  # earlier instructions
+    attr: Any = None
+    access: Any = None
+
+
+@dataclasses.dataclass(eq=False)
+class Kernel:
+    position: int
+    shape: Shape  # without axes of length one
+    reduced: Shape = ()
+    parts: int = 0  # fixed only if the first axis is reduced: each part has its own partial result
+    body: list[Instruction] = dataclasses.field(default_factory=list)
+    values: dict[Node, int] = dataclasses.field(default_factory=dict)
+
+    def emit(self, *fields: Any, **named: Any) -> int:
+        self.body.append(Instruction(*fields, **named))
+        return len(self.body) - 1
+
+
+class CallStep(NamedTuple):
+    node: Node
+    operands: list[Access]
+    results: dict[int, Buffer]
+
+
+def _squeeze(shape: Shape) -> Shape:
+    return tuple(n for n in shape if n != 1) if 1 in shape else shape
+
+
+def _aligned(node: Node) -> Node:
+    """Look through a view that only adds or drops axes of length one."""
+    if node.op == "view" and node.attr.squeezed() == View.whole(_squeeze(node.source.shape)):
+        return node.source
+    return node
+
+
+class Schedule:
+    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self.steps: list[Kernel | CallStep] = []
+        self.buffers: dict[Node, Buffer] = {}
+        self._last_reader = last_readers(nodes, outputs)
+        self._home: dict[Node, Kernel] = {}  # where each elementwise node is computed
+        self._latest: dict[Shape, Kernel] = {}
+        self._calls: dict[Node, CallStep] = {}
+        for node in nodes:
+            self._place(node)
+        self.outputs = [self._buffer(node) for node in outputs]
+        for buffer in self.outputs:
+            buffer.in_python, buffer.last = True, len(self.steps)
+
+    def _place(self, node: Node) -> None:
+        match node.op:
+            case "view" | "literal" | "zero":
+                pass
+            case "input" | "constant":
+                self.buffers[node] = Buffer(node, in_python=True)
+            case "call":
+                self._call(node)
+            case "result":
+                position = len(self.steps) - 1
+                buffer = self.buffers[node] = Buffer(node, position, position, position, True)
+                self._calls[node.inputs[0]].results[node.attr] = buffer
+            case "reduce":
+                self._reduce(node)
+            case "join":
+                buffer = self.buffers[node] = Buffer(node)
+                for region, piece in zip(node.attr, node.inputs):
+                    self._store("store", Access(buffer, region), False, [piece])
+            case "update" | "scatter":
+                self._write(node)
+            case "gather":
+                source = self._buffer(node.inputs[0])
+                kernel = self._kernel(node.shape, node.inputs[1:], after=source.written)
+                source.last = max(source.last, kernel.position)
+                self._compute(kernel, node, node.inputs[1:], Access(source, View.whole(())))
+            case _:
+                self._compute(self._kernel(node.shape, node.inputs), node, node.inputs)
+
+    def _kernel(
+        self, shape: Shape, operands: Sequence[Node], after: int = -1, reduced: Shape = ()
+    ) -> Kernel:
+        """A kernel in which ``operands`` can be read, later than the step at ``after``."""
+        shape = _squeeze(shape)
+        gap = (
+            1 if shape else 0
+        )  # scalar code runs in order, so it can read what it has just written
+        earliest = after + gap
+        for node in map(_aligned, operands):
+            if node in self._home:
+                earliest = max(earliest, self._home[node].position)
+            elif not node.is_uniform:
+                earliest = max(earliest, self._buffer(node.source).written + gap)
+        kernel = self._latest.get(shape)
+        if (
+            kernel is None
+            or kernel.position < earliest
+            or len(kernel.body) >= MAX_INSTRUCTIONS
+            or (reduced and kernel.reduced not in ((), reduced))
+        ):
+            kernel = self._latest[shape] = Kernel(len(self.steps), shape)
+            self.steps.append(kernel)
+        return kernel
+
+    def _compute(
+        self, kernel: Kernel, node: Node, operands: Sequence[Node], access: Any = None
+    ) -> None:
+        fetched = tuple([self._fetch(kernel, operand) for operand in operands])
+        kernel.values[node] = kernel.emit(node.op, node.dtype, fetched, access=access)
+        self._home[node] = kernel
+
+    def _fetch(self, kernel: Kernel, node: Node) -> int:
+        node = _aligned(node)
+        if node not in kernel.values:
+            if node.is_uniform:
+                kernel.values[node] = kernel.emit("literal", node.dtype, attr=node.attr.item())
+            else:
+                buffer = self._buffer(node.source)
+                buffer.last = max(buffer.last, kernel.position)
+                access = Access(buffer, node.view.squeezed())
+                kernel.values[node] = kernel.emit("load", node.dtype, access=access)
+        return kernel.values[node]
+
+    def _buffer(self, node: Node) -> Buffer:
+        """The memory of a node. One that lives in a register is stored from now on."""
+        if node not in self.buffers:
+            self.buffers[node] = buffer = Buffer(node)
+            kernel = self._home.get(node) or self._kernel(node.shape, [node])
+            self._emit_write(kernel, "store", Access(buffer, View.whole(node.shape)), False, [node])
+        return self.buffers[node]
+
+    def _store(
+        self, op: str, access: Access, accumulate: bool, operands: Sequence[Node], after: int = -1
+    ) -> None:
+        self._emit_write(
+            self._kernel(operands[0].shape, operands, after), op, access, accumulate, operands
+        )
+
+    def _emit_write(
+        self, kernel: Kernel, op: str, access: Access, attr: Any, operands: Sequence[Node]
+    ) -> None:
+        buffer, fetched = access.buffer, tuple([self._fetch(kernel, x) for x in operands])
+        kernel.emit(op, buffer.node.dtype, fetched, attr, Access(buffer, access.view.squeezed()))
+        buffer.first = kernel.position if buffer.first < 0 else min(buffer.first, kernel.position)
+        buffer.written = max(buffer.written, kernel.position)
+        buffer.last = max(buffer.last, kernel.position)
+
+    def _write(self, node: Node) -> None:
+        """Write into the base's own memory if nothing reads the base later, and else into a copy."""
+        base, *operands = node.inputs
+        foreign = base.is_uniform or base.op in ("input", "constant", "result", "view")
+        if not foreign and self._last_reader[base] is node:
+            buffer = self._buffer(base)
+        else:
+            buffer = Buffer(node)
+            self._store("store", Access(buffer, View.whole(node.shape)), False, [base])
+        self.buffers[node] = buffer
+        if node.op == "update":
+            self._store("store", Access(buffer, node.attr[0]), node.attr[1], operands, buffer.last)
+        else:
+            self._store("scatter", Access(buffer, View.whole(())), node.attr, operands, buffer.last)
+
+    def _reduce(self, node: Node) -> None:
+        (operand,), (op, axes) = node.inputs, node.attr
+        long_axes = [axis for axis, n in enumerate(operand.shape) if n != 1]
+        reduced = tuple(i for i, axis in enumerate(long_axes) if axis in axes)
+        kernel = self._kernel(operand.shape, [operand], reduced=reduced)
+        kernel.reduced, shape = reduced, kernel.shape
+        if 0 in reduced:
+            kernel.parts = max(1, min(math.prod(shape) // PART_SIZE, shape[0] // 8, MAX_PARTS))
+        target = node
+        if kernel.parts > 1:
+            target = Node("partial", (), (kernel.parts, *node.shape), node.dtype, None)
+        buffer = self.buffers[target] = Buffer(target)
+        kept = tuple(1 if i in reduced else n for i, n in enumerate(shape))
+        self._emit_write(
+            kernel, "reduce", Access(buffer, View.whole(kept).broadcast(shape)), op, [operand]
+        )
+        if target is not node:
+            combined = Node("reduce", [target], node.shape, node.dtype, (op, (0,)))
+            self._reduce(combined)
+            self.buffers[node] = self.buffers[combined]
+
+    def _call(self, node: Node) -> None:
+        """A call comes after every step so far, and so after every guard that it depends on."""
+        operands = [Access(self._buffer(x.source), x.view) for x in node.inputs]
+        for buffer, _ in operands:
+            buffer.in_python, buffer.last = True, len(self.steps)
+        self._calls[node] = CallStep(node, operands, {})
+        self.steps.append(self._calls[node])

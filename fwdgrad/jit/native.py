@@ -1,0 +1,205 @@
+"""Runs a schedule: its kernels as compiled C, and the calls between them in Python."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import os
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from ..numpy.numpy_wrapper import Array
+from . import build
+from .fuse import Buffer, CallStep, Kernel, Schedule
+from .graph import GuardFailed
+from .loops import Loops, loop_form
+from .render import render
+from .replay import strided
+
+_CACHE_LINE = 64
+# C reads the arrays' addresses itself: asking Python for each would cost more than a small kernel.
+_DATA = object.__basicsize__
+_ITEMS = _DATA + ctypes.sizeof(ctypes.c_ssize_t)
+
+Step = Callable[[list[Any]], None]
+
+
+@functools.cache
+def _launcher() -> Any:
+    def read(address: int) -> Any:
+        return ctypes.c_void_p.from_address(address).value
+
+    probe = [np.empty(1)]
+    if sys.implementation.name != "cpython" or not (
+        read(read(id(probe) + _ITEMS)) == id(probe[0])
+        and read(id(probe[0]) + _DATA) == probe[0].ctypes.data
+    ):
+        raise build.BuildError("this Python lays out its objects in an unknown way")
+    source = resources.files(__package__).joinpath("runtime.c").read_text()
+    launch = build.load(source, [f"-DITEMS={_ITEMS}", f"-DDATA={_DATA}", "-pthread"]).launch
+    launch.argtypes = [ctypes.c_void_p, ctypes.py_object]
+    return launch
+
+
+def thread_count() -> int:
+    chosen = os.environ.get("FWDGRAD_NUM_THREADS", "")
+    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
+        raise ValueError(f"FWDGRAD_NUM_THREADS must be a positive integer, not {chosen!r}.")
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(chosen or min(available or 1, 32))
+
+
+class Code:
+    """The C text of a schedule, in which equal kernels share one function."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.forms = {step: loop_form(step) for step in schedule.steps if isinstance(step, Kernel)}
+        self.numbers: dict[Loops, int] = {}
+        for loops, _ in self.forms.values():
+            self.numbers.setdefault(loops, len(self.numbers))
+        self.text = render(list(self.numbers), build.has_vector_form)
+
+
+class Native:
+    """Every array of a run is in a list of slots. Slot 0 is scratch memory, kept between runs."""
+
+    def __init__(self, schedule: Schedule, code: Code) -> None:
+        self._library, launch = _load_both(code.text)
+        self._functions = (ctypes.c_int64 * len(code.numbers)).in_dll(self._library, "kernels")
+        buffers = list(dict.fromkeys(schedule.buffers.values()))
+        arrays = [buffer for buffer in buffers if buffer.in_python]
+        offsets, self._scratch_size = _pack([b for b in buffers if not b.in_python])
+        self._places = {b: (0, offset) for b, offset in offsets.items()}
+        self._places |= {buffer: (slot, 0) for slot, buffer in enumerate(arrays, 1)}
+        self._spare_scratch: list[Array] = []
+        self._slots: list[Any] = [None]
+        self._slots += [
+            np.asarray(b.node.attr, order="C") if b.node.op == "constant" else None for b in arrays
+        ]
+        self._inputs = [(self._places[b][0], b.node.attr) for b in arrays if b.node.op == "input"]
+        self._outputs = [self._places[buffer][0] for buffer in schedule.outputs]
+
+        born, dying = defaultdict(list), defaultdict(list)
+        for buffer in arrays:
+            if buffer.node.op not in ("input", "constant", "result"):
+                born[buffer.first].append(
+                    (self._places[buffer][0], buffer.node.shape, buffer.node.dtype)
+                )
+            dying[buffer.last].append(self._places[buffer][0])
+        self._steps: list[tuple[list[Any], Step, list[int]]] = []
+        # A run of kernels is one call of C.
+        runs = itertools.groupby(
+            enumerate(schedule.steps), lambda s: isinstance(s[1], Kernel) or -s[0]
+        )
+        for _, run in runs:
+            positions, steps = zip(*run)
+            step = (
+                self._kernels(steps, code, launch)
+                if isinstance(steps[0], Kernel)
+                else self._call(steps[0])
+            )
+            self._steps.append(
+                (
+                    [x for i in positions for x in born[i]],
+                    step,
+                    [x for i in positions for x in dying[i]],
+                )
+            )
+
+    def _kernels(self, kernels: Sequence[Kernel], code: Code, launch: Any) -> Step:
+        words = [thread_count()]
+        for loops, pointers in map(code.forms.__getitem__, kernels):
+            words += [self._functions[code.numbers[loops]], loops.parts, len(pointers)]
+            for buffer, offset in pointers:
+                slot, start = self._places[buffer]
+                words += [slot, start + offset * buffer.node.dtype.itemsize]
+        table = (ctypes.c_int64 * (len(words) + 1))(*words)
+
+        def run(slots: list[Any]) -> None:
+            if launch(table, slots):
+                raise GuardFailed
+
+        return run
+
+    def _call(self, step: CallStep) -> Step:
+        call = step.node.attr
+        operands = [
+            (self._places[b][0], None if view == b.node.view else view) for b, view in step.operands
+        ]
+        results = [(self._places[buffer][0], i) for i, buffer in step.results.items()]
+
+        def run(slots: list[Any]) -> None:
+            found = call(
+                [slots[s] if view is None else strided(slots[s], view) for s, view in operands]
+            )
+            for slot, i in results:
+                slots[slot] = found[i]
+
+        return run
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        slots = self._slots.copy()
+        try:
+            slots[0] = self._spare_scratch.pop()
+        except IndexError:  # the first run, or another thread has it
+            memory = np.empty(self._scratch_size + _CACHE_LINE, np.uint8)
+            slots[0] = memory[-memory.ctypes.data % _CACHE_LINE :]
+        try:
+            for slot, position in self._inputs:
+                slots[slot] = inputs[position]
+            for born, step, dying in self._steps:
+                for slot, shape, dtype in born:
+                    slots[slot] = np.empty(shape, dtype)
+                step(slots)
+                for slot in dying:
+                    slots[slot] = None
+        finally:
+            self._spare_scratch.append(slots[0])
+        return [slots[slot] for slot in self._outputs]
+
+
+def _load_both(text: str) -> tuple[ctypes.CDLL, Any]:
+    """The kernels and the runtime. With an empty cache, the two are compiled side by side."""
+    if _launcher.cache_info().currsize:
+        return build.load(text), _launcher()
+
+    def try_runtime() -> None:
+        with contextlib.suppress(build.BuildError):  # raised again below
+            _launcher()
+
+    helper = threading.Thread(target=try_runtime)
+    helper.start()
+    try:
+        library = build.load(text)
+    finally:
+        helper.join()
+    return library, _launcher()
+
+
+def _pack(buffers: list[Buffer]) -> tuple[dict[Buffer, int], int]:
+    """Offsets in scratch memory, and its size. A buffer takes the place of a dead one of its size."""
+    events = [(b.first, 0, i) for i, b in enumerate(buffers)] + [
+        (b.last, 1, i) for i, b in enumerate(buffers)
+    ]
+    offsets: dict[Buffer, int] = {}
+    free: dict[int, list[int]] = defaultdict(list)
+    end = 0
+    for _, dies, i in sorted(events):
+        buffer = buffers[i]
+        # An odd number of cache lines keeps arrays of a power of two from competing for the same sets.
+        size = (-(-buffer.node.size * buffer.node.dtype.itemsize // _CACHE_LINE) | 1) * _CACHE_LINE
+        if dies:
+            free[size].append(offsets[buffer])
+        elif free[size]:
+            offsets[buffer] = free[size].pop()
+        else:
+            offsets[buffer], end = end, end + size
+    return offsets, end

@@ -1,0 +1,129 @@
+"""Records one run of a function, on its real arguments, as a graph.
+
+Each box holds the true value, so the function runs as it always does. Wherever Python itself
+needs a value, for an ``if`` or a ``range``, it gets it, and a guard notes what it got.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..containers import flatten, map_leaves, unflatten
+from ..numpy import linear_core as core
+from ..numpy.numpy_boxes import ArrayBox
+from ..numpy.numpy_vspaces import SCALAR_TYPES
+from ..numpy.numpy_wrapper import dtype_of, shape_of
+from ..tracer import Box, Primitive, Trace, current, peek
+from .graph import BOOL, Call, Node
+from .lower import COMPILED_DTYPES, LOWER, can_compile, node_of
+from .simplify import Builder
+
+MAX_NODES = 250_000
+
+
+def is_numeric(x: Any) -> bool:
+    """Whether a value can be an input, or the result of a step."""
+    if type(x) is int:
+        return can_compile(x)
+    return type(x) in SCALAR_TYPES or (type(x) is np.ndarray and x.dtype.kind in "biufc")
+
+
+class RecordTrace(Trace):
+    differentiates = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.graph = Builder()
+        self.failure = ""  # why the function cannot be compiled; it then runs on, unrecorded
+        self._errstate = np.geterr()
+
+    def give_up(self, reason: str) -> None:
+        self.failure = self.failure or reason
+        self.graph = Builder()
+
+    def input(self, value: Any, position: int) -> Box:
+        node = self.graph.add("input", (), shape_of(value), dtype_of(value), position)
+        return ArrayBox(value, self, node)
+
+    def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        args = [current(arg) for arg in args]
+        values = [arg._value if self.owns(arg) else arg for arg in args]
+        if any(isinstance(value, Box) for value in values):
+            self.give_up("it uses a value that another thread is differentiating")
+        if self.failure:
+            return op(*values, **kwargs)
+        if op.expansion is not None and LOWER not in op.rules:
+            return op.expansion(*args, **kwargs)
+        if kwargs.get("in_place") and not self.owns(args[0]):
+            args[0] = args[0].copy()  # as it is before the write
+        try:
+            ans = op.fun(*values, **kwargs)
+        except Exception:
+            self.give_up(f"it catches an error from {op.name}")  # which other data might not raise
+            raise
+        self._check_state()
+        if (
+            LOWER in op.rules
+            and not self.failure
+            and is_numeric(ans)
+            and all(map(can_compile, (ans, *args)))
+        ):
+            node = op.rules[LOWER](self.graph, ans, *args, **kwargs)
+            if node is not None:
+                return ArrayBox(ans, self, node)
+        return self._call(op, args, values, kwargs, ans)
+
+    def _check_state(self) -> None:
+        if len(self.graph) > MAX_NODES:
+            self.give_up(f"it takes more than {MAX_NODES:,} operations")
+        errstate = np.geterr()
+        if errstate != self._errstate and "raise" in errstate.values():
+            self.give_up("it asks NumPy to raise on floating-point errors")
+
+    def _call(
+        self, op: Primitive, args: list[Any], values: list[Any], kwargs: Any, ans: Any
+    ) -> Any:
+        leaves, structure = flatten(ans)
+        if not all(leaf is None or is_numeric(leaf) for leaf in leaves):
+            self.give_up(f"{op.name} returns something other than numbers")
+        if any(callable(x) and not isinstance(x, type) for x in (*values, *kwargs.values())):
+            self.give_up(f"{op.name} calls back into Python")  # a closure may hold recorded values
+        if self.failure:
+            return ans
+        graph, traced = self.graph, [i for i, arg in enumerate(args) if self.owns(arg)]
+        kept = [x._value if self.owns(x) else map_leaves(graph.snapshots.take, x) for x in args]
+        kwargs = map_leaves(graph.snapshots.take, kwargs)
+        if op is core.scatter:
+            kwargs["in_place"] = False
+        step = Call(op.name, op.fun, (kept, kwargs), traced, ans)
+        call = graph.add("call", [args[i]._node for i in traced], (), None, step)
+        masked = any(dtype_of(values[i]) == BOOL for i in traced)
+        if masked or not (LOWER in op.rules or op is core.cumsum):
+            graph.effects.append(call)  # its errors and the shapes of its results matter too
+        boxes = [
+            x
+            if x is None
+            else ArrayBox(x, self, graph.add("result", [call], shape_of(x), dtype_of(x), i))
+            for i, x in enumerate(leaves)
+        ]
+        return unflatten(structure, boxes)
+
+    def escape(self, box: Box, action: str, fix: str) -> Any:
+        value = box._value
+        if not self.failure:
+            condition = self._is_still(box, np.array(peek(value)))
+            self.graph.guard(condition)
+        return value
+
+    def _is_still(self, box: Any, value: Any) -> Node:
+        graph = self.graph
+        if value.dtype == BOOL and value.all():
+            return box._node
+        # == would confuse the two zeros, and never accept a NaN.
+        if value.dtype in COMPILED_DTYPES and (value.dtype.kind != "f" or np.all(abs(value) > 0)):
+            return graph.apply("equal", BOOL, box._node, node_of(graph, value))
+        same_bits = Primitive(lambda x: np.asarray(x).tobytes() == value.tobytes(), "guard")(box)
+        return same_bits._node if self.owns(same_bits) else graph.literal(True, (), BOOL)

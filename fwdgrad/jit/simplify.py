@@ -1,0 +1,187 @@
+"""Makes the nodes of a graph, each in the simplest form that computes the same.
+
+No rewrite changes a NaN or an infinity, so ``x * 0`` and ``x - x`` stay. Only `scale` may drop a
+factor, since a zero tangent is zero whatever the partial is.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..numpy.numpy_wrapper import Array, Shape
+from ..numpy.snapshots import Snapshots, compact
+from .elementwise import ELEMENTWISE
+from .graph import BOOL, Graph, Node
+from .views import View
+
+_LONGEST_PRODUCT = 16  # a power up to this is multiplied out
+
+
+class Builder(Graph):
+    def __init__(self) -> None:
+        super().__init__()
+        self.snapshots = Snapshots()
+
+    def literal(self, value: Any, shape: Shape, dtype: Any) -> Node:
+        scalar = dtype.type(value)
+        return self.add(
+            "literal", (), shape, dtype, scalar, key=scalar.tobytes()
+        )  # 0.0 is not -0.0
+
+    def zero(self, shape: Shape, dtype: Any) -> Node:
+        return self.add("zero", (), shape, dtype, dtype.type(0))
+
+    def constant(self, array: Array) -> Node:
+        entries = compact(array)
+        if entries.size <= 1 or _all_alike(entries):
+            return self.literal(entries.flat[0] if entries.size else 0, array.shape, array.dtype)
+        kept = self.snapshots.take(entries)
+        key = kept.tobytes() if kept.nbytes <= 2048 else id(kept)
+        return self.broadcast(
+            self.add("constant", (), kept.shape, kept.dtype, kept, key), array.shape
+        )
+
+    # ----- Views -----
+
+    def viewed(self, x: Node, change: Callable[[View], View | None]) -> Node:
+        view = change(x.view)
+        if view is None:
+            return self.viewed(self.copy(x), change)
+        if x.is_uniform or 0 in view.shape:
+            return self._uniform_like(x, view.shape)
+        if view == x.source.view:
+            return x.source
+        return self.add("view", [x.source], view.shape, x.dtype, view)
+
+    def _uniform_like(self, x: Node, shape: Shape) -> Node:
+        return (
+            self.literal(x.attr, shape, x.dtype) if x.op == "literal" else self.zero(shape, x.dtype)
+        )
+
+    def broadcast(self, x: Node, shape: Shape) -> Node:
+        return x if x.shape == shape else self.viewed(x, lambda view: view.broadcast(shape))
+
+    def reshape(self, x: Node, shape: Shape) -> Node:
+        return x if x.shape == shape else self.viewed(x, lambda view: view.reshaped(shape))
+
+    def copy(self, x: Node, key: Any = None) -> Node:
+        return self.add("copy", [x], x.shape, x.dtype, key=key)
+
+    # ----- Arithmetic -----
+
+    def cast(self, x: Node, dtype: Any) -> Node:
+        if x.dtype == dtype:
+            return x
+        if dtype == BOOL:
+            return self.apply("not_equal", BOOL, x, self.literal(0, (), x.dtype))
+        if x.dtype == BOOL:  # a selection vectorises where a conversion may not
+            return self.apply("where", dtype, x, *[self.literal(k, (), dtype) for k in (1, 0)])
+        return self.zero(x.shape, dtype) if x.op == "zero" else self.apply("cast", dtype, x)
+
+    def apply(self, op: str, dtype: Any, *operands: Node) -> Node:
+        """An elementwise operation on operands that broadcast together."""
+        shape = operands[0].shape
+        if any(x.shape != shape for x in operands):
+            shape = np.broadcast_shapes(*[x.shape for x in operands])
+        if 0 in shape:
+            return self.zero(shape, dtype)
+        if any(x.is_uniform for x in operands):
+            simpler = self._with_known_operand(op, dtype, *operands)
+            if simpler is not None:
+                return self.broadcast(simpler, shape)
+        return self.add(op, [self.broadcast(x, shape) for x in operands], shape, dtype)
+
+    def _with_known_operand(self, op: str, dtype: Any, *operands: Node) -> Node | None:
+        x, y = operands[0], operands[-1]
+        first, last = (node.attr if node.is_uniform else None for node in (x, y))
+        if op in ("scale", "scale_either"):
+            if first == 0 or (last == 0 and op == "scale_either"):
+                return self.zero((), dtype)
+            known = first if op == "scale_either" and last is None else last
+            if known is not None and math.isfinite(known) and known != 0:
+                return self.apply("multiply", dtype, x, y)
+            if op == "scale" and first is not None:
+                return self.apply("multiply", dtype, x, y)
+        if op in ("add", "subtract", "negative") and y.op == "zero":
+            return x
+        if op in ("add", "subtract") and x.op == "zero":
+            return y if op == "add" else self.apply("negative", dtype, y)
+        if op == "where" and first is not None:
+            return operands[1] if first else y
+        if op == "where" and operands[1].op == "zero" and last == 0:
+            return operands[1]
+        if all(node.is_uniform for node in operands):
+            with np.errstate(all="ignore"):
+                value = np.asarray(ELEMENTWISE[op].evaluate(*[node.attr for node in operands]))
+                return self.literal(value.astype(dtype), (), dtype)
+        if op in ("multiply", "divide") and last == 1:
+            return x
+        if op == "multiply" and first == 1:
+            return y
+        return self._power(x, float(last)) if op == "power" and last is not None else None
+
+    def _power(self, x: Node, exponent: float) -> Node | None:
+        if exponent == 0.5 and x.shape:  # as NumPy does for arrays
+            return self.apply("sqrt", x.dtype, x)
+        if not (exponent.is_integer() and abs(exponent) <= _LONGEST_PRODUCT):
+            return None
+        factor = self.apply("reciprocal", x.dtype, x) if exponent < 0 else x
+        product = self.literal(1, (), x.dtype)
+        for bit in f"{abs(int(exponent)):b}":
+            product = self.apply("multiply", x.dtype, product, product)
+            if bit == "1":
+                product = self.apply("multiply", x.dtype, product, factor)
+        return product
+
+    def reduce(self, op: str, x: Node, axes: Shape) -> Node:
+        shape = tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
+        if x.op == "zero" or 0 in shape:
+            return self.zero(shape, x.dtype)
+        if math.prod(shape) == x.size:
+            return self.reshape(x, shape)
+        return self.add("reduce", [x], shape, x.dtype, (op, axes))
+
+    # ----- Moving data -----
+
+    def gather(self, source: Node, positions: Node) -> Node:
+        if source.is_uniform or positions.size == 0:
+            return self._uniform_like(source, positions.shape)
+        return self.add("gather", [source, positions], positions.shape, source.dtype)
+
+    def join(self, pieces: list[Node], shape: Shape, axis: int) -> Node:
+        filled, regions, start = [piece for piece in pieces if piece.size], [], 0
+        if len(filled) <= 1:
+            return filled[0] if filled else self.zero(shape, pieces[0].dtype)
+        whole = View.whole(shape)
+        for piece in filled:
+            stop = start + piece.shape[axis]
+            regions.append(whole.indexed((*[slice(None)] * axis, slice(start, stop))))
+            start = stop
+        return self.add("join", filled, shape, filled[0].dtype, tuple(regions))
+
+    def write(self, base: Node, value: Node, where: View | Node, accumulate: bool) -> Node:
+        """``base`` with ``value`` at a view of it, or at flat positions."""
+        if 0 in where.shape or (accumulate and value.op == "zero"):
+            return base
+        operands = [
+            self.broadcast(value, where.shape),
+            *([where] if isinstance(where, Node) else []),
+        ]
+        # The write may happen in place, so what it reads from the base has to be read beforehand.
+        operands = [self.copy(x) if x.source is base and not x.is_uniform else x for x in operands]
+        if isinstance(where, Node):
+            return self.add("scatter", [base, *operands], base.shape, base.dtype, accumulate)
+        return self.add("update", [base, *operands], base.shape, base.dtype, (where, accumulate))
+
+    def guard(self, condition: Node) -> None:
+        if condition.size and not (condition.is_uniform and condition.attr):
+            self.effects.append(self.add("guard", [condition], condition.shape, BOOL))
+
+
+def _all_alike(array: Array) -> bool:
+    bits = array.view(f"u{array.itemsize}")
+    return bits.flat[0] == bits.flat[-1] and bool((bits == bits.flat[0]).all())
