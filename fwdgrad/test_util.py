@@ -36,18 +36,22 @@ def check_grads(
 
 
 def _check_grads(call: Call, modes: list[str], order: int) -> None:
-    _check(call.run, call.leaves, modes, order, np.random.default_rng(0), ())
+    rng, x = np.random.default_rng(0), call.leaves
+    # A direction in proportion to x suits entries of very different sizes, but hides small ones.
+    for relative in (False, True):
+        f, name, magnitude = call.run, "fwd", 0.0
+        for _ in range(order):
+            v = vspace(x).randn(rng)
+            if relative:
+                v = [u * np.where(leaf == 0, 1, np.abs(leaf))[()] for u, leaf in zip(v, x)]
+            magnitude = np.maximum(magnitude, np.abs(_numbers(f(x))))
+            sizes = np.ones(1) if relative else np.abs(_numbers(x))
+            _compare(f, x, v, sizes, magnitude, name)
+            f, name = functools.partial(_tangent, f, v), f"fwd over {name}"
 
 
-def _check(f: Any, x: Any, modes: list[str], order: int, rng: Any, path: tuple[str, ...]) -> None:
-    v = vspace(x).randn(rng)
-
-    def forward(x: Any) -> Any:
-        return make_jvp(f)(x)(v)[1]
-
-    _compare(f, x, v, forward(x), " over ".join(("fwd", *path)))
-    if order > 1:
-        _check(forward, x, modes, order - 1, rng, ("fwd", *path))
+def _tangent(f: Any, v: Any, x: Any) -> Any:
+    return make_jvp(f)(x)(v)[1]
 
 
 def _numbers(tree: Any) -> Any:
@@ -55,28 +59,45 @@ def _numbers(tree: Any) -> Any:
     return np.concatenate([np.zeros(0), *[a for a in arrays if a.dtype.kind in "fc"]])
 
 
-def _compare(f: Any, x: Any, v: Any, tangent: Any, name: str) -> None:
-    """No one step suits every function, so the tangent has to agree with one of a range of them."""
-    space, found = vspace(x), _numbers(tangent)
+def _slope(f: Any, x: Any, v: Any, step: float) -> Any:
+    """A fourth-order central difference and the steepness around it, or NaN outside the domain."""
+    space = vspace(x)
+    try:
+        a, b, c, d = np.stack(
+            [_numbers(f(space.add(x, space.scalar_mul(v, k * step)))) for k in (-2, -1, 1, 2)]
+        )
+    except (ValueError, ArithmeticError):
+        return np.nan, np.nan
+    return (a - d + 8 * (c - b)) / (12 * step), (np.abs(a - b) + np.abs(c - d)) / (2 * step)
+
+
+def _compare(f: Any, x: Any, v: Any, sizes: Any, magnitude: Any, name: str) -> None:
+    """No one step suits every function, so each entry takes the one with the least estimated error.
+
+    ``sizes`` are those of the inputs in units of ``v``, and ``magnitude`` that of each output.
+    """
+    tangent = _tangent(f, v, x)
     dtypes = [np.asarray(leaf).dtype for leaf in leaves_of((x, tangent))]
-    eps = max((float(np.finfo(d).eps) for d in dtypes if d.kind in "fc"), default=0.0)
-    size = max(1.0, float(np.max(np.abs(_numbers(x)), initial=0.0)))
-    best: tuple[float, Any] = (np.inf, None)
-    for step in [eps**0.25 * 10.0**-k for k in range(4)] + [eps**0.25 * size]:
-        with np.errstate(all="ignore"):
-            a, b, c, d = (
-                _numbers(f(space.add(x, space.scalar_mul(v, k * step)))) for k in (-2, -1, 1, 2)
-            )
-            expected = (a - d + 8 * (c - b)) / (12 * step)
-            rounding = 20 * eps * np.abs(b) / step
-            error = np.abs(found - expected)
-            allowed = 10 * eps**0.5 * np.max(np.abs(expected), initial=0.0)
-        # The rounding of a small step would excuse anything, so only the first step may plead it.
-        if np.all(error <= allowed + (rounding if best[1] is None else 0)):
-            return
-        if best[1] is None or np.max(error) < best[0]:
-            best = np.max(error), expected
-    raise AssertionError(
-        f"The derivative ({name}) differs from finite differences by {best[0]:.3g}:\n"
-        f"  fwdgrad:     {found}\n  differences: {best[1]}"
-    )
+    eps = max((float(np.finfo(d).eps) for d in dtypes if d.kind in "fc"), default=1.0)
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    largest, smallest = float(sizes.max(initial=0)), float(sizes.min(initial=1))
+    found, step = _numbers(tangent), 0.1 * max(largest, 1)
+    expected, uncertainty = np.full_like(found, np.nan), np.full(found.shape, np.inf)
+    with np.errstate(all="ignore"):
+        coarse, _ = _slope(f, x, v, step)
+        while (step := step / 3) > smallest * eps**0.6:
+            fine, steepness = _slope(f, x, v, step)
+            error = np.abs(fine - coarse) + eps * magnitude / step
+            # Steps that jump over a feature agree with each other too, until a finer one finds it.
+            overruled = np.minimum(np.abs(fine), np.abs(fine - expected)) > 100 * error
+            steepness = np.maximum(steepness, np.abs(np.nan_to_num(found, posinf=0, neginf=0)))
+            error = error + eps * largest * steepness / step  # from rounding the inputs
+            better = (error < uncertainty) | overruled
+            expected = np.where(better, fine, expected)
+            uncertainty, coarse = np.where(better, error, uncertainty), fine
+        agrees = np.abs(found - expected) <= 10 * uncertainty + eps**0.5 * np.abs(expected)
+    if not np.all(agrees | ~np.isfinite(magnitude)):
+        raise AssertionError(
+            f"The derivative ({name}) differs from finite differences:\n"
+            f"  fwdgrad:     {found}\n  differences: {expected}"
+        )

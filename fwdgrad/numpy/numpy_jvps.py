@@ -7,6 +7,7 @@ Python's ``/`` and ``**`` raise on Python floats, so rules divide with `np.divid
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -18,6 +19,7 @@ from . import linear_core as core
 from .linear_core import scale
 from .numpy_wrapper import Array, Shape, is_complex, shape_of, zeros
 from .partials import (
+    cosine,
     direction,
     like,
     linear_recurrence,
@@ -153,8 +155,8 @@ defjvp(
 )
 defjvp(
     np.hypot,
-    lambda g, ans, x, y: scale(g, direction(x, ans)),
-    lambda g, ans, x, y: scale(g, direction(y, ans)),
+    lambda g, ans, x, y: scale(g, cosine(x, y, ans)),
+    lambda g, ans, x, y: scale(g, cosine(y, x, ans)),
 )
 for _to_radians, _to_degrees in ((np.deg2rad, np.rad2deg), (np.radians, np.degrees)):
     defjvp(_to_radians, lambda g, ans, x: scale(g, math.pi / 180))
@@ -211,10 +213,14 @@ def cumprod(x: Array) -> Array:
     return np.cumprod(x, axis=-1)
 
 
-def _reduce_extreme(g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
-    hit = x == np.reshape(detach(ans), [1 if i in axes else n for i, n in enumerate(shape_of(x))])
+def _reduce_extreme(
+    loses: Any, g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool
+) -> Array:
+    best = np.reshape(detach(ans), [1 if i in axes else n for i, n in enumerate(shape_of(x))])
+    hit = ~loses(x, best)  # nothing loses to NaN
     total = core.reduce_sum(np.where(hit, g, 0), axes, keepdims)
-    return scale(total, 1 / like(core.reduce_sum(hit, axes, keepdims), ans))
+    ties = like(core.reduce_sum(hit, axes, keepdims), ans)
+    return scale(total, np.where(np.isnan(ans), np.nan, 1 / ties))
 
 
 def _reduce_prod(g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -225,8 +231,8 @@ def _reduce_prod(g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool) ->
     return np.reshape(np.sum(scale(g, product_of_others(x)), axis=-1), shape_of(ans))
 
 
-defjvp(reduce_max, _reduce_extreme)
-defjvp(reduce_min, _reduce_extreme)
+defjvp(reduce_max, functools.partial(_reduce_extreme, np.less))
+defjvp(reduce_min, functools.partial(_reduce_extreme, np.greater))
 defjvp(reduce_prod, _reduce_prod)
 defjvp(cumprod, lambda g, ans, x: linear_recurrence(x, scale(g, shifted_in(ans, 1))))
 

@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from ..core import defjvp, detach
-from .linear_core import scale, to_dtype
+from ..tracer import peek
+from .linear_core import cast, scale, to_dtype
 from .numpy_wrapper import Array, dtype_of, inline_primitive, is_complex, shape_of
 
 
@@ -60,12 +61,28 @@ defjvp(sinc_derivative, lambda g, ans, t, order: scale(g, sinc_derivative(t, ord
 
 def like(x: Array, ans: Array) -> Array:
     """An operand in the precision of the answer, so that no partial is computed in a lower one."""
-    return to_dtype(x, dtype_of(ans))
+    dtype = dtype_of(ans)
+    x = to_dtype(x, dtype)
+    return x if hasattr(peek(x), "dtype") else cast(x, dtype)  # a traced Python float may raise
 
 
 def direction(x: Array, length: Array) -> Array:
     """``x / length``, and zero where the length is: the slope that we give a cone at its tip."""
     return x / np.where(length == 0, np.inf, length)
+
+
+@inline_primitive
+def cosine(x: Array, y: Array, length: Array) -> Array:
+    """``x / hypot(x, y)``, given that length. The quotient rule would cancel for a small ``y``."""
+    return direction(x, length)
+
+
+defjvp(
+    cosine,
+    lambda g, ans, x, y, length: scale(g, direction(np.square(cosine(y, x, length)), length)),
+    lambda g, ans, x, y, length: scale(g, direction(-ans * cosine(y, x, length), length)),
+    None,
+)
 
 
 def power_slope(ans: Array, x: Array, y: Array) -> Array:

@@ -25,7 +25,8 @@ def _where(condition: ArrayLike, /, *branches: Any) -> Array:
     return core.where(condition, *map(operand, branches))
 
 
-@composite(np.clip)
+# The method of a plain array calls the ufunc, which has no public name.
+@composite(np.clip, np._core.umath.clip)  # type: ignore[attr-defined]
 def _clip(
     a: ArrayLike,
     a_min: Any = None,

@@ -23,6 +23,8 @@ def axes_of(a: Array, axis: Axis) -> Shape:
     """The axes that ``axis`` names, counted from zero and in order."""
     if axis is None or (a.ndim == 0 and axis in (0, -1)):
         return tuple(range(a.ndim))
+    if type(axis) is not int:
+        np.add.reduce(np.empty((0,) * a.ndim), axis)  # NumPy's errors
     return tuple(sorted(normalize_axis_tuple(axis, a.ndim)))
 
 
