@@ -97,7 +97,7 @@ class Case:
 
     def __str__(self):
         name = getattr(self.fun, "__name__", type(self.fun).__name__)
-        if name == "<lambda>":
+        if name == "<lambda>" and hasattr(self.fun, "__code__"):
             name = f"line{self.fun.__code__.co_firstlineno}"
         args, kwargs = map_leaves(_label, (self.args, self.kwargs))
         words = [*map(str, args), *(f"{key}={value}" for key, value in kwargs.items())]

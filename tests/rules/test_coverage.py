@@ -1,0 +1,92 @@
+"""Every registered rule is reached by a case, and every floating-point ufunc has a rule.
+
+The survey runs in a process of its own, where no other test has registered or imported anything.
+"""
+
+import importlib
+import json
+import os
+import pkgutil
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from checker import forward
+
+import fwdgrad
+from fwdgrad.core import JVPNode, JVPTrace
+from fwdgrad.numpy.numpy_wrapper import composites, full_name
+from fwdgrad.tracer import Primitive, dispatched
+
+
+def package_modules():
+    names = [module.name for module in pkgutil.walk_packages(fwdgrad.__path__, "fwdgrad.")]
+    return [importlib.import_module(name) for name in names]
+
+
+def registered_primitives():
+    """Names by the identity of the rules, which an operator shares with its ufunc."""
+    named = [(full_name(func), op) for func, op in dispatched.items()]
+    for module in package_modules():
+        named += [
+            (f"primitive {x.name}", x) for x in vars(module).values() if isinstance(x, Primitive)
+        ]
+    return {id(op.rules): name for name, op in reversed(named) if JVPNode in op.rules}
+
+
+def ufuncs_without_a_rule():
+    def has_rule(ufunc):
+        return ufunc in composites or (ufunc in dispatched and JVPNode in dispatched[ufunc].rules)
+
+    ufuncs = {x for x in vars(np).values() if isinstance(x, np.ufunc)}
+    floating = [u for u in ufuncs if any("d" in types.split("->")[0] for types in u.types)]
+    return sorted(ufunc.__name__ for ufunc in floating if not has_rule(ufunc))
+
+
+def rules_without_a_case():
+    """Run every case to second order, and cross off each rule that the engine turns to."""
+    unreached = registered_primitives() | {func: full_name(func) for func in composites}
+    process = JVPTrace.process
+
+    def spy_on_primitives(trace, op, args, kwargs):
+        unreached.pop(id(op.rules), None)
+        return process(trace, op, args, kwargs)
+
+    def spy_on_composite(func, definition):
+        def spy(*args, **kwargs):
+            unreached.pop(func, None)
+            return definition(*args, **kwargs)
+
+        return spy
+
+    JVPTrace.process = spy_on_primitives
+    composites.update({func: spy_on_composite(func, f) for func, f in composites.items()})
+    for path in Path(__file__).parent.glob("test_*.py"):
+        for case in runpy.run_path(str(path)).get("CASES", []):
+            forward(lambda *inputs, case=case: forward(case, inputs), case.inputs())
+    return sorted(unreached.values())
+
+
+@pytest.fixture(scope="module")
+def survey():
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    run = subprocess.run(
+        [sys.executable, __file__], env=environment, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    return json.loads(run.stdout.splitlines()[-1])
+
+
+def test_every_rule_has_a_case(survey):
+    assert not survey["rules"], f"Add a line to the CASES of a test module for {survey['rules']}"
+
+
+def test_every_floating_point_ufunc_has_a_rule(survey):
+    assert survey["ufuncs"] == []
+
+
+if __name__ == "__main__":
+    print(json.dumps({"rules": rules_without_a_case(), "ufuncs": ufuncs_without_a_rule()}))
