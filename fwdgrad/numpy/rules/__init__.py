@@ -1,15 +1,32 @@
 """NumPy's functions on traced values, by topic. Importing a module registers its definitions."""
 
 from .. import numpy_jvps, roots
-from . import creation, differences, elementwise, joining, padding, rearranging, reductions, shapes
+from . import (
+    creation,
+    differences,
+    einsum,
+    elementwise,
+    joining,
+    linalg,
+    norms,
+    padding,
+    products,
+    rearranging,
+    reductions,
+    shapes,
+)
 
 __all__ = [
     "creation",
     "differences",
+    "einsum",
     "elementwise",
     "joining",
+    "linalg",
+    "norms",
     "numpy_jvps",
     "padding",
+    "products",
     "rearranging",
     "reductions",
     "roots",

@@ -1,0 +1,51 @@
+"""Linear systems and the Cholesky factor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...core import defjvp
+from ...tracer import primitive
+from .. import linear_core as core
+from ..numpy_wrapper import Array, ArrayLike, array_module, composite
+from ..solves import solve, solve_triangular
+from .products import conjugated
+
+
+def adjoint(x: Array) -> Array:
+    """The conjugate transpose of each matrix in a stack."""
+    return conjugated(np.swapaxes(x, -1, -2))
+
+
+@composite(np.linalg.solve)
+def _solve(a: ArrayLike, b: ArrayLike) -> Array:
+    return solve(a, b[:, None])[..., 0] if b.ndim == 1 else solve(a, b)
+
+
+@primitive
+def cholesky(a: Array, upper: bool) -> Array:
+    return np.linalg.cholesky(a, upper=upper)
+
+
+def _cholesky_tangent(g: Array, factor: Array) -> Array:
+    """``A = L Lᴴ`` gives ``L⁻¹ dA L⁻ᴴ = X + Xᴴ``, where ``X = L⁻¹ dL`` is lower triangular."""
+    xp, n, dtype = array_module(factor), factor.shape[-1], np.finfo(factor.dtype).dtype
+    half = xp.tri(n, dtype=dtype)  # the lower half of a Hermitian matrix shares the diagonal
+    xp.fill_diagonal(half, 0.5)
+    read = core.scale(g, half, either=True)
+    left = solve_triangular(factor, read + adjoint(read), True)
+    both = solve_triangular(factor, adjoint(left), True)
+    return core.matmul(factor, core.scale(both, half, either=True))
+
+
+defjvp(
+    cholesky,
+    lambda g, ans, a, upper: (
+        adjoint(_cholesky_tangent(adjoint(g), adjoint(ans))) if upper else _cholesky_tangent(g, ans)
+    ),
+)
+
+
+@composite(np.linalg.cholesky)
+def _cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
+    return cholesky(a, bool(upper))

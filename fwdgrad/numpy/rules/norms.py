@@ -1,0 +1,96 @@
+"""The norms of vectors and matrices that need no singular values. Each has slope zero at zero."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ...core import defjvp
+from ...errors import UnsupportedOption
+from .. import linear_core as core
+from ..numpy_wrapper import Array, ArrayLike, Axis, Shape, composite, inline_primitive, static
+from ..partials import direction
+from ..roots import as_root, squared_modulus
+from .products import conjugated, reshaped
+from .reductions import root_of_squares
+from .shapes import stand_in
+
+
+@inline_primitive
+def p_norm(x: Array, p: float, axes: Shape) -> Array:
+    return core.reduce_sum(np.abs(x) ** p, axes, True) ** (1 / p)
+
+
+def _p_norm(g: Array, ans: Array, x: Array, p: float, axes: Shape) -> Array:
+    unit = direction(x, ans)  # no power of this overflows unless the slope does
+    if p > 2:
+        slope = unit * np.abs(unit) ** (p - 2)  # for an even p, smooth through zero
+    else:
+        slope = np.sign(unit) * np.where(unit == 0, 1, np.abs(unit)) ** (p - 1)
+    return core.reduce_sum(np.real(core.scale(g, conjugated(slope))), axes, True)
+
+
+defjvp(p_norm, _p_norm)
+
+
+def _of_vectors(x: Array, ord: Any, axes: Shape) -> Array:
+    if ord == 0:
+        return np.sum((x != 0).astype(np.finfo(x.dtype).dtype), axes, keepdims=True)
+    if ord in (1, np.inf, -np.inf):
+        reduce: Any = np.sum if ord == 1 else np.max if ord > 0 else np.min
+        return reduce(np.abs(x), axes, keepdims=True)
+    return p_norm(x, float(ord), axes)
+
+
+def _of_matrices(x: Array, ord: Any, axes: Shape) -> Array:
+    if ord in (2, -2, "nuc"):
+        raise UnsupportedOption(f"ord={ord!r}")
+    summed, compared = axes if abs(ord) == 1 else axes[::-1]
+    extreme: Any = np.max if ord > 0 else np.min
+    return extreme(np.sum(np.abs(x), summed, keepdims=True), compared, keepdims=True)
+
+
+def _finished(norms: Array, x: Array, ord: Any, axes: Shape, keepdims: bool) -> Array:
+    """Norms that have kept their axes, in the form that the caller asked for."""
+    if not keepdims:
+        norms = norms[tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))]
+    if ord == 0 or math.prod(x.shape[axis] for axis in axes) > 1:
+        return norms
+    # Every norm of a single number is its modulus, whose square is smooth.
+    return as_root(norms, lambda x: np.sum(squared_modulus(x), axes, keepdims=keepdims), x)
+
+
+@composite(np.linalg.norm)
+def _norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
+    ord, axes = static(ord, "ord="), tuple(range(x.ndim))
+    if not x.size:
+        return np.linalg.norm(stand_in(x), ord, axis, keepdims)
+    if ord is not None or axis is not None:
+        np.linalg.norm(np.ones((1,) * x.ndim), ord, axis)  # NumPy's errors
+    if axis is not None:
+        axes = normalize_axis_tuple(axis if isinstance(axis, tuple) else int(axis), x.ndim)
+    if ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1):
+        return root_of_squares(reshaped(x, x.shape), tuple(sorted(axes)), bool(keepdims))
+    norms = _of_vectors(x, ord, axes) if len(axes) == 1 else _of_matrices(x, ord, axes)
+    return _finished(norms, x, ord, axes, keepdims)
+
+
+@composite(np.linalg.vector_norm)
+def _vector_norm(
+    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2
+) -> Array:
+    ord = static(ord, "ord=")
+    if not x.size or isinstance(ord, str):  # a constant, or NumPy's error
+        return np.linalg.vector_norm(stand_in(x), axis=axis, keepdims=keepdims, ord=ord)
+    axes = tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+    if ord in (None, 2):
+        return root_of_squares(reshaped(x, x.shape), axes, bool(keepdims))
+    return _finished(_of_vectors(x, ord, axes), x, ord, axes, keepdims)
+
+
+@composite(np.linalg.matrix_norm)
+def _matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+    return _norm(x, ord, (-2, -1), keepdims)
