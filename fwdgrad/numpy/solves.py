@@ -61,7 +61,10 @@ def _solve_block(a: Array, b: Array, lower: bool) -> Array:
     upper = np.triu(a[..., order, order])
     if b.shape[-1] <= _BLOCK:
         return np.linalg.solve(upper, b[..., order, :])[..., order, :]
-    return np.linalg.inv(upper)[..., order, order].copy() @ b  # faster for many columns
+    # An inverse is faster for many columns, and one refinement wins back the digits that it loses.
+    triangle, inverse = (m[..., order, order].copy() for m in (upper, np.linalg.inv(upper)))
+    x = inverse @ b
+    return x + inverse @ (b - triangle @ x)
 
 
 def _residual(ga: Array | None, gb: Array | None, x: Array) -> Array:

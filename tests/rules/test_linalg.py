@@ -116,7 +116,7 @@ def test_cholesky_of_an_ill_conditioned_kernel():
     t = np.linspace(0, 10, 100)
     kernel = np.exp(-0.5 * (t[:, None] - t) ** 2) + 1e-8 * np.eye(100)
     value, tangent = jvp(cholesky, (kernel,), (kernel,))
-    assert_allclose(tangent, value / 2, atol=np.linalg.cond(kernel) * np.finfo(float).eps)
+    assert_allclose(tangent, value / 2, atol=3e-8)
 
 
 @pytest.mark.filterwarnings("ignore:divide by zero")  # as NumPy does for a negative order
