@@ -7,11 +7,11 @@ earlier steps, so memory does not grow with their number.
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import itertools
-import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -35,19 +35,31 @@ class JVPNode:
 
 
 class JVPTrace(Trace):
+    def __enter__(self) -> Self:
+        super().__enter__()
+        with np.errstate(all="ignore"):  # only the function itself may warn, not our rules
+            self._quiet = contextvars.copy_context()
+        return self
+
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         values, argnums, gs = list(args), [], []
+        compute = op.fun
         for argnum, arg in enumerate(args):
-            if isinstance(arg, Box) and arg._trace is self:
-                values[argnum] = arg._value
-                argnums.append(argnum)
-                gs.append(arg._node.g)
+            if isinstance(arg, Box):
+                if arg._trace is self:
+                    argnums.append(argnum)
+                    gs.append(arg._node.g)
+                    values[argnum] = arg = arg._value
+                if isinstance(arg, Box):
+                    compute = op  # a lower level still has to see the call
         if JVPNode not in op.rules:
             raise missing_rule(op.name)
-        ans, rule = op(*values, **kwargs), op.rules[JVPNode]
+        ans, rule = compute(*values, **kwargs), op.rules[JVPNode]
         if rule is None:
             return ans
-        return self.box(ans, _quietly(rule, argnums, gs, ans, values, kwargs), op.name)
+        return self.box(
+            ans, self._quiet.copy().run(rule, argnums, gs, ans, values, kwargs), op.name
+        )
 
     def box(self, value: Any, g: Any, source: str) -> Any:
         """Pair a value with its tangent. A container of values becomes a container of boxes."""
@@ -84,11 +96,6 @@ class JVPTrace(Trace):
         return g
 
 
-@np.errstate(all="ignore")  # only the function itself may warn, not our rules
-def _quietly(rule: Rule, argnums: Any, gs: Any, ans: Any, args: Any, kwargs: Any) -> Any:
-    return rule(argnums, gs, ans, args, kwargs)
-
-
 def missing_rule(name: str) -> DifferentiationError:
     return DifferentiationError(
         f"There is no derivative rule for {name}. Add one with fwdgrad.extend.defjvp, or, if no "
@@ -104,13 +111,10 @@ def defjvp_argnums(fun: Any, jvpmaker: Rule) -> None:
 def defjvp_argnum(fun: Any, jvpmaker: Rule) -> None:
     """Set one rule for any one argument: ``jvpmaker(argnum, g, ans, args, kwargs)``."""
 
-    def add_up(argnums: list[int], gs: list[Any], ans: Any, args: Any, kwargs: Any) -> Any:
-        total = jvpmaker(argnums[0], gs[0], ans, args, kwargs)
-        for i in range(1, len(gs)):
-            total = _add(total, jvpmaker(argnums[i], gs[i], ans, args, kwargs), ans)
-        return total
+    def rule_for(argnum: int) -> Rule:
+        return lambda g, ans, /, *args, **kwargs: jvpmaker(argnum, g, ans, args, kwargs)
 
-    defjvp_argnums(fun, add_up)
+    _sum_over_arguments(as_primitive(fun), rule_for)
 
 
 def defjvp(
@@ -121,25 +125,22 @@ def defjvp(
     ``"same"`` says that ``fun`` is linear in that argument, and None that its derivative is zero.
     """
     op = as_primitive(fun)
+    rules: dict[int, Rule] = {}
     positions = itertools.count() if argnums is None else argnums
-    rules = dict(zip(positions, jvpfuns, strict=argnums is not None))
-    if not all(rule is None or rule == "same" or callable(rule) for rule in jvpfuns):
-        raise TypeError(f"Each rule for {op.name} must be a function, 'same' or None.")
-
-    def of_argument(argnum: int, g: Any, ans: Any, args: Any, kwargs: Any) -> Any:
-        if argnum not in rules:
-            raise missing_rule(f"argument {argnum} of {op.name}")
-        rule = rules[argnum]
-        if callable(rule):
-            return rule(g, ans, *args, **kwargs)
-        return ZERO if rule is None else _substitute(op, argnum, g, ans, args, kwargs)
-
-    defjvp_argnum(op, of_argument)
+    for argnum, rule in zip(positions, jvpfuns, strict=argnums is not None):
+        if rule == "same":
+            rules[argnum] = _same(op, argnum)
+        elif rule is None or callable(rule):
+            rules[argnum] = rule or (lambda *args, **kwargs: ZERO)
+        else:
+            raise TypeError(f"Each rule for {op.name} must be a function, 'same' or None.")
+    _sum_over_arguments(op, rules.get)
 
 
 def def_linear(fun: Any) -> None:
     """Declare ``fun`` linear in each of its arguments separately, as a matrix product is."""
-    defjvp_argnum(fun, functools.partial(_substitute, as_primitive(fun)))
+    op = as_primitive(fun)
+    _sum_over_arguments(op, functools.partial(_same, op))
 
 
 def register_notrace(node_type: type, fun: Any) -> None:
@@ -149,14 +150,27 @@ def register_notrace(node_type: type, fun: Any) -> None:
     as_primitive(fun).rules[JVPNode] = None
 
 
-def _substitute(op: Primitive, argnum: int, g: Any, ans: Any, args: Any, kwargs: Any) -> Any:
-    return op(*args[:argnum], g, *args[argnum + 1 :], **kwargs)
+def _same(op: Primitive, i: int) -> Rule:
+    return lambda g, ans, /, *args, **kwargs: op(*args[:i], g, *args[i + 1 :], **kwargs)
 
 
-def _add(a: Any, b: Any, ans: Any) -> Any:
-    if a is ZERO or b is ZERO:
-        return b if a is ZERO else a
-    return operator.add(a, b) if hasattr(ans, "__float__") else vspace(ans).add(a, b)
+def _sum_over_arguments(op: Primitive, rule_for: Callable[[int], Rule | None]) -> None:
+    """The chain rule: the tangent of the answer is the sum of what each argument adds."""
+
+    def add_up(argnums: list[int], gs: list[Any], ans: Any, args: Any, kwargs: Any) -> Any:
+        total = ZERO
+        for argnum, g in zip(argnums, gs):
+            rule = rule_for(argnum)
+            if rule is None:
+                raise missing_rule(f"argument {argnum} of {op.name}")
+            term = rule(g, ans, *args, **kwargs)
+            if total is ZERO or term is None:
+                total = term
+            elif term is not ZERO and total is not None:
+                total = total + term if hasattr(ans, "__float__") else vspace(ans).add(total, term)
+        return total
+
+    op.rules[JVPNode] = add_up
 
 
 @primitive

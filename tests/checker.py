@@ -23,9 +23,10 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
+from backends import BACKENDS, using
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import jvp
+from fwdgrad import jit, jvp
 
 # ----- Markers -----
 
@@ -370,6 +371,27 @@ def check_warnings(case):
     assert ours.keys() <= allowed.keys(), f"NumPy does not warn: {ours}"
 
 
+def assert_compiles(f, inputs, vs):
+    """The compiled ``f`` is run at another point than it was recorded at, on each backend."""
+    nearby = [type(x)(x * 0.999) if type(x) in (float, complex) else x * 0.999 for x in inputs]
+    nearby = [np.asarray(y) if isinstance(x, np.ndarray) else y for x, y in zip(inputs, nearby)]
+    expected = f(inputs, vs)
+    for backend in BACKENDS:
+        with using(backend):
+            compiled = jit(f)
+            compiled(nearby, directions(vs, 5))
+            found = compiled(inputs, vs)
+        assert outline(found) == outline(expected), f"compiled ({backend}) is {outline(found)}"
+        assert_close(
+            found, expected, 1000 * epsilon(inputs, expected), f"compiled ({backend})", 1.0
+        )
+
+
+def check_compiled(case):
+    inputs = case.inputs()
+    assert_compiles(lambda inputs, vs: jvp(case, inputs, vs), inputs, directions(inputs, 1))
+
+
 CHECKS = [
     check_first_order,
     check_second_order,
@@ -377,4 +399,5 @@ CHECKS = [
     check_single_precision,
     check_arguments_are_unmodified,
     check_warnings,
+    check_compiled,
 ]

@@ -201,14 +201,8 @@ RISKY = [
     lambda x: np.interp(0.5, [0, 1, 2], x),
     lambda x: np.polynomial.Polynomial([1, 2, 3])(x),
     lambda x: np.random.default_rng(0).normal(x, 1.0),
-    pytest.param(
-        lambda x: np.sum(x * np.ma.array(V, mask=[0, 1, 0])),
-        marks=pytest.mark.xfail(reason="a masked operand fails inside the rule"),
-    ),
-    pytest.param(
-        lambda x: np.sum(np.multiply(x, np.ma.array(V, mask=[0, 1, 0]))),
-        marks=pytest.mark.xfail(reason="a ufunc's operand loses its mask"),
-    ),
+    lambda x: np.sum(x * np.ma.array(V, mask=[0, 1, 0])),
+    lambda x: np.sum(np.multiply(x, np.ma.array(V, mask=[0, 1, 0]))),
     lambda x: np.sum(np.ma.array(V, mask=[0, 1, 0]) * x),
     *[stored(write) for write in WRITES],
     *[stored(write, lambda: np.zeros(3)) for write in WRITES],

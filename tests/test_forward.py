@@ -98,7 +98,6 @@ def test_operators_can_be_pickled_and_used_as_methods():
     assert pickle.loads(pickle.dumps(deriv(deriv(np.exp))))(0.0) == 1.0
 
 
-@pytest.mark.xfail(reason="a vector space holds its array module")
 def test_a_product_can_be_pickled():
     assert pickle.loads(pickle.dumps(make_jvp(np.square)(3.0)))(1.0) == (9.0, 6.0)
 

@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import functools
 import itertools
-import os
 import sys
 import threading
 from collections import defaultdict
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..numpy.numpy_wrapper import Array
+from ..threads import thread_count
 from . import build
 from .fuse import Buffer, CallStep, Kernel, Schedule
 from .graph import GuardFailed
@@ -47,14 +47,6 @@ def _launcher() -> Any:
     launch = build.load(source, [f"-DITEMS={_ITEMS}", f"-DDATA={_DATA}", "-pthread"]).launch
     launch.argtypes = [ctypes.c_void_p, ctypes.py_object]
     return launch
-
-
-def thread_count() -> int:
-    chosen = os.environ.get("FWDGRAD_NUM_THREADS", "")
-    if chosen and not (chosen.isdecimal() and int(chosen) > 0):
-        raise ValueError(f"FWDGRAD_NUM_THREADS must be a positive integer, not {chosen!r}.")
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(chosen or min(available or 1, 32))
 
 
 class Code:

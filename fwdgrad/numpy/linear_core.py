@@ -40,11 +40,16 @@ def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
         return type(product)(0)
     if not either and type(partial) is not np.ndarray and cmath.isfinite(partial):
         return product
-    flat = product.ravel("K")
-    squares = flat.dot(flat) if flat.dtype.char in "fd" else flat.sum()  # the cheapest NaN test
-    if squares != squares:
+    if _may_hold_nan(product):
         np.copyto(product, 0, where=(g == 0) | (either & (partial == 0)))
     return product
+
+
+def _may_hold_nan(x: Array) -> bool:
+    """In one fast pass. A dot product is fastest, until it is long enough to wake BLAS's threads."""
+    if x.size <= 8192:
+        return cmath.isnan(np.vdot(x, x))
+    return cmath.isnan(x.sum() if x.dtype.kind == "c" else x.max())
 
 
 @primitive

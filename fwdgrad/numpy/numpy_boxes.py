@@ -53,10 +53,10 @@ class ArrayBox(Box):
     size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
-    T = property(np.transpose)
-    mT = property(np.matrix_transpose)
-    real = property(np.real)
-    imag = property(np.imag)
+    T = property(np.transpose, doc="")
+    mT = property(np.matrix_transpose, doc="")
+    real = property(np.real, doc="")
+    imag = property(np.imag, doc="")
 
     @staticmethod
     def _fit(tangent: Any, value: Array) -> Array:
@@ -221,7 +221,7 @@ class ArrayBox(Box):
 _python_scalar = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
 _python_scalar.rules = as_primitive(np.positive).rules
 
-_OPERAND_TYPES = {np.ndarray, ArrayBox, *SCALAR_TYPES}
+_PLAIN_TYPES = {np.ndarray, *SCALAR_TYPES}
 
 
 def _operator_primitive(name: str, ufunc: Any) -> Primitive:
@@ -233,12 +233,18 @@ def _operator_primitive(name: str, ufunc: Any) -> Primitive:
 
 def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
     def method(self: ArrayBox, other: Any) -> Any:
-        if type(other) not in _OPERAND_TYPES and not isinstance(other, Box):
+        trace = self._trace
+        if type(other) in _PLAIN_TYPES or (type(other) is ArrayBox and other._trace is trace):
+            if not trace.ended:  # the commonest call, with no top level to look for
+                return trace.process(op, (other, self) if reflected else (self, other), {})
+        elif not isinstance(other, Box):
             if isinstance(other, list | tuple | range):
                 if type(peek(self)) in PYTHON_DTYPES or (op.name == "multiply" and not self.shape):
                     return NotImplemented  # [0.0] * n repeats the list
                 other = asarray(other)
-            elif not isinstance(other, np.ndarray | int | float | complex):
+            elif isinstance(other, np.ndarray):
+                other = asarray(other)
+            elif not isinstance(other, int | float | complex):
                 if op.name in ("equal", "not_equal") and isinstance(other, str | None):
                     return op(other, self) if reflected else op(self, other)
                 if not hasattr(other, "__array__") or getattr(other, "__array_ufunc__", 0) is None:

@@ -14,10 +14,12 @@ from typing import Any
 import numpy as np
 
 from ..core import ZERO, JVPNode, def_linear, defjvp, defjvp_argnums, detach, register_notrace
-from ..tracer import Primitive, primitive
+from ..tracer import Primitive, dispatched, primitive
 from . import linear_core as core
+from .blocks import work_in_blocks
 from .linear_core import scale
 from .numpy_wrapper import Array, Shape, is_complex, shape_of, zeros
+from .ordering import stable_order
 from .partials import (
     cosine,
     direction,
@@ -190,6 +192,11 @@ for _extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
         lambda g, ans, x, y: scale(g, tie_share(ans, y, x), either=True),
     )
 
+_ONE_PASS = (np.add, np.subtract, np.positive, np.negative)
+for _ufunc, _op in dispatched.items():
+    if getattr(_ufunc, "nout", 0) == 1 and _op.rules.get(JVPNode) and _ufunc not in _ONE_PASS:
+        work_in_blocks(_ufunc)
+
 # ----- Reductions, along axes counted from zero -----
 
 
@@ -240,14 +247,6 @@ defjvp(cumprod, lambda g, ans, x: linear_recurrence(x, scale(g, shifted_in(ans, 
 
 
 @primitive
-def stable_order(x: Array, axis: int) -> Array:
-    """`np.argsort` with ties in order. Without ties the unstable sort is as good, and far faster."""
-    ordered = np.sort(x, axis).swapaxes(axis, -1)
-    distinct = np.all(ordered[..., :-1] < ordered[..., 1:])
-    return np.argsort(x, axis, kind=None if distinct else "stable")
-
-
-@primitive
 def partition(x: Array, kth: Any, axis: int) -> Array:
     return np.partition(x, kth, axis)
 
@@ -258,7 +257,6 @@ def _partition(g: Array, ans: Array, x: Array, kth: Any, axis: int) -> Array:
     return np.take_along_axis(g, np.take_along_axis(stable_order(x, axis), rank, axis), axis)
 
 
-register_notrace(JVPNode, stable_order)
 defjvp(partition, _partition)
 
 # ----- The linear core: each applies itself to the tangents -----

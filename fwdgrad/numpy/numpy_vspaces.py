@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,11 @@ class ArrayVSpace(VSpace):
         self.shape = shape_of(value)
         self.dtype = dtype if dtype.kind in "fc" else np.dtype(float)
         self.iscomplex = dtype.kind == "c"
-        self._xp = array_module(value)
+        self._library = array_module(value).__name__  # a module could not be pickled
+
+    @property
+    def _xp(self) -> Any:
+        return sys.modules[self._library]
 
     @property
     def ndim(self) -> int:

@@ -28,6 +28,8 @@ PYTHON_DTYPES: dict[type, np.dtype[Any]] = {
     kind: np.dtype(kind) for kind in (bool, int, float, complex)
 }
 
+_OPERANDS = (Box, int, float, complex)
+
 # These write into an argument, or to a file.
 _WRITERS = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
 _WRITERS |= {np.save, np.savez, np.savez_compressed, np.savetxt}
@@ -61,7 +63,14 @@ def asarray(x: Any) -> Array:
     """Like `np.asarray`, but boxes stay boxes, and nested lists of them become one."""
     if isinstance(x, tuple | list):
         return composites[np.array](x) if holds_box(x) else np.asarray(x)
-    return x if type(x) is np.ndarray or isinstance(x, Box | np.generic) else np.asarray(x)
+    if type(x) is np.ndarray or isinstance(x, Box | np.generic):
+        return x
+    if isinstance(x, np.ndarray) and (hasattr(x, "mask") or isinstance(x, np.matrix)):
+        raise DifferentiationError(
+            f"A {type(x).__name__} has arithmetic of its own, which cannot be traced. "
+            "Use a plain array, and np.where for a mask."
+        )
+    return np.asarray(x)
 
 
 def static(option: Any, name: str) -> Any:
@@ -210,11 +219,13 @@ def out_position(func: Any) -> int | None:
 def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A ufunc, or one of its methods, called with a box among its arguments."""
     if method == "__call__" and not kwargs:
-        operands = [x if isinstance(x, Box | int | float | complex) else asarray(x) for x in inputs]
+        operands = [x if isinstance(x, _OPERANDS) else asarray(x) for x in inputs]
         return (composites.get(ufunc) or as_primitive(ufunc))(*operands)
     func = ufunc if method == "__call__" else getattr(ufunc, method)
     if "out" in kwargs or method == "at":
         return _call_writer(func, inputs, kwargs)
+    if func is ufunc and ufunc.signature and ufunc in composites:
+        return composites[ufunc](*inputs, **kwargs)
     if as_primitive(ufunc).rules.get(JVPNode, ...) is None or not any(
         map(is_differentiated, leaves_of((inputs, kwargs)))
     ):

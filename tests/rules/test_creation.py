@@ -5,6 +5,7 @@ from checker import case, check, complex_, each, exactly, forward, python, real
 import fwdgrad
 
 CASES = [
+    case(lambda x: x * np.empty_like(x, shape=(4,)).size, real(3)),
     case(np.zeros_like, real(2, 3)),
     case(np.zeros_like, python(complex_())),
     case(np.ones_like, real(2), int, shape=(1, 3)),

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import fwdgrad
 from fwdgrad.numpy.indexing import coordinates, normal_index
+from fwdgrad.numpy.linear_core import scatter
 
 MASK = np.array([[True, False, True], [False, False, True]])
 INDICES = [
@@ -40,6 +41,12 @@ CASES = [
     case(indexed, complex_(3), [2, 2]),
     case(lambda x: x[x > 0], real(2, 3)),
     case(lambda x: x[np.argmax(x)], real(4)),
+    case(lambda a, v: scatter(a, v, slice(1, None)), real(3, 2), real(2)),
+    case(lambda a, v: scatter(a, v, 1, 0), real(3, 2), real()),
+    case(lambda a, v: scatter(a, v, np.array([2, 0, 2])), real(3, 2), real(3, 1)),
+    case(lambda a, v: scatter(a, v, np.array([2, 0, 2]), accumulate=True), real(3), real(3)),
+    case(lambda a, v: scatter(a, v, np.array([True, False, True])), complex_(3), complex_(2)),
+    case(lambda a, v: scatter(a, v, ..., 1, accumulate=True), real(3, 2), real(3)),
 ]
 MISTAKES = [case(indexed, real(2), index) for index in [2, [2], (0, 0), 1.0, [True], (..., ...)]]
 

@@ -14,7 +14,17 @@ from ...core import defjvp
 from ...tracer import Primitive
 from .. import linear_core as core
 from .. import numpy_jvps as table
-from ..numpy_wrapper import Array, ArrayLike, Axis, Shape, composite, inline_primitive, refuse_out
+from ..numpy_wrapper import (
+    Array,
+    ArrayLike,
+    Axis,
+    Shape,
+    composite,
+    inline_primitive,
+    is_complex,
+    refuse_out,
+)
+from ..ordering import stable_order
 from ..partials import direction
 from ..roots import as_root, squared_modulus
 
@@ -110,7 +120,7 @@ def euclidean(x: Array, axes: Shape, keepdims: bool, divisor: float = 1.0) -> Ar
 def _euclidean(
     g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool, divisor: float
 ) -> Array:
-    along = np.real(core.scale(g, np.conj(x) if x.dtype.kind == "c" else x))
+    along = np.real(core.scale(g, np.conj(x) if is_complex(x) else x))
     return core.scale(core.reduce_sum(along, axes, keepdims), direction(1, ans * divisor))
 
 
@@ -166,7 +176,14 @@ def _sort(
 ) -> Array:
     np.sort(np.empty((0,) * a.ndim), axis, kind, order, stable=stable)  # NumPy's errors
     a, axis = along_axis(a, axis)
-    return np.take_along_axis(a, table.stable_order(a, axis), axis)
+    # One flat index is faster than an index for each axis.
+    step = math.prod(a.shape[axis + 1 :])
+    starts = np.arange(math.prod(a.shape[:axis]))[:, None] * (a.shape[axis] * step) + np.arange(
+        step
+    )
+    starts = starts.reshape(*a.shape[:axis], 1, *a.shape[axis + 1 :])
+    order = stable_order(a, axis)
+    return core.getitem(core.reshape(a, (a.size,)), (order if step == 1 else order * step) + starts)
 
 
 @composite(np.partition)

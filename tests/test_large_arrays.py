@@ -1,0 +1,38 @@
+"""Large arrays take faster routes, which must give what the plain ones give."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fwdgrad import make_jvp
+from fwdgrad.numpy.blocks import LARGE
+from fwdgrad.numpy.ordering import stable_order
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128])
+def test_rules_in_blocks(dtype):
+    x, v = RNG.uniform(0.5, 2, (2, 3, LARGE // 3 + 7)).astype(dtype)
+    x[-1, -1] = v[-1, -1] = 0
+    tangent = make_jvp(lambda x: np.abs(np.sqrt(x) * np.exp(-x)))(x)(v)[1]
+    with np.errstate(all="ignore"):
+        expected = np.real(v * np.exp(-x) * (0.5 / np.sqrt(x) - np.sqrt(x)))
+    expected[-1, -1] = 0
+    assert_allclose(tangent, expected, atol=10 * np.finfo(dtype).eps, strict=True)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        RNG.normal(size=(50, 70)),
+        RNG.normal(size=(50, 70)).astype(np.float32),
+        RNG.choice([-np.inf, -1.0, -0.0, 0.0, 5e-324, 1.0, np.inf], (50, 70)),
+        RNG.choice([np.nan, -np.nan, -1.0, 1.0], (50, 70)),
+        RNG.choice([-1, 1], (3, 3000)) * (1 + RNG.integers(0, 900, (3, 3000)) * 2.0**-52),
+    ],
+    ids=["distinct", "single", "ties", "nan", "differing in the last bits"],
+)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_stable_order(x, axis):
+    assert_array_equal(stable_order(x, axis), np.argsort(x, axis, kind="stable"))
