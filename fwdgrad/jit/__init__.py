@@ -6,5 +6,6 @@
 4. `render` writes those as C.
 5. `build` compiles and caches that, and `native` runs it. Without a compiler, `replay` does.
 
-`function` is the front: it keeps the recorded paths of each signature, and loads the rest on use.
+`function` is the front: it keeps the recorded `paths` for each signature of the `arguments`, and
+loads the rest on use.
 """

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..containers import flatten, map_leaves, unflatten
-from ..numpy.numpy_vspaces import SCALAR_TYPES
+from ..containers import map_leaves
 from ..operators.boundary import call_user, positions
-from ..tracer import Box, active_traces, current
+from ..tracer import active_traces
+from .arguments import Arguments, Uncompilable, own_copy
 from .graph import GuardFailed
 
 if TYPE_CHECKING:
@@ -37,10 +37,6 @@ def jit(f: Callable[..., Any], static_argnums: int | Sequence[int] = ()) -> Jitt
     12.0
     """
     return Jitted(f, static_argnums)
-
-
-class _Uncompilable(Exception):
-    """The arguments are not ones that a recording can stand for."""
 
 
 class Jitted:
@@ -70,11 +66,10 @@ class Jitted:
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
-        module = sys.modules.get(getattr(self, "__module__", ""))
-        if (
-            functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), module)
-            is self
-        ):
+        found = sys.modules.get(getattr(self, "__module__", ""))
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
             return name  # used as a decorator, so f itself cannot be found by its name
         return Jitted, (self._f, self._static)
 
@@ -82,8 +77,8 @@ class Jitted:
         if active_traces.get():
             return self._uncompiled(args, kwargs), "it is called inside another operator"
         try:
-            call = _Arguments(args, kwargs, self._static)
-        except _Uncompilable as error:
+            call = Arguments(args, kwargs, self._static)
+        except Uncompilable as error:
             reason = str(error)
             if reason:
                 self._warn(reason)
@@ -106,7 +101,8 @@ class Jitted:
             from .paths import record  # the compiler is loaded only once it is needed
 
             result, outcome = record(
-                lambda boxes: call_user(self._f, *call.rebuild(boxes)), call.inputs
+                lambda boxes: call_user(self._f, *call.rebuild(boxes)),
+                [*map(own_copy, call.inputs)],
             )
         else:
             result = self._uncompiled(args, kwargs)
@@ -133,66 +129,5 @@ class Jitted:
 
     def _uncompiled(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         static = positions(self._static, len(args), "static_argnums")
-        args = [arg if i in static else map_leaves(_own_copy, arg) for i, arg in enumerate(args)]
-        return self._f(*args, **map_leaves(_own_copy, kwargs))
-
-
-def _own_copy(x: Any) -> Any:
-    return x.copy("K") if isinstance(x, np.ndarray) else x
-
-
-class _Arguments:
-    """The arguments of a call, split into the numbers that are inputs and all else, its signature."""
-
-    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], static: Sequence[int]) -> None:
-        self.static, self.inputs, self.traced = {}, [], []
-        signature: list[Any] = []
-        if static:
-            self.static = {i: args[i] for i in positions(static, len(args), "static_argnums")}
-            args = [None if i in self.static else arg for i, arg in enumerate(args)]
-            signature += [_static_key(i, arg) for i, arg in self.static.items()]
-        self.leaves, self.structure = flatten((tuple(args), kwargs))
-        for i, leaf in enumerate(self.leaves):
-            leaf = current(leaf) if isinstance(leaf, Box) else leaf
-            kind = type(leaf)
-            if kind is np.ndarray and leaf.dtype.kind in "biufc":
-                signature.append((leaf.shape, leaf.strides, leaf.dtype))  # order="K" reads strides
-            elif kind in (bool, str, bytes, type(None)) or (kind is int and leaf.bit_length() > 63):
-                signature.append((kind, leaf))
-                continue
-            elif kind in SCALAR_TYPES:
-                signature.append(kind)
-            elif isinstance(leaf, Box):  # of an operator that runs in another thread
-                raise _Uncompilable
-            else:
-                raise _Uncompilable(
-                    f"an argument is a {kind.__name__} (name it in static_argnums if it never changes)"
-                )
-            self.inputs.append(leaf)
-            self.traced.append(i)
-        self.signature = self.structure, *signature
-        try:
-            hash(self.signature)
-        except TypeError:
-            raise _Uncompilable("a static field of an argument is not hashable") from None
-
-    def rebuild(self, inputs: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
-        given = dict(zip(self.traced, inputs))
-        args, kwargs = unflatten(
-            self.structure, [given.get(i, x) for i, x in enumerate(self.leaves)]
-        )
-        return [self.static.get(i, arg) for i, arg in enumerate(args)], kwargs
-
-
-def _static_key(position: int, arg: Any) -> Any:
-    """Tells 1 from 1.0 and True, and 0.0 from -0.0, all of which are equal."""
-    try:
-        hash(arg)
-    except TypeError:
-        raise TypeError(
-            f"Static argument {position} must be hashable, but is a {type(arg).__name__}. "
-            "Use a tuple, or take it out of static_argnums."
-        ) from None
-    if isinstance(arg, tuple):
-        return type(arg), *[_static_key(position, item) for item in arg]
-    return type(arg), repr(arg) if type(arg) in SCALAR_TYPES else arg
+        args = [arg if i in static else map_leaves(own_copy, arg) for i, arg in enumerate(args)]
+        return self._f(*args, **map_leaves(own_copy, kwargs))

@@ -50,9 +50,17 @@ class Kernel:
     position: int
     shape: Shape  # without axes of length one
     reduced: Shape = ()
+    scatters: bool = False  # positions may repeat, so its iterations have to run in order
     parts: int = 0  # fixed only if the first axis is reduced: each part has its own partial result
     body: list[Instruction] = dataclasses.field(default_factory=list)
     values: dict[Node, int] = dataclasses.field(default_factory=dict)
+
+    def has_room_for(self, reduced: Shape, scatters: bool) -> bool:
+        if len(self.body) >= MAX_INSTRUCTIONS:
+            return False
+        if reduced:  # threads share a reduction, and would race in a scatter beside it
+            return self.reduced in ((), reduced) and not self.scatters
+        return not (scatters and self.reduced)
 
     def emit(self, *fields: Any, **named: Any) -> int:
         self.body.append(Instruction(*fields, **named))
@@ -119,13 +127,17 @@ class Schedule:
                 self._compute(self._kernel(node.shape, node.inputs), node, node.inputs)
 
     def _kernel(
-        self, shape: Shape, operands: Sequence[Node], after: int = -1, reduced: Shape = ()
+        self,
+        shape: Shape,
+        operands: Sequence[Node],
+        after: int = -1,
+        reduced: Shape = (),
+        scatters: bool = False,
     ) -> Kernel:
         """A kernel in which ``operands`` can be read, later than the step at ``after``."""
         shape = _squeeze(shape)
-        gap = (
-            1 if shape else 0
-        )  # scalar code runs in order, so it can read what it has just written
+        # Scalar code runs in order, so it can read what it has just written.
+        gap = 1 if shape else 0
         earliest = after + gap
         for node in map(_aligned, operands):
             if node in self._home:
@@ -136,11 +148,11 @@ class Schedule:
         if (
             kernel is None
             or kernel.position < earliest
-            or len(kernel.body) >= MAX_INSTRUCTIONS
-            or (reduced and kernel.reduced not in ((), reduced))
+            or not kernel.has_room_for(reduced, scatters)
         ):
             kernel = self._latest[shape] = Kernel(len(self.steps), shape)
             self.steps.append(kernel)
+        kernel.scatters |= scatters
         return kernel
 
     def _compute(
@@ -173,9 +185,8 @@ class Schedule:
     def _store(
         self, op: str, access: Access, accumulate: bool, operands: Sequence[Node], after: int = -1
     ) -> None:
-        self._emit_write(
-            self._kernel(operands[0].shape, operands, after), op, access, accumulate, operands
-        )
+        kernel = self._kernel(operands[0].shape, operands, after, scatters=op == "scatter")
+        self._emit_write(kernel, op, access, accumulate, operands)
 
     def _emit_write(
         self, kernel: Kernel, op: str, access: Access, attr: Any, operands: Sequence[Node]

@@ -105,6 +105,12 @@ def restorer(value: Any) -> Callable[[Array], Any]:
     return (lambda x: x.item()) if type(value) in PYTHON_DTYPES else (lambda x: x[()])
 
 
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 class Call:
     """A step that stays in Python. Its results have to have the shapes that they had at first."""
 
@@ -114,6 +120,8 @@ class Call:
         self.slots = [(i, restorer(args[i])) for i in traced]
         self.args = [None if i in traced else arg for i, arg in enumerate(args)]
         self.expected = self._describe(*flatten(ans))
+        # Some of NumPy's functions write only for some data. Others' may refuse a read-only array.
+        self.protects_operands = name.startswith("numpy.")
 
     @staticmethod
     def _describe(leaves: list[Any], structure: Structure | None) -> Any:
@@ -124,17 +132,14 @@ class Call:
         """Return each result as a contiguous array that shares no memory with an operand."""
         args = self.args.copy()
         for (i, restore), operand in zip(self.slots, operands):
-            args[i] = restore(operand)
+            args[i] = restore(_read_only(operand) if self.protects_operands else operand)
         try:
             leaves, structure = flatten(self.fun(*args, **self.kwargs))
             results = [np.asarray(x, order="C") for x in leaves]
-            matches = (
-                self._describe([x if x is None else r for x, r in zip(leaves, results)], structure)
-                == self.expected
-            )
         except Exception as error:  # the function itself gets to meet the error, and may catch it
             raise GuardFailed from error
-        if not matches:
+        arrays = [None if leaf is None else array for leaf, array in zip(leaves, results)]
+        if self._describe(arrays, structure) != self.expected:
             raise GuardFailed
         return [
             x.copy() if any(np.may_share_memory(x, y) for y in operands) else x for x in results

@@ -68,12 +68,12 @@ def _mergeable_axes(kernel: Kernel) -> list[list[int]]:
 
 
 def _parts(kernel: Kernel, extents: Shape) -> int:
-    if kernel.parts or not extents or is_sequential(kernel.body):
+    if kernel.parts or not extents or kernel.scatters:
         return kernel.parts or 1
     cost = sum(ELEMENTWISE[x.op].cost if x.op in ELEMENTWISE else 1 for x in kernel.body)
     return max(1, min(cost * math.prod(extents) // _WORK_PER_PART, extents[0], MAX_PARTS))
 
 
-def is_sequential(body: tuple[Instruction, ...] | list[Instruction]) -> bool:
+def is_sequential(body: tuple[Instruction, ...]) -> bool:
     """Positions may repeat in a scatter, so its iterations have to run in order."""
     return any(instruction.op == "scatter" for instruction in body)

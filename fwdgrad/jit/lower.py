@@ -50,9 +50,11 @@ def node_of(graph: Builder, x: Array, dtype: Any = None) -> Node:
 
 def _ufunc(name: str, graph: Builder, ans: Array, *args: Array) -> Node | None:
     values = [peek(arg) for arg in args]
+    if any(isinstance(x, str | None) for x in values) or _needs_exact_integers(ans, args):
+        return None
     weak = [type(x) if type(x) in (int, float) else dtype_of(x) for x in values]
     *dtypes, result = getattr(np, name).resolve_dtypes((*weak, None))
-    if result != dtype_of(ans) or type(ans) is int:  # Python's integers do not overflow
+    if result != dtype_of(ans):
         return None
     if any(
         dtype not in COMPILED_DTYPES or dtype.kind not in UFUNCS[name].kinds for dtype in dtypes
@@ -66,6 +68,13 @@ def _ufunc(name: str, graph: Builder, ans: Array, *args: Array) -> Node | None:
             return None
         graph.guard(graph.apply("isfinite", BOOL, node))
     return node
+
+
+def _needs_exact_integers(ans: Array, args: tuple[Array, ...]) -> bool:
+    """Python's integers do not overflow, and are not rounded to be compared with a float."""
+    if type(ans) is bool and any(type(peek(x)) is float for x in args):
+        return any(type(peek(x)) is int and (isinstance(x, Box) or abs(x) > 2**53) for x in args)
+    return type(ans) is int
 
 
 for _name in UFUNCS:
@@ -164,37 +173,28 @@ def _stack(graph: Builder, ans: Array, *arrays: Array) -> Node:
 
 
 def _positions(graph: Builder, index: tuple[Any, ...], view: View) -> Node:
-    """Where the indexed elements of an unrolled view lie. A traced index is checked first."""
-
-    def number(value: int) -> Node:
-        return graph.literal(value, (), INDEX)
-
+    """Where the indexed elements of an unrolled view lie."""
     along_axes, shape = coordinates(index, view.shape)
-    total = number(view.offset)
+    total = graph.literal(view.offset, (), INDEX)
     for along, (n, stride, _) in zip(along_axes, view.axes):
         if isinstance(along, Box):
-            i = node_of(graph, along, INDEX)
-            i = graph.apply(
-                "where",
-                INDEX,
-                graph.apply("less", BOOL, i, number(0)),
-                graph.apply("add", INDEX, i, number(n)),
-                i,
-            )
-            above, below = (
-                graph.apply("greater_equal", BOOL, i, number(0)),
-                graph.apply("less", BOOL, i, number(n)),
-            )
-            inside = graph.apply("bitwise_and", BOOL, above, below)
-            graph.guard(inside)
-            safe = graph.apply(
-                "where", INDEX, inside, i, number(0)
-            )  # C runs on after a failed guard
-            step = graph.apply("multiply", INDEX, safe, number(stride))
+            i = _checked_index(graph, node_of(graph, along, INDEX), n)
+            step = graph.apply("multiply", INDEX, i, graph.literal(stride, (), INDEX))
         else:
             step = graph.constant(np.asarray(np.asarray(along, INDEX) % max(n, 1) * stride))
         total = graph.apply("add", INDEX, total, step)
     return graph.broadcast(total, shape)
+
+
+def _checked_index(graph: Builder, i: Node, n: int) -> Node:
+    """A traced index, counted from the start, with a guard that it is in ``range(n)``."""
+    zero, length = graph.literal(0, (), INDEX), graph.literal(n, (), INDEX)
+    from_end = graph.apply("less", BOOL, i, zero)
+    i = graph.apply("where", INDEX, from_end, graph.apply("add", INDEX, i, length), i)
+    not_before = graph.apply("greater_equal", BOOL, i, zero)
+    inside = graph.apply("bitwise_and", BOOL, not_before, graph.apply("less", BOOL, i, length))
+    graph.guard(inside)
+    return graph.apply("where", INDEX, inside, i, zero)  # a kernel runs on after a failed guard
 
 
 @lowers(core.getitem)

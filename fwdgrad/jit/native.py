@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import itertools
+import math
 import sys
 import threading
 from collections import defaultdict
@@ -79,32 +79,20 @@ class Native:
         self._inputs = [(self._places[b][0], b.node.attr) for b in arrays if b.node.op == "input"]
         self._outputs = [self._places[buffer][0] for buffer in schedule.outputs]
 
-        born, dying = defaultdict(list), defaultdict(list)
+        born, dying = defaultdict(list), defaultdict(list)  # by the position of a step
         for buffer in arrays:
-            if buffer.node.op not in ("input", "constant", "result"):
-                born[buffer.first].append(
-                    (self._places[buffer][0], buffer.node.shape, buffer.node.dtype)
-                )
-            dying[buffer.last].append(self._places[buffer][0])
+            slot, node = self._places[buffer][0], buffer.node
+            if node.op not in ("input", "constant", "result"):
+                born[buffer.first].append((slot, node.shape, node.dtype))
+            dying[buffer.last].append(slot)
         self._steps: list[tuple[list[Any], Step, list[int]]] = []
-        # A run of kernels is one call of C.
-        runs = itertools.groupby(
-            enumerate(schedule.steps), lambda s: isinstance(s[1], Kernel) or -s[0]
-        )
-        for _, run in runs:
-            positions, steps = zip(*run)
-            step = (
-                self._kernels(steps, code, launch)
-                if isinstance(steps[0], Kernel)
-                else self._call(steps[0])
-            )
-            self._steps.append(
-                (
-                    [x for i in positions for x in born[i]],
-                    step,
-                    [x for i in positions for x in dying[i]],
-                )
-            )
+        for positions in _runs(schedule.steps):
+            steps: list[Any] = [schedule.steps[i] for i in positions]
+            is_call = isinstance(steps[0], CallStep)
+            run = self._call(steps[0]) if is_call else self._kernels(steps, code, launch)
+            allocated = [x for i in positions for x in born[i]]
+            released = [x for i in positions for x in dying[i]]
+            self._steps.append((allocated, run, released))
 
     def _kernels(self, kernels: Sequence[Kernel], code: Code, launch: Any) -> Step:
         words = [thread_count()]
@@ -158,6 +146,17 @@ class Native:
         return [slots[slot] for slot in self._outputs]
 
 
+def _runs(steps: Sequence[Kernel | CallStep]) -> list[list[int]]:
+    """The positions of the steps, grouped so that consecutive kernels are one call of C."""
+    runs: list[list[int]] = []
+    for i, step in enumerate(steps):
+        if i and isinstance(step, Kernel) and isinstance(steps[i - 1], Kernel):
+            runs[-1].append(i)
+        else:
+            runs.append([i])
+    return runs
+
+
 def _load_both(text: str) -> tuple[ctypes.CDLL, Any]:
     """The kernels and the runtime. With an empty cache, the two are compiled side by side."""
     if _launcher.cache_info().currsize:
@@ -178,16 +177,16 @@ def _load_both(text: str) -> tuple[ctypes.CDLL, Any]:
 
 def _pack(buffers: list[Buffer]) -> tuple[dict[Buffer, int], int]:
     """Offsets in scratch memory, and its size. A buffer takes the place of a dead one of its size."""
-    events = [(b.first, 0, i) for i, b in enumerate(buffers)] + [
-        (b.last, 1, i) for i, b in enumerate(buffers)
-    ]
+    events = [(b.first, False, i) for i, b in enumerate(buffers)]
+    events += [(b.last, True, i) for i, b in enumerate(buffers)]
     offsets: dict[Buffer, int] = {}
     free: dict[int, list[int]] = defaultdict(list)
     end = 0
     for _, dies, i in sorted(events):
         buffer = buffers[i]
+        lines = math.ceil(buffer.node.size * buffer.node.dtype.itemsize / _CACHE_LINE)
         # An odd number of cache lines keeps arrays of a power of two from competing for the same sets.
-        size = (-(-buffer.node.size * buffer.node.dtype.itemsize // _CACHE_LINE) | 1) * _CACHE_LINE
+        size = (lines | 1) * _CACHE_LINE
         if dies:
             free[size].append(offsets[buffer])
         elif free[size]:

@@ -18,6 +18,7 @@ from .record import RecordTrace, is_numeric
 from .replay import Replay
 
 _fresh_copy = Primitive(np.array, "copy")
+_WITHOUT_OWN_MEMORY = {"input", "constant", "view", "result", "literal", "zero", "copy"}
 
 
 class Path:
@@ -48,10 +49,7 @@ class Path:
         if not can_compile(leaf) or node.size == 0:
             copied = _fresh_copy(leaf)
             return [copied._node] if trace.owns(copied) else []
-        if (
-            node.op in ("input", "constant", "view", "result", "literal", "zero", "copy")
-            or node in self._outputs
-        ):
+        if node.op in _WITHOUT_OWN_MEMORY or node in self._outputs:
             node = trace.graph.copy(node, key=("output", len(self._outputs)))
         return [node]
 
@@ -67,9 +65,9 @@ class Path:
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         arrays = self._run(inputs)
-        leaves = (
-            [*map(_copy_if_array, self._constants)] if self._has_arrays else self._constants.copy()
-        )
+        leaves = self._constants.copy()
+        if self._has_arrays:
+            leaves = [_copy_if_array(leaf) for leaf in leaves]
         for (i, restore), array in zip(self._traced, arrays):
             leaves[i] = restore(array)
         return unflatten(self._structure, leaves)
@@ -83,6 +81,7 @@ def record(run: Callable[[list[Any]], Any], inputs: Sequence[Any]) -> tuple[Any,
     """Run a function of ``inputs``. Return its result, and its path or why there is none."""
     with RecordTrace() as trace:
         result = run([trace.input(x, position) for position, x in enumerate(inputs)])
+        trace.check_escaped()
         path = Path(trace, result)
         leaves, structure = flatten(result)
         values = [leaf._value if trace.owns(leaf) else leaf for leaf in map(current, leaves)]

@@ -15,7 +15,7 @@ from ..containers import flatten, map_leaves, unflatten
 from ..numpy import linear_core as core
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_vspaces import SCALAR_TYPES
-from ..numpy.numpy_wrapper import dtype_of, shape_of
+from ..numpy.numpy_wrapper import PYTHON_DTYPES, dtype_of, shape_of
 from ..tracer import Box, Primitive, Trace, current, peek
 from .graph import BOOL, Call, Node
 from .lower import COMPILED_DTYPES, LOWER, can_compile, node_of
@@ -31,6 +31,21 @@ def is_numeric(x: Any) -> bool:
     return type(x) in SCALAR_TYPES or (type(x) is np.ndarray and x.dtype.kind in "biufc")
 
 
+def _contents(values: Sequence[Any]) -> list[tuple[Any, bytes]]:
+    return [(x, x.tobytes()) for x in values if type(x) is np.ndarray and x.flags.writeable]
+
+
+def _changed(contents: list[tuple[Any, bytes]]) -> bool:
+    return any(array.tobytes() != before for array, before in contents)
+
+
+def _may_be_dropped(op: Primitive, operands: Sequence[Any]) -> bool:
+    """Whether no data can make a call raise, as indices, masks and Python's own numbers can."""
+    if LOWER not in op.rules and op is not core.cumsum:
+        return False
+    return all(type(x) not in PYTHON_DTYPES and x.dtype.kind in "fc" for x in operands)
+
+
 class RecordTrace(Trace):
     differentiates = False
 
@@ -39,6 +54,8 @@ class RecordTrace(Trace):
         self.graph = Builder()
         self.failure = ""  # why the function cannot be compiled; it then runs on, unrecorded
         self._errstate = np.geterr()
+        self._uses = 0  # of boxes, to notice one that a primitive reaches through a closure
+        self._escaped: list[tuple[Any, bytes]] = []  # arrays that other code holds, as they were
 
     def give_up(self, reason: str) -> None:
         self.failure = self.failure or reason
@@ -49,6 +66,7 @@ class RecordTrace(Trace):
         return ArrayBox(value, self, node)
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        self._uses += 1
         args = [current(arg) for arg in args]
         values = [arg._value if self.owns(arg) else arg for arg in args]
         if any(isinstance(value, Box) for value in values):
@@ -59,11 +77,7 @@ class RecordTrace(Trace):
             return op.expansion(*args, **kwargs)
         if kwargs.get("in_place") and not self.owns(args[0]):
             args[0] = args[0].copy()  # as it is before the write
-        try:
-            ans = op.fun(*values, **kwargs)
-        except Exception:
-            self.give_up(f"it catches an error from {op.name}")  # which other data might not raise
-            raise
+        ans = self._evaluate(op, values, kwargs)
         self._check_state()
         if (
             LOWER in op.rules
@@ -75,6 +89,27 @@ class RecordTrace(Trace):
             if node is not None:
                 return ArrayBox(ans, self, node)
         return self._call(op, args, values, kwargs, ans)
+
+    def _evaluate(self, op: Primitive, values: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Run one step, and notice if it does more than turn its arguments into an answer."""
+        uses = self._uses
+        watched = [] if LOWER in op.rules else _contents(values)
+        try:
+            ans = op.fun(*values, **kwargs)
+        except Exception:
+            self.give_up(f"it catches an error from {op.name}")  # which other data might not raise
+            raise
+        if self._uses != uses:
+            self.give_up(f"{op.name} reaches an argument through a closure")
+        if _changed(watched):
+            self.give_up(f"{op.name} writes into an array")
+        return ans
+
+    def check_escaped(self) -> None:
+        """A write through ``out=`` and the like changes a value, but not its node."""
+        if _changed(self._escaped):
+            self.give_up("it writes into an array that depends on its arguments")
+        self._escaped = []
 
     def _check_state(self) -> None:
         if len(self.graph) > MAX_NODES:
@@ -100,20 +135,20 @@ class RecordTrace(Trace):
             kwargs["in_place"] = False
         step = Call(op.name, op.fun, (kept, kwargs), traced, ans)
         call = graph.add("call", [args[i]._node for i in traced], (), None, step)
-        masked = any(dtype_of(values[i]) == BOOL for i in traced)
-        if masked or not (LOWER in op.rules or op is core.cumsum):
+        if not _may_be_dropped(op, [values[i] for i in traced]):
             graph.effects.append(call)  # its errors and the shapes of its results matter too
-        boxes = [
-            x
-            if x is None
-            else ArrayBox(x, self, graph.add("result", [call], shape_of(x), dtype_of(x), i))
-            for i, x in enumerate(leaves)
-        ]
+        boxes = list(leaves)
+        for i, x in enumerate(leaves):
+            if x is not None:
+                node = graph.add("result", [call], shape_of(x), dtype_of(x), i)
+                boxes[i] = ArrayBox(x, self, node)
         return unflatten(structure, boxes)
 
     def escape(self, box: Box, action: str, fix: str) -> Any:
+        self._uses += 1
         value = box._value
         if not self.failure:
+            self._escaped += _contents([value])
             condition = self._is_still(box, np.array(peek(value)))
             self.graph.guard(condition)
         return value

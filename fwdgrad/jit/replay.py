@@ -35,11 +35,9 @@ class Replay:
                 for x in node.inputs
             ]
             value = inputs[node.attr] if node.op == "input" else self._evaluate(node, *operands)
-            values[node] = (
-                value
-                if node.op in ("call", "literal", "zero")
-                else np.asarray(value, node.dtype, "C")
-            )
+            if node.op != "call" and not node.is_uniform:
+                value = np.asarray(value, node.dtype, "C")
+            values[node] = value
             for x in node.inputs:
                 if self.last[x.source] is node:
                     values.pop(x.source, None)

@@ -28,9 +28,8 @@ class Builder(Graph):
 
     def literal(self, value: Any, shape: Shape, dtype: Any) -> Node:
         scalar = dtype.type(value)
-        return self.add(
-            "literal", (), shape, dtype, scalar, key=scalar.tobytes()
-        )  # 0.0 is not -0.0
+        bits = scalar.tobytes()  # 0.0 is not -0.0
+        return self.add("literal", (), shape, dtype, scalar, key=bits)
 
     def zero(self, shape: Shape, dtype: Any) -> Node:
         return self.add("zero", (), shape, dtype, dtype.type(0))
@@ -167,10 +166,9 @@ class Builder(Graph):
         """``base`` with ``value`` at a view of it, or at flat positions."""
         if 0 in where.shape or (accumulate and value.op == "zero"):
             return base
-        operands = [
-            self.broadcast(value, where.shape),
-            *([where] if isinstance(where, Node) else []),
-        ]
+        operands = [self.broadcast(value, where.shape)]
+        if isinstance(where, Node):
+            operands.append(where)
         # The write may happen in place, so what it reads from the base has to be read beforehand.
         operands = [self.copy(x) if x.source is base and not x.is_uniform else x for x in operands]
         if isinstance(where, Node):

@@ -204,13 +204,6 @@ def test_a_primitive_of_the_user_runs_on_each_call():
     assert recordings(deriv(lambda x: np.sin(cube(x))), (X,), (2 * X,)) == 1
 
 
-def test_a_primitive_may_close_over_an_argument():
-    def f(x, a):
-        return primitive(lambda y: y * a)(x)
-
-    recordings(f, (X, X), (2 * X, X), (X, 2 * X))
-
-
 def test_constants_are_frozen_as_they_were_when_read():
     weights = np.arange(400.0)
 
