@@ -3,6 +3,39 @@
 from . import numpy as numpy
 from .errors import DifferentiationError
 from .jit.function import jit
+from .operators.custom import custom_jvp, custom_vjp
+from .operators.flattening import flatten
 from .operators.forward import deriv, jvp, make_jvp, stop_gradient
+from .operators.jacobians import hessian, jacfwd, jacobian, jacrev
+from .operators.reverse import (
+    elementwise_grad,
+    grad,
+    hvp,
+    linearize,
+    make_hvp,
+    make_vjp,
+    value_and_grad,
+)
 
-__all__ = ["DifferentiationError", "deriv", "jit", "jvp", "make_jvp", "stop_gradient"]
+__all__ = [
+    "DifferentiationError",
+    "custom_jvp",
+    "custom_vjp",
+    "deriv",
+    "elementwise_grad",
+    "flatten",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
+    "jit",
+    "jvp",
+    "linearize",
+    "make_hvp",
+    "make_jvp",
+    "make_vjp",
+    "stop_gradient",
+    "value_and_grad",
+]

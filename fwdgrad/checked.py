@@ -22,7 +22,7 @@ class CheckedPrimitive(Primitive):
             raise TypeError(f"primitive needs a function, not a {type(fun).__name__}.")
         functools.update_wrapper(self, fun, updated=())
         super().__init__(self._run_body, getattr(fun, "__name__", repr(fun)))
-        self.body = fun
+        self.body, self.may_be_linear = fun, True
 
     def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
         ans = self.body(*args, **kwargs)
@@ -78,6 +78,7 @@ def call_checked(op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> 
         return op.fun(*args, **kwargs)
 
     flat = Primitive(run, op.name)
+    flat.may_be_linear = op.may_be_linear
     if JVPNode in op.rules:
         flat.rules[JVPNode] = op.rules[JVPNode] and functools.partial(_regroup, op, structure)
     return flat(*leaves)

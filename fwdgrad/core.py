@@ -151,6 +151,7 @@ def register_notrace(node_type: type, fun: Any) -> None:
 
 
 def _same(op: Primitive, i: int) -> Rule:
+    op.may_be_linear = True
     return lambda g, ans, /, *args, **kwargs: op(*args[:i], g, *args[i + 1 :], **kwargs)
 
 

@@ -3,6 +3,7 @@
 from .checked import notrace_primitive, primitive
 from .core import JVPNode, def_linear, defjvp, defjvp_argnum, defjvp_argnums, register_notrace
 from .numpy.linear_core import scale
+from .numpy.linear_maps import deftranspose
 from .tracer import Box
 from .vspace import VSpace, vspace
 
@@ -14,6 +15,7 @@ __all__ = [
     "defjvp",
     "defjvp_argnum",
     "defjvp_argnums",
+    "deftranspose",
     "notrace_primitive",
     "primitive",
     "register_notrace",

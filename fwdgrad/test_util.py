@@ -11,11 +11,12 @@ import numpy as np
 from .containers import leaves_of
 from .operators.boundary import Argnum, Call, Derived
 from .operators.forward import make_jvp
+from .operators.reverse import make_vjp
 from .vspace import vspace
 
 __all__ = ["check_grads"]
 
-_MODES = ("fwd",)
+_MODES = ("fwd", "rev")
 
 
 def check_grads(
@@ -39,19 +40,45 @@ def _check_grads(call: Call, modes: list[str], order: int) -> None:
     rng, x = np.random.default_rng(0), call.leaves
     # A direction in proportion to x suits entries of very different sizes, but hides small ones.
     for relative in (False, True):
-        f, name, magnitude = call.run, "fwd", 0.0
-        for _ in range(order):
+        sizes = np.ones(1) if relative else np.abs(_numbers(x))
+        pending: list[tuple[Any, list[str], Any]] = [(call.run, [], 0.0)]
+        for f, inner, inherited in pending:
             v = vspace(x).randn(rng)
             if relative:
                 v = [u * np.where(leaf == 0, 1, np.abs(leaf))[()] for u, leaf in zip(v, x)]
-            magnitude = np.maximum(magnitude, np.abs(_numbers(f(x))))
-            sizes = np.ones(1) if relative else np.abs(_numbers(x))
-            _compare(f, x, v, sizes, magnitude, name)
-            f, name = functools.partial(_tangent, f, v), f"fwd over {name}"
+            value = f(x)
+            magnitude = np.maximum(inherited, np.abs(_numbers(value)))
+            for mode in modes:
+                name = " over ".join([mode, *inner])
+                if mode == "fwd":
+                    derivative, carried = functools.partial(_tangent, f, v), magnitude
+                    _compare(f, x, v, derivative(x), sizes, magnitude, name)
+                else:
+                    u = vspace(value).randn(rng)
+                    derivative, carried = functools.partial(_cotangent, f, u), 0.0
+                    projected = functools.partial(_projected, f, u)
+                    rounding = np.sum(np.abs(_numbers(u))) * np.max(magnitude, initial=0)
+                    _compare(projected, x, v, _pairing(derivative(x), v), sizes, rounding, name)
+                if len(inner) + 1 < order:
+                    pending.append((derivative, [mode, *inner], carried))
 
 
 def _tangent(f: Any, v: Any, x: Any) -> Any:
     return make_jvp(f)(x)(v)[1]
+
+
+def _cotangent(f: Any, u: Any, x: Any) -> Any:
+    return make_vjp(f)(x)[0](u)
+
+
+def _projected(f: Any, u: Any, x: Any) -> Any:
+    return _pairing(u, f(x))
+
+
+def _pairing(cotangent: Any, tangent: Any) -> Any:
+    pairs = [tuple(map(np.asarray, pair)) for pair in zip(*map(leaves_of, (cotangent, tangent)))]
+    terms = [np.sum(u * v).real for u, v in pairs if v.dtype.kind in "fc"]
+    return np.asarray(sum(terms), min((t.dtype for t in terms), default=float))[()]
 
 
 def _numbers(tree: Any) -> Any:
@@ -71,12 +98,11 @@ def _slope(f: Any, x: Any, v: Any, step: float) -> Any:
     return (a - d + 8 * (c - b)) / (12 * step), (np.abs(a - b) + np.abs(c - d)) / (2 * step)
 
 
-def _compare(f: Any, x: Any, v: Any, sizes: Any, magnitude: Any, name: str) -> None:
+def _compare(f: Any, x: Any, v: Any, tangent: Any, sizes: Any, magnitude: Any, name: str) -> None:
     """No one step suits every function, so each entry takes the one with the least estimated error.
 
     ``sizes`` are those of the inputs in units of ``v``, and ``magnitude`` that of each output.
     """
-    tangent = _tangent(f, v, x)
     dtypes = [np.asarray(leaf).dtype for leaf in leaves_of((x, tangent))]
     eps = max((float(np.finfo(d).eps) for d in dtypes if d.kind in "fc"), default=1.0)
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]

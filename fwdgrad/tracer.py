@@ -80,6 +80,7 @@ class Primitive:
         self.rules: dict[Any, Any] = {}  # each kind of trace keeps its rule here, under its own key
         # The same function in terms of other primitives, for a trace that has no rule for this one.
         self.expansion: Callable[..., Any] | None = None
+        self.may_be_linear = False  # whether a rule may apply it to a tangent, on trust
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         top = None

@@ -26,7 +26,7 @@ import pytest
 from backends import BACKENDS, using
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import jit, jvp
+from fwdgrad import custom_jvp, jacfwd, jit, jvp, linearize, make_vjp
 
 # ----- Markers -----
 
@@ -152,7 +152,7 @@ def outline(tree):
 
 
 def varies(x):
-    return np.asarray(x).dtype.kind in "fc"
+    return (x.dtype if hasattr(x, "dtype") else np.asarray(x).dtype).kind in "fc"
 
 
 def epsilon(*trees):
@@ -388,8 +388,96 @@ def assert_compiles(f, inputs, vs):
 
 
 def check_compiled(case):
+    def every_mode(inputs, vs):
+        return jvp(case, inputs, vs), pull(case, inputs, us), push_two(case, inputs, vs, ws)
+
     inputs = case.inputs()
-    assert_compiles(lambda inputs, vs: jvp(case, inputs, vs), inputs, directions(inputs, 1))
+    us, ws = cotangents(case(*inputs), 6), directions(inputs, 2)
+    assert_compiles(every_mode, inputs, directions(inputs, 1))
+
+
+def push_two(f, inputs, vs, ws, traced=None):
+    """The tangents along ``vs`` and ``ws``, from one batch."""
+
+    def along(t):
+        moved = [
+            _with_tangent(x, t[0], v, t[1], w) if traced is None or i in traced else x
+            for i, (x, v, w) in enumerate(zip(inputs, vs, ws))
+        ]
+        return [y for y in leaves(f(*moved)) if varies(y)]
+
+    return jacfwd(along)(np.zeros(2))
+
+
+@custom_jvp
+def _with_tangent(x, s, v, t, w):
+    return x
+
+
+_with_tangent.defjvp(lambda p, g: (_with_tangent(*p), g[0] + g[1] * p[2] + g[3] * p[4]))
+
+
+def cotangents(value, seed):
+    return directions([y for y in leaves(value) if varies(y)], seed)
+
+
+def pull(f, inputs, us, traced=None):
+    traced = range(len(inputs)) if traced is None else traced
+
+    def varying(*inputs):
+        return [y for y in leaves(f(*inputs)) if varies(y)]
+
+    return make_vjp(varying, tuple(traced))(*inputs)[0](us)
+
+
+def pairing(us, vs):
+    """The terms of the product of a cotangent and a tangent, in autograd's complex convention."""
+    return np.concatenate([np.zeros(0), *[np.real(np.ravel(u * v)) for u, v in zip(us, vs)]])
+
+
+def assert_transposed(us, tangent, cotangent, vs, eps, what):
+    ahead = pairing(us, [g for g in leaves(tangent) if varies(g)])
+    back = pairing(cotangent, vs)
+    if np.all(np.isfinite(ahead)):
+        tolerance = 1e4 * eps * max(1.0, np.abs(ahead).sum(), np.abs(back).sum())
+        assert abs(ahead.sum() - back.sum()) <= tolerance, f"{what}: {ahead.sum()} != {back.sum()}"
+
+
+def check_batched(case):
+    inputs = case.inputs()
+    vs, ws, eps = directions(inputs, 1), directions(inputs, 2), epsilon(inputs, case(*inputs))
+    for traced in traced_sets(len(inputs)):
+        batches = push_two(case, inputs, vs, ws, traced)
+        for k, along in enumerate((vs, ws)):
+            expected = [g for g in leaves(push(case, inputs, along, traced)[1]) if varies(g)]
+            found = [batch[..., k] for batch in batches]
+            assert outline(found) == outline(expected), f"batched is {outline(found)}"
+            assert_close(found, expected, 1000 * eps, f"batched, inputs {traced}", 1.0)
+
+
+def check_transposed(case):
+    """The recorded map gives the same tangent, and its transpose the same dot product."""
+    inputs = case.inputs()
+    value, vs = case(*inputs), directions(inputs, 1)
+    us, eps = cotangents(value, 6), epsilon(inputs, value)
+    for traced in traced_sets(len(inputs)):
+        chosen, tangent = [vs[i] for i in traced], push(case, inputs, vs, traced)[1]
+        replayed = linearize(case, traced)(*inputs)[1](chosen)
+        assert outline(replayed) == outline(tangent), f"replayed is {outline(replayed)}"
+        assert_close(replayed, tangent, 1000 * eps, f"replayed, inputs {traced}", 1.0)
+        cotangent = pull(case, inputs, us, traced)
+        assert outline(list(cotangent)) == outline(chosen), f"cotangent is {outline(cotangent)}"
+        assert_transposed(us, tangent, cotangent, chosen, eps, f"transposed, inputs {traced}")
+
+
+def check_forward_over_reverse(case):
+    """Against forward over forward, which is checked against differences."""
+    inputs = case.inputs()
+    value, vs, ws = case(*inputs), directions(inputs, 3), directions(inputs, 4)
+    us = cotangents(value, 6)
+    second = jvp(lambda *xs: jvp(case, xs, vs)[1], inputs, ws)[1]
+    product = jvp(lambda *xs: pull(case, xs, us), inputs, ws)[1]
+    assert_transposed(us, second, product, vs, epsilon(inputs, value), "forward over reverse")
 
 
 CHECKS = [
@@ -399,5 +487,8 @@ CHECKS = [
     check_single_precision,
     check_arguments_are_unmodified,
     check_warnings,
+    check_batched,
+    check_transposed,
+    check_forward_over_reverse,
     check_compiled,
 ]

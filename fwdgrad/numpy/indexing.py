@@ -43,6 +43,18 @@ def _is_mask(entry: Any) -> bool:
     return type(entry) not in _BASIC and dtype_of(entry).kind == "b"
 
 
+def may_repeat(index: Index) -> bool:
+    return any(shape_of(entry) and not _is_mask(entry) for entry in index)
+
+
+def gathered_first(index: Index) -> int:
+    """How many axes NumPy moves to the front, as it does if arrays stand apart in an index."""
+    at = [i for i, x in enumerate(index) if not (x is None or x is ... or type(x) is slice)]
+    if not at or at[-1] - at[0] < len(at):
+        return 0
+    return max(1 if _is_mask(index[i]) else len(shape_of(index[i])) for i in at)
+
+
 def without_ellipsis(index: Index, ndim: int) -> Index:
     """The index with a full slice for each axis that it leaves out.
 

@@ -33,6 +33,11 @@ class ArrayVSpace(VSpace):
         return sys.modules[self._library]
 
     @property
+    def example(self) -> Array:
+        """A small array of this dtype and library."""
+        return self._xp.empty(0, self.dtype)
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 

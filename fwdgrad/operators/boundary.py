@@ -40,38 +40,57 @@ class Derived:
         return self.__name__
 
 
-class Call:
-    """A call of ``f``, seen as a function of the leaves of the arguments that are differentiated."""
+class Tree:
+    """A nested value, seen as the list of those of its leaves that can vary."""
 
-    def __init__(self, f: Any, argnum: Argnum, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self.f, self.args, self.kwargs = f, args, kwargs
-        self.single = not isinstance(argnum, tuple | list)
-        self.argnums = positions([argnum] if self.single else argnum, len(args), "argnum")
-        chosen = tuple(args[i] for i in self.argnums)
-        self.all_leaves, self.structure = flatten(chosen[0] if self.single else chosen)
+    def __init__(self, value: Any) -> None:
+        self.all_leaves, self.structure = flatten(value)
         spaces = [vspace(leaf) for leaf in self.all_leaves]
         self.varying = [i for i, space in enumerate(spaces) if not isinstance(space, PointVSpace)]
-        if spaces and not self.varying:
-            raise DifferentiationError(
-                f"There is nothing to differentiate in argument {argnum}: strings, None and "
-                "booleans cannot vary. Pass numbers, or choose another argnum."
-            )
         self.spaces = [spaces[i] for i in self.varying]
         self.leaves = [_as_float(current(self.all_leaves[i]), spaces[i]) for i in self.varying]
 
+    def array_spaces(self) -> list[ArrayVSpace]:
+        if not all(isinstance(space, ArrayVSpace) for space in self.spaces):
+            raise DifferentiationError(
+                "Only forward mode takes types of your own. Use scalars and arrays, or containers "
+                "of them, for Jacobians and reverse mode."
+            )
+        return self.spaces  # type: ignore[return-value]
+
     def rebuild(self, leaves: Iterable[Any]) -> Any:
-        """The differentiated argument, with ``leaves`` in place of those that can vary."""
+        """The value, with ``leaves`` in place of those that can vary."""
         merged = list(self.all_leaves)
         for i, leaf in zip(self.varying, leaves):
             merged[i] = leaf
         return unflatten(self.structure, merged)
 
     def accept(self, vector: Any, name: str) -> list[Any]:
-        """The leaves of a user's vector that belongs to the differentiated argument."""
+        """The leaves of a user's tangent or cotangent of this value."""
         given = leaves_like(self.structure, vector, name)
         return [
             space._accept(current(given[i]), name) for i, space in zip(self.varying, self.spaces)
         ]
+
+
+class Call(Tree):
+    """A call of ``f``, seen as a function of the leaves of the arguments that are differentiated."""
+
+    def __init__(self, f: Any, argnum: Argnum, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.f, self.argnum, self.args, self.kwargs = f, argnum, args, kwargs
+        self.single = not isinstance(argnum, tuple | list)
+        self.argnums = positions([argnum] if self.single else argnum, len(args), "argnum")
+        chosen = tuple(args[i] for i in self.argnums)
+        super().__init__(chosen[0] if self.single else chosen)
+        if self.all_leaves and not self.varying:
+            raise DifferentiationError(
+                f"There is nothing to differentiate in argument {argnum}: strings, None and "
+                "booleans cannot vary. Pass numbers, or choose another argnum."
+            )
+
+    def of(self, operator: Callable[..., Any]) -> Call:
+        """The same call of a derivative of ``f``."""
+        return Call(operator(self.f, self.argnum), self.argnum, self.args, self.kwargs)
 
     def run(self, leaves: Iterable[Any]) -> Any:
         args, chosen = list(self.args), self.rebuild(leaves)
@@ -144,4 +163,11 @@ class Results:
         if not fresh or not isinstance(x, np.ndarray) or x.base is not None or id(x) in self.taken:
             x = copy(x, "C" if 0 in x.strides else "K")
         self.taken.add(id(x))
+        return x
+
+    def own(self, x: Any) -> Any:
+        return self.give(x)
+
+    @staticmethod
+    def wrap(x: Any) -> Any:
         return x

@@ -1,0 +1,10 @@
+"""Other readings of the forward rules.
+
+A rule is linear in its tangent, so it can be handed something else than an array:
+
+- `batch`: many tangents at once, which gives columns of the Jacobian.
+- `tape`: a record of what the rule does, which `transpose` runs backwards. That is reverse mode.
+
+`tangents` has what they share. Each is a trace one level below the JVP trace, whose boxes appear
+only as the ``g`` of a rule.
+"""

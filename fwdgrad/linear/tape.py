@@ -1,0 +1,129 @@
+"""A record of what the rules do to their tangents: the derivative at one point, as a linear map."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..containers import flatten, is_container, leaves_of, map_leaves, unflatten
+from ..numpy.linear_maps import Linearity
+from ..numpy.numpy_wrapper import Array, asarray, dtype_of, shape_of, zeros
+from ..numpy.snapshots import Snapshots
+from ..tracer import Primitive, current, peek
+from .batch import result_example
+from .tangents import LinearTrace, TangentBox, example
+
+# One result of a step that has several.
+pick = Primitive(lambda results, i: leaves_of(results)[i], "pick")
+
+
+class Step:
+    """One operation. Only later steps refer to it, so what no result needs is freed at once."""
+
+    __slots__ = ("argnums", "args", "example", "kwargs", "number", "op")
+    _numbers = itertools.count()
+
+    def __init__(self, op: Any, argnums: list[int], args: Any, kwargs: Any, example: Any) -> None:
+        self.op, self.kwargs, self.example = op, kwargs, example
+        self.args, self.argnums = args, argnums  # steps at argnums, and constants elsewhere
+        self.number = next(self._numbers)
+
+
+class Tape(LinearTrace):
+    def __init__(self) -> None:
+        super().__init__()
+        self._snapshots = Snapshots()
+
+    def input(self, shape: Any, like: Array) -> TangentBox:
+        return self._box(Step(None, [], (), {}, example(shape, like)))
+
+    def keep(self, constant: Any) -> Any:
+        """A constant that nobody can overwrite before the tape is run."""
+        if isinstance(constant := current(constant), np.ndarray):
+            return self._snapshots.take(constant)
+        return map_leaves(self.keep, constant) if is_container(type(constant)) else constant
+
+    def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
+        tangent = args[argnums[0]]
+        if linearity.elementwise and len(args) == 2 and _alike(args[1 - argnums[0]], tangent):
+            result = tangent._value
+        else:
+            result = result_example(linearity, argnums, args, kwargs)
+        return self._box(Step(linearity.op, argnums, self._kept(args), kwargs, result))
+
+    def apply_opaque(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any) -> Any:
+        probe = [np.zeros_like(peek(x))[()] if self.owns(x) else peek(x) for x in args]
+        return self.record(op, argnums, args, kwargs, op.fun(*probe, **kwargs))
+
+    def record(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any, like: Any) -> Any:
+        """Add a step whose result, which may be a container, has the shapes of ``like``."""
+        leaves, structure = flatten(like)
+        examples = [example(shape_of(x), x) for x in map(asarray, leaves)]
+        step = Step(
+            op, argnums, self._kept(args), self.keep(kwargs), unflatten(structure, examples)
+        )
+        if structure is None:
+            return self._box(step)
+        picks = [Step(pick, [0], (step, i), {}, x) for i, x in enumerate(examples)]
+        return unflatten(structure, map(self._box, picks))
+
+    def _kept(self, args: Sequence[Any]) -> list[Any]:
+        return [
+            x._node if type(x) is TangentBox and x._trace is self else self.keep(x) for x in args
+        ]
+
+    def _box(self, step: Step) -> TangentBox:
+        return TangentBox(step.example, self, step)
+
+
+def _alike(other: Any, tangent: TangentBox) -> bool:
+    """Whether an elementwise operation with ``other`` keeps the shape and dtype of the tangent."""
+    if type(other) is float or type(other) is int:
+        return True
+    return shape_of(other) in ((), tangent.shape) and dtype_of(other) == tangent.dtype
+
+
+def steps_to(outputs: Iterable[Step | None]) -> list[Step]:
+    """The steps that the outputs need, in the order in which they were taken."""
+    pending = [step for step in outputs if step is not None]
+    found = set(pending)
+    while pending:
+        step = pending.pop()
+        for i in step.argnums:
+            if (earlier := step.args[i]) not in found:
+                found.add(earlier)
+                pending.append(earlier)
+    return sorted(
+        [step for step in found if step.op is not None], key=operator.attrgetter("number")
+    )
+
+
+class Recording:
+    """A linear map from tangents of the inputs to those of the outputs. None stands for zero."""
+
+    def __init__(self, inputs: Sequence[Step], outputs: Sequence[Step | None]) -> None:
+        self.inputs, self.outputs, self.steps = inputs, outputs, steps_to(outputs)
+        self._last_uses: dict[Step, Step | None] = {}
+
+    def __call__(self, tangents: Sequence[Array | None]) -> list[Array | None]:
+        if not self._last_uses:
+            last = {step.args[i]: step for step in self.steps for i in step.argnums}
+            self._last_uses = last | dict.fromkeys(self.outputs)  # type: ignore[operator]
+        values: dict[Any, Any] = {
+            step: zeros(step.example.shape, step.example) if g is None else g
+            for step, g in zip(self.inputs, tangents)
+        }
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                args = list(step.args)
+                for i in step.argnums:
+                    args[i] = values[args[i]]
+                for i in step.argnums:
+                    if self._last_uses[step.args[i]] is step:
+                        values.pop(step.args[i], None)
+                values[step] = step.op(*args, **step.kwargs)
+        return [values.get(step) for step in self.outputs]
