@@ -25,7 +25,10 @@ _ALL = slice(None)
 
 
 class TooWide(BaseException):  # not an Exception, which the user's function might catch
-    """A batch would pass its limit. The argument is the size of one of its tangents."""
+    """A batch would pass its limit. ``width`` is the size of one of its tangents."""
+
+    def __init__(self, batch: Batch, width: int) -> None:
+        self.batch, self.width = batch, width
 
 
 class Batch(LinearTrace):
@@ -45,7 +48,7 @@ class Batch(LinearTrace):
         if bound > self.limit:
             width = result_example(linearity, argnums, args, kwargs).size
             if self.size * width > self.limit:
-                raise TooWide(width)
+                raise TooWide(self, width)
         return self.box(batched(linearity, argnums, contents, kwargs))
 
     def apply_opaque(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any) -> Any:

@@ -78,9 +78,13 @@ def not_linear(offence: str) -> DifferentiationError:
     )
 
 
-def check_zero(constant: Any) -> None:
+def check_zero(constant: Any, or_nan: bool = False) -> None:
     value = peek(constant)
-    if compact(value).any() if getattr(value, "ndim", 0) else value != 0:
+    is_array = getattr(value, "ndim", 0)
+    value = compact(value) if is_array else value
+    if (value.any() if is_array else value != 0) and not (
+        or_nan and np.all((value == 0) | (value != value))
+    ):
         raise not_linear("gives a term that does not depend on its tangent")
 
 
@@ -113,7 +117,8 @@ class LinearTrace(Trace):
         elif len(argnums) < min(len(allowed), len(args)):
             for term in args[allowed.start : allowed.stop]:
                 if not self.owns(term):
-                    check_zero(term)
+                    # A NaN in a sum is the zero tangent of a constant, times an undefined partial.
+                    check_zero(term, or_nan=linearity.op in (core.add, core.subtract))
         return self.apply(linearity, argnums, args, kwargs)
 
     def node_of(self, tangent: Any) -> Any:

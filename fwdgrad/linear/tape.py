@@ -107,12 +107,12 @@ class Recording:
 
     def __init__(self, inputs: Sequence[Step], outputs: Sequence[Step | None]) -> None:
         self.inputs, self.outputs, self.steps = inputs, outputs, steps_to(outputs)
-        self._last_uses: dict[Step, Step | None] = {}
+        self._last_uses: dict[Step | None, Step | None] = {}
 
     def __call__(self, tangents: Sequence[Array | None]) -> list[Array | None]:
         if not self._last_uses:
             last = {step.args[i]: step for step in self.steps for i in step.argnums}
-            self._last_uses = last | dict.fromkeys(self.outputs)  # type: ignore[operator]
+            self._last_uses = last | dict.fromkeys(self.outputs)
         values: dict[Any, Any] = {
             step: zeros(step.example.shape, step.example) if g is None else g
             for step, g in zip(self.inputs, tangents)

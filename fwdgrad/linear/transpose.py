@@ -23,8 +23,13 @@ from ..numpy.linear_core import scale
 from ..numpy.linear_maps import TRANSPOSE, Linearity, deftranspose, has_transpose
 from ..numpy.numpy_wrapper import Array, array_module, asarray, shape_of, zeros
 from ..tracer import Box, current
+from .batch import Batch
 from .tangents import positive
 from .tape import Recording, Step, pick
+
+
+class ReverseOnly(DifferentiationError):
+    """A reverse rule cannot be transposed into a forward one."""
 
 
 class _Patch(NamedTuple):
@@ -76,16 +81,18 @@ class _Cotangents:
         args = list(step.args)
         for i in step.argnums:
             args[i] = args[i].example
-        if Linearity not in op.rules:
-            ct, args = _for_user(step, ct, args)
-        for i, part in zip(step.argnums, op.rules[TRANSPOSE](step.argnums, ct, args, kwargs)):
+        if Linearity in op.rules:
+            parts = op.rules[TRANSPOSE](step.argnums, ct, args, kwargs)
+        else:
+            parts = _ask_user(step, ct, args)
+        for i, part in zip(step.argnums, parts):
             if part is None:
                 raise DifferentiationError(f"The transpose of {op.name} returned None.")
             self.add(step.args[i], part)
 
 
-def _for_user(step: Step, ct: Any, args: list[Any]) -> tuple[Any, list[Any]]:
-    """What the transpose of a user's primitive is given: containers in full, and no examples."""
+def _ask_user(step: Step, ct: Any, args: list[Any]) -> list[Any]:
+    """Apply a user's transpose, which may write to its cotangent or hand it to compiled code."""
     if not has_transpose(step.op, step.argnums):
         raise DifferentiationError(
             f"Reverse mode needs the transpose of {step.op.name}, which a rule applies to its "
@@ -93,9 +100,21 @@ def _for_user(step: Step, ct: Any, args: list[Any]) -> tuple[Any, list[Any]]:
             "its arrays by position. Otherwise use forward mode."
         )
     examples, structure = flatten(step.example)
-    if structure is not None:
-        ct = unflatten(structure, [ct.get(i, zeros(x.shape, x)) for i, x in enumerate(examples)])
-    return ct, [zeros(x.shape, x) if i in step.argnums else x for i, x in enumerate(args)]
+    given = {0: ct} if structure is None else ct
+    cts = [given[i] if i in given else zeros(x.shape, x) for i, x in enumerate(examples)]
+
+    def pull(*leaves: Array) -> list[Any]:
+        own = unflatten(structure, [core.copy(x, "C") if shape_of(x) else x for x in leaves])
+        filled = [zeros(x.shape, x) if i in step.argnums else x for i, x in enumerate(args)]
+        return step.op.rules[TRANSPOSE](step.argnums, own, filled, step.kwargs)
+
+    try:
+        return pull(*cts)
+    except Exception:  # it may need numbers, so a batch goes through it one row at a time
+        batches = [x._trace for x in cts if isinstance(x, Box) and isinstance(x._trace, Batch)]
+        if not batches:
+            raise
+    return batches[0].by_rows(pull, cts)
 
 
 def transposed(recording: Recording, cts: Sequence[Array | None], once: bool = False) -> list[Any]:

@@ -11,13 +11,13 @@ from typing import Any
 from ..containers import flatten, leaves_like, leaves_of, map_leaves, unflatten
 from ..core import ZERO, JVPTrace
 from ..errors import DifferentiationError
-from ..linear.batch import Batch
 from ..linear.tangents import LinearTrace
 from ..linear.tape import Recording, Tape
-from ..linear.transpose import transposed
+from ..linear.transpose import ReverseOnly, transposed
 from ..numpy.linear_maps import TRANSPOSE
 from ..numpy.numpy_wrapper import Array, shape_of, zeros
 from ..tracer import Box, Primitive, Trace, current, is_differentiated
+from ..vspace import VSpace
 from .boundary import Results, Tree, call_user, positions, zero_tangent
 
 
@@ -64,6 +64,12 @@ class _Custom:
             raise DifferentiationError(
                 f"{self._name} has no rule yet. Give it one with .def{kind}."
             )
+        for leaf in leaves:
+            if not isinstance(leaf, Box | str | bytes | None) and type(leaf) not in VSpace.makers:
+                raise DifferentiationError(
+                    f"An argument of {self._name} is a {type(leaf).__name__}, which has no tangent. "
+                    "List its position in nondiff_argnums."
+                )
         pairs = [trace.unbox(leaf) for leaf in leaves]
         primals = unflatten(structure, [x for x, _ in pairs])
         value, tangent = map_leaves(current, self._jvp(fixed, primals, [g for _, g in pairs]))
@@ -159,13 +165,19 @@ class custom_vjp(_Custom):
         pull = functools.partial(self._pull, given, Tree(primals), traced, output)
 
         def push(*tangents: Array) -> list[Array]:
-            return _transpose_of(pull, output, tangents)
+            try:
+                return _transpose_of(pull, output, tangents)
+            except Exception as error:  # compiled code rejects a tangent in its own ways
+                raise ReverseOnly(
+                    f"Forward mode needs to trace and transpose the backward rule of {self._name}. "
+                    f"Use reverse mode, or custom_jvp. The rule failed with: {error}"
+                ) from error
 
         if not taped:
             return value, output.rebuild(push(*tangents))
         # Reverse mode calls bwd as it is, so that it need be neither traceable nor linear.
         op = _Inlined(push, self._name)
-        op.rules[TRANSPOSE] = lambda argnums, cts, *_: _in_any_mode(pull, cts)
+        op.rules[TRANSPOSE] = lambda argnums, cts, *_: pull(*cts)
         found = tape.record(op, list(range(len(traced))), tangents, {}, output.leaves)  # type: ignore[union-attr]
         return value, output.rebuild(found)
 
@@ -206,13 +218,3 @@ def _transpose_of(pull: Callable[..., Any], output: Tree, tangents: Any) -> list
         steps = [tape.node_of(ct) for ct in pull(*seeds)]
     found = transposed(Recording([seed._node for seed in seeds], steps), tangents, once=True)
     return [zeros(shape_of(x), x) if g is None else g for g, x in zip(found, seeds)]
-
-
-def _in_any_mode(pull: Callable[..., Any], cts: Sequence[Array]) -> Any:
-    try:
-        return pull(*cts)
-    except DifferentiationError:
-        batch = _top_trace(cts)
-        if not isinstance(batch, Batch):
-            raise
-        return batch.by_rows(pull, cts)

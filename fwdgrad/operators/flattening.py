@@ -44,7 +44,7 @@ class Layout:
         ends = list(itertools.accumulate(sizes))
         self.slices = {i: slice(end - n, end) for i, n, end in zip(self.order, sizes, ends)}
         self.size = sum(sizes)
-        self.dtype = np.result_type(*{space.dtype for space in self.spaces} or {float})
+        self.dtype = np.result_type(*{space.dtype for space in self.spaces} or {np.dtype(float)})
 
     def join(self, leaves: Sequence[Array | None]) -> Array:
         """None stands for zeros."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
@@ -14,7 +15,7 @@ from ..containers import unflatten
 from ..core import ZERO
 from ..errors import DifferentiationError
 from ..linear.batch import Batch, TooWide
-from ..linear.transpose import can_transpose, transposed
+from ..linear.transpose import ReverseOnly, can_transpose, transposed
 from ..numpy import linear_core as core
 from ..numpy.numpy_vspaces import ArrayVSpace
 from ..numpy.numpy_wrapper import Array, array_module, zeros
@@ -134,25 +135,27 @@ def _units(spaces: Sequence[ArrayVSpace], start: int, stop: int) -> list[Array |
     return batches
 
 
-def apply_to_batch(linear: Linear, seeds: list[Any], size: int, limit: float = math.inf) -> Any:
+def apply_to_batch(linear: Linear, seeds: list[Any], batch: Batch) -> Any:
     """For each result, the stack of what ``linear`` gives for each row of the seeds, or None."""
-    if size == 1:  # it cannot get any narrower
-        limit = math.inf
-    with Batch(size, limit) as batch:
+    with batch:
         results = linear([None if rows is None else batch.box(rows) for rows in seeds])
         return [None if g is None else batch.node_of(g) for g in results]
 
 
 def _on_all_units(linear: Linear, spaces: Sequence[ArrayVSpace], chunk: int | None) -> list[Any]:
     """Pairs of the size of a chunk and its results."""
-    total, done, chunks = count(spaces), 0, []
+    total, done = count(spaces), 0
+    chunks: list[Any] = []
     size, limit = (chunk, math.inf) if chunk else (max(1, _AIM // max(total, 1)), _LIMIT)
     while done < total or not chunks:
         rows = min(size, total - done)
+        batch = Batch(rows, limit if rows > 1 else math.inf)  # one row cannot get any narrower
         try:
-            found = apply_to_batch(linear, _units(spaces, done, done + rows), rows, limit)
+            found = apply_to_batch(linear, _units(spaces, done, done + rows), batch)
         except TooWide as wide:
-            size = max(1, _AIM // wide.args[0])
+            if wide.batch is not batch:  # it is for an enclosing Jacobian to start again
+                raise
+            size = max(1, _AIM // wide.width)
             continue
         chunks.append((rows, found))
         done += rows
@@ -239,12 +242,15 @@ def _jacrev(call: Call) -> Any:
 def _jacobian(call: Call) -> Any:
     spaces = real_spaces(call)
     if count(spaces) <= _FEW_COLUMNS:
-        return _jacfwd(call, None)
+        with contextlib.suppress(ReverseOnly):
+            return _jacfwd(call, None)
     recorded = record(call)
     rows = sum(space.size for space in recorded.output.spaces)
-    if rows < count(spaces) and can_transpose(recorded.recording):
-        return _by_rows(call, recorded)
-    return _by_columns(call, recorded.output, _on_all_units(recorded.recording, spaces, None))
+    if rows >= count(spaces) or not can_transpose(recorded.recording):
+        with contextlib.suppress(ReverseOnly):
+            chunks = _on_all_units(recorded.recording, spaces, None)
+            return _by_columns(call, recorded.output, chunks)
+    return _by_rows(call, recorded)
 
 
 def _hessian(call: Call) -> Any:

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..errors import DifferentiationError
 from ..numpy.numpy_vspaces import ArrayVSpace
-from ..vspace import vspace
 from .boundary import Argnum, Call, Derived
 from .forward import make_jvp
 from .linear_map import LinearMap, record
@@ -104,10 +103,9 @@ def _value_and_grad(call: Call, has_aux: bool) -> tuple[Any, Any]:
     output = recorded.output
     space = output.spaces[0] if output.structure is None and output.spaces else None
     if not isinstance(space, ArrayVSpace) or space.size != 1:
-        found = vspace(output.rebuild(output.leaves))
-        kind = (
-            f"{found.dtype}{list(found.shape)}" if isinstance(found, ArrayVSpace) else "no number"
-        )
+        kind = f"a {type(output.rebuild(output.leaves)).__name__}"
+        if isinstance(space, ArrayVSpace):
+            kind = f"{space.dtype}{list(space.shape)}"
         raise DifferentiationError(
             f"grad needs a function with a real scalar result, but it returned {kind}. Use "
             "jacobian or elementwise_grad, or has_aux=True if it returns (scalar, anything)."
