@@ -1,7 +1,7 @@
 """Forward-mode automatic differentiation of plain NumPy code."""
 
-from . import numpy as numpy
 from .errors import DifferentiationError
+from .imports import include
 from .jit.function import jit
 from .operators.custom import custom_jvp, custom_vjp
 from .operators.flattening import flatten
@@ -27,6 +27,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "include",
     "jacfwd",
     "jacobian",
     "jacrev",

@@ -10,7 +10,7 @@ from typing import Any
 from .containers import flatten, is_container, leaves_of, unflatten
 from .core import JVPNode, register_notrace
 from .errors import DifferentiationError
-from .tracer import Box, Primitive, plain
+from .tracer import Box, Primitive, active_traces, plain
 from .vspace import vspace
 
 
@@ -25,7 +25,11 @@ class CheckedPrimitive(Primitive):
         self.body, self.may_be_linear = fun, True
 
     def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
-        ans = self.body(*args, **kwargs)
+        token = active_traces.set(())  # so that the drop-ins give the body real arrays
+        try:
+            ans = self.body(*args, **kwargs)
+        finally:
+            active_traces.reset(token)
         if not holds_box(ans):
             return ans
         leaves, structure = flatten(ans)

@@ -4,6 +4,8 @@
 class DifferentiationError(TypeError):
     """The base of every "cannot differentiate this". Its message names the cause and the fix."""
 
+    _located = False  # whether the message already has the user's line
+
 
 class UnsupportedOption(DifferentiationError):
     """Raised by a composite for an option that it has no derivative for, such as ``mode='x'``."""

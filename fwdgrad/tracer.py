@@ -45,6 +45,20 @@ class Trace:
         """Give up the content of a box to code that cannot be traced, if that loses nothing."""
         raise DifferentiationError(f"{action} would drop the derivative of a traced value. {fix}")
 
+    def release(self, box: Box) -> Any:
+        """What a box stands for once the trace has ended."""
+        if any(t.differentiates and t.level > self.level for t in active_traces.get()):
+            raise DifferentiationError(
+                "This value was kept from an earlier differentiation, so it would count as a "
+                "constant in this one. Recompute it (is it cached?), or, if it is a constant, "
+                "store fwdgrad.stop_gradient(value) in the first place."
+            )
+        return box._value
+
+    def bypass(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Carry out a call in which this trace has the top level, but has ended."""
+        return op(*map(current, args), **kwargs)
+
     def owns(self, x: Any) -> bool:
         return isinstance(x, Box) and x._trace is self
 
@@ -90,7 +104,7 @@ class Primitive:
         if top is None:
             return self.fun(*args, **kwargs)
         if top.ended:
-            return self(*map(current, args), **kwargs)
+            return top.bypass(self, args, kwargs)
         return top.process(self, args, kwargs)
 
     def __repr__(self) -> str:
@@ -109,6 +123,7 @@ def as_primitive(fun: Any) -> Primitive:
     """The primitive that a call of ``fun`` on a box arrives at."""
     if isinstance(fun, Primitive):
         return fun
+    fun = getattr(fun, "_original", fun)  # of a drop-in
     if fun not in dispatched:
         if not (hasattr(fun, "nin") or hasattr(fun, "_implementation")):  # NumPy's two protocols
             raise DifferentiationError(
@@ -122,13 +137,7 @@ def as_primitive(fun: Any) -> Primitive:
 def current(x: Any) -> Any:
     """What ``x`` stands for now: a box that has outlived its trace is just its value."""
     while isinstance(x, Box) and x._trace.ended:
-        if any(t.differentiates and t.level > x._trace.level for t in active_traces.get()):
-            raise DifferentiationError(
-                "This value was kept from an earlier differentiation, so it would count as a "
-                "constant in this one. Recompute it (is it cached?), or, if it is a constant, "
-                "store fwdgrad.stop_gradient(value) in the first place."
-            )
-        x = x._value
+        x = x._trace.release(x)
     return x
 
 

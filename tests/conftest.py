@@ -1,10 +1,13 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=60, derandomize=True, **_shared)
+# Shrinking a program takes minutes, so only the long run does it.
+settings.register_profile(
+    "quick", max_examples=60, derandomize=True, phases=[Phase.explicit, Phase.generate], **_shared
+)
 settings.register_profile("long", max_examples=int(os.environ.get("EXAMPLES", 3000)), **_shared)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

@@ -16,6 +16,7 @@ from fwdgrad.extend import (
     defjvp,
     defjvp_argnum,
     defjvp_argnums,
+    deftranspose,
     notrace_primitive,
     primitive,
     register_notrace,
@@ -73,8 +74,10 @@ def bucket(x):
 
 defjvp(blend, lambda g, ans, a, b, weight=1.0: g * weight, lambda g, ans, a, b, **_: 2 * g * b)
 def_linear(product)
+deftranspose(product, lambda ct, a, b: ct * b, lambda ct, a, b: ct * a)
 defjvp(power, lambda g, ans, n, x: scale(g, n * power(n - 1, x)), argnums=[1])
 defjvp(times_floor, "same", None)
+deftranspose(times_floor, lambda ct, a, b: ct * np.floor(b))
 defjvp_argnum(squares, lambda argnum, g, ans, args, kwargs: 2 * g * args[argnum])
 defjvp_argnums(total, lambda argnums, gs, ans, args, kwargs: sum(gs))
 defjvp(waves, lambda g, ans, x: {"cos": -g * ans["sin"], "sin": g * ans["cos"]})

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..containers import map_leaves
-from ..operators.boundary import call_user, positions
+from ..operators.boundary import positions
+from ..operators.calling import call_user
 from ..tracer import active_traces
 from .arguments import Arguments, Uncompilable, own_copy
 from .graph import GuardFailed
@@ -128,6 +129,8 @@ class Jitted:
             warnings.warn(message, RuntimeWarning, stacklevel=5)
 
     def _uncompiled(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if active_traces.get():
+            return call_user(self._f, args, kwargs)
         static = positions(self._static, len(args), "static_argnums")
         args = [arg if i in static else map_leaves(own_copy, arg) for i, arg in enumerate(args)]
         return self._f(*args, **map_leaves(own_copy, kwargs))

@@ -23,6 +23,8 @@ LOWER = "lower"  # the key of these rules, (graph, ans, *args), in a primitive
 COMPILED_DTYPES = {np.dtype(kind) for kind in (bool, np.int32, np.int64, np.float32, np.float64)}
 _SMALL_PRODUCT = 1024  # multiplications; beyond that BLAS is worth a call
 
+_NEVER_RAISE = {"add", "subtract", "multiply", "negative", "absolute", "tanh", "arctan"}
+
 Rule = Callable[..., Node | None]
 
 
@@ -63,7 +65,7 @@ def _ufunc(name: str, graph: Builder, ans: Array, *args: Array) -> Node | None:
     if any(kind is int and dtype == np.int32 for kind, dtype in zip(weak, dtypes)):
         return None  # NumPy checks that the integer fits
     node = graph.apply(name, result, *[node_of(graph, x, dtype) for x, dtype in zip(args, dtypes)])
-    if type(ans) is float and name in ("divide", "power"):  # Python raises where C gives inf or NaN
+    if type(ans) is float and name not in _NEVER_RAISE:  # Python raises where C gives inf or NaN
         if not math.isfinite(ans):
             return None
         graph.guard(graph.apply("isfinite", BOOL, node))

@@ -129,7 +129,8 @@ def _moved(x: Array, source: int, destination: int) -> Array:
 
 
 def _getitem(argnums: list[int], x: Array, *index: Any) -> Array:
-    return _moved(core.getitem(x, _ALL, *index), gathered_first(index), 0)
+    rows = _moved(core.getitem(x, _ALL, *index), gathered_first(index), 0)
+    return rows if rows.ndim > 1 else core.copy(rows, "C")  # a scalar is never a view
 
 
 def _scatter(argnums: list[int], base: Array, value: Array, *index: Any, **options: Any) -> Array:

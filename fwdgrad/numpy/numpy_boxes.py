@@ -27,15 +27,25 @@ from .numpy_wrapper import (
     shape_of,
 )
 
-_USE_NUMPY = "Keep it as it is, and use NumPy's functions on it (np.sin for math.sin)."
+_USE_NUMPY = (
+    "Keep it as it is: x for float(x), and np.copy(a) for an array a that is to hold it. Import "
+    "numpy and math at the top of the module. For a constant, use fwdgrad.stop_gradient."
+)
 _USE_DROP_IN = (
-    "Build arrays with np.stack or np.concatenate, or with fwdgrad.numpy.array, and call "
-    "np.dot(a, x) for a.dot(x). For a constant, use fwdgrad.stop_gradient."
+    "Use np.copy(a) for an array a that is to hold it, and np.dot(a, x) for a.dot(x). Import "
+    "numpy at the top of the module, or import fwdgrad.numpy. For a constant, use "
+    "fwdgrad.stop_gradient."
 )
 
+foreign_boxes: set[type] = set()  # of another engine, which is always the inner one
 
-class ArrayBox(Box):
-    """Operators and methods, added below the class, all lead to NumPy's functions."""
+
+def is_foreign_box(x: Any) -> bool:
+    return type(x) in foreign_boxes
+
+
+class ArrayMethods(Box):
+    """The attributes and methods of an array, all of which lead to NumPy's functions."""
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]  # a cache keyed on the value would lose the tangent
@@ -57,46 +67,6 @@ class ArrayBox(Box):
     mT = property(np.matrix_transpose, doc="")
     real = property(np.real, doc="")
     imag = property(np.imag, doc="")
-
-    @staticmethod
-    def _fit(tangent: Any, value: Array) -> Array:
-        if type(tangent) is np.float64 and type(value) in (float, np.float64):
-            return tangent
-        dtype, shape = dtype_of(value), shape_of(value)
-        if dtype.kind not in "fc":
-            return None
-        if getattr(tangent, "dtype", None) is dtype and tangent.shape == shape:
-            return tangent
-        tangent = asarray(tangent)
-        try:
-            return to_shape(to_dtype(tangent, dtype), shape)
-        except ValueError:
-            raise DifferentiationError(
-                f"A rule returned a tangent of shape {tangent.shape} for a value of shape {shape}. "
-                "Return one that has the shape of the value."
-            ) from None
-
-    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        return call_ufunc(ufunc, method, inputs, kwargs)
-
-    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call_function(func, args, kwargs)
-
-    def __getitem__(self, index: Any) -> Array:
-        return getitem(self, *normal_index(index))
-
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise DifferentiationError(
-            "Cannot assign into a traced array. Build a new one with np.where or np.concatenate."
-        )
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("len() of unsized object")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Array]:
-        return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, item: Any) -> bool:
         return bool(np.any(self == item))
@@ -186,7 +156,7 @@ class ArrayBox(Box):
         np.empty(0, self.dtype).astype(
             dtype, casting="unsafe" if casting == "same_value" else casting
         )
-        result = call_function(np.astype, (self, dtype), {})
+        result = call_function(np.astype, (current(self), dtype), {})
         return result if order == "K" else result.copy(order)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Array:
@@ -195,14 +165,66 @@ class ArrayBox(Box):
     def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Array:
         return np.compress(condition, self, axis, out)
 
-    def item(self, *index: Any) -> Array:
+    def item(self: Any, *index: Any) -> Array:
         if not index and self.size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         where = index[0] if len(index) == 1 else index or 0
-        return _python_scalar(self[where] if isinstance(where, tuple) else self.reshape(-1)[where])
+        return python_scalar(self[where] if isinstance(where, tuple) else self.reshape(-1)[where])
 
-    def tolist(self) -> Any:
-        return [row.tolist() for row in self] if self.shape else _python_scalar(self)
+    def tolist(self: Any) -> Any:
+        return [row.tolist() for row in self] if self.shape else python_scalar(self)
+
+
+class ArrayBox(ArrayMethods):
+    """The box of arrays and scalars. It is immutable; `mutable` builds on it."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def _fit(tangent: Any, value: Array) -> Array:
+        if type(tangent) is np.float64 and type(value) in (float, np.float64):
+            return tangent
+        dtype, shape = dtype_of(value), shape_of(value)
+        if dtype.kind == "O":
+            raise DifferentiationError("Cannot trace an array of objects. Give it dtype=float.")
+        if dtype.kind not in "fc":
+            return None
+        if getattr(tangent, "dtype", None) is dtype and tangent.shape == shape:
+            return tangent
+        tangent = asarray(tangent)
+        try:
+            return to_shape(to_dtype(tangent, dtype), shape)
+        except ValueError:
+            raise DifferentiationError(
+                f"A rule returned a tangent of shape {tangent.shape} for a value of shape {shape}. "
+                "Return one that has the shape of the value."
+            ) from None
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        if (kwargs or len(inputs) > 1) and _defers((*inputs, *kwargs.get("out", ()))):
+            return NotImplemented
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if len(types) > 1 and any(map(_is_handle_type, types)):
+            return NotImplemented
+        return call_function(func, args, kwargs)
+
+    def __getitem__(self, index: Any) -> Array:
+        return getitem(self, *normal_index(index))
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise DifferentiationError(
+            "Cannot assign into an array that a rule was given. Assign into np.copy of it."
+        )
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
         # Never forward to the value: its memory, as tobytes or ctypes give it, has no tangent.
@@ -218,10 +240,21 @@ class ArrayBox(Box):
         return getattr(value, name)
 
 
-_python_scalar = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
-_python_scalar.rules = as_primitive(np.positive).rules
+def _is_handle_type(kind: type) -> bool:
+    return issubclass(kind, ArrayMethods) and not issubclass(kind, ArrayBox)
 
-_PLAIN_TYPES = {np.ndarray, *SCALAR_TYPES}
+
+def _defers(operands: Any) -> bool:
+    """Whether one of the operands has to see a call before a box does."""
+    kinds = set(map(type, operands)) - _NEVER_FIRST
+    return bool(kinds) and any(kind in foreign_boxes or _is_handle_type(kind) for kind in kinds)
+
+
+python_scalar = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
+python_scalar.rules = as_primitive(np.positive).rules
+
+PLAIN_TYPES = {np.ndarray, *SCALAR_TYPES}
+_NEVER_FIRST = {ArrayBox, *PLAIN_TYPES}
 
 
 def _operator_primitive(name: str, ufunc: Any) -> Primitive:
@@ -234,9 +267,11 @@ def _operator_primitive(name: str, ufunc: Any) -> Primitive:
 def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
     def method(self: ArrayBox, other: Any) -> Any:
         trace = self._trace
-        if type(other) in _PLAIN_TYPES or (type(other) is ArrayBox and other._trace is trace):
+        if type(other) in PLAIN_TYPES or (type(other) is ArrayBox and other._trace is trace):
             if not trace.ended:  # the commonest call, with no top level to look for
                 return trace.process(op, (other, self) if reflected else (self, other), {})
+        elif type(other) in foreign_boxes:
+            return NotImplemented
         elif not isinstance(other, Box):
             if isinstance(other, list | tuple | range):
                 if type(peek(self)) in PYTHON_DTYPES or (op.name == "multiply" and not self.shape):
@@ -258,7 +293,7 @@ def _in_place(name: str) -> Callable[[ArrayBox, Any], Any]:
     def method(self: ArrayBox, other: Any) -> Any:
         if isinstance(peek(self), np.ndarray) and isinstance(current(self), Box):
             raise DifferentiationError(
-                f"Cannot update a traced array in place ({name}): another name may refer to it. "
+                f"Cannot update an array that a rule was given in place ({name}). "
                 "Write a = a + b for a += b."
             )
         return NotImplemented
@@ -311,6 +346,6 @@ for _name in ARITHMETIC:
 for _name in UNARY:
     setattr(ArrayBox, f"__{_name}__", _method(OPERATORS[_name]))
 for _name in METHODS.split():
-    setattr(ArrayBox, _name, _method(getattr(np, _name)))
+    setattr(ArrayMethods, _name, _method(getattr(np, _name)))
 for _type in (np.ndarray, np.memmap, *SCALAR_TYPES):
     ArrayBox.register(_type)

@@ -72,8 +72,8 @@ defjvp(
 )
 defjvp(np.reciprocal, lambda g, ans, x: scale(g, -ans * ans))
 defjvp(np.square, lambda g, ans, x: scale(g, 2 * x))
-defjvp(np.sqrt, lambda g, ans, x: scale(g, 0.5 / ans))
-defjvp(np.cbrt, lambda g, ans, x: scale(g, 1 / (3 * ans * ans)))
+defjvp(np.sqrt, lambda g, ans, x: scale(g, inverse(2 * ans)))
+defjvp(np.cbrt, lambda g, ans, x: scale(g, inverse(3 * ans * ans)))
 for _power in (np.power, np.float_power):
     defjvp(
         _power,

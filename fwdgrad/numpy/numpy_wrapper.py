@@ -82,8 +82,8 @@ def static(option: Any, name: str) -> Any:
 
 
 def full_name(func: Any) -> str:
-    module = getattr(func, "__module__", None)
-    return f"{module}.{func.__name__}" if module else func.__name__
+    module, name = getattr(func, "__module__", None), getattr(func, "__name__", repr(func))
+    return f"{module}.{name}" if module else name
 
 
 def composite(*funcs: Any, integers: bool = False) -> Callable[[F], F]:
@@ -181,7 +181,7 @@ def call_opaque(func: Any, args: Sequence[Any], kwargs: dict[str, Any], option: 
 
 
 def _call_writer(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    action = f"Writing into an existing array or a file with {full_name(func)}"
+    action = f"Writing into a plain array or a file with {full_name(func)}"
     fix = "Use the value that the function returns: write a = a + b for a += b."
     args, kwargs = map_leaves(lambda x: plain(x, action, fix), (tuple(args), kwargs))
     return func(*args, **kwargs)
@@ -224,6 +224,12 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str,
     func = ufunc if method == "__call__" else getattr(ufunc, method)
     if "out" in kwargs or method == "at":
         return _call_writer(func, inputs, kwargs)
+    if func is ufunc and "where" in kwargs:
+        # Ones stand in where nothing is selected, so that NumPy has nothing there to warn of.
+        options = kwargs.copy()
+        where = options.pop("where")
+        ones = [np.ones((), np.result_type(*inputs)) if _is_weak(x) else True for x in inputs]
+        return ufunc(*[np.where(where, x, one) for x, one in zip(inputs, ones)], **options)
     if func is ufunc and ufunc.signature and ufunc in composites:
         return composites[ufunc](*inputs, **kwargs)
     if as_primitive(ufunc).rules.get(JVPNode, ...) is None or not any(
@@ -237,6 +243,10 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str,
         f"Cannot differentiate {ufunc.__name__} with {option}. Write it with plain calls and "
         "np.where, np.sum or astype."
     )
+
+
+def _is_weak(x: Any) -> bool:
+    return type(peek(x)) in PYTHON_DTYPES
 
 
 def inline_primitive(fun: Callable[..., Any]) -> Primitive:

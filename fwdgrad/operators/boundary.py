@@ -11,11 +11,15 @@ import numpy as np
 
 from ..containers import flatten, leaves_like, unflatten
 from ..errors import DifferentiationError
+from ..mutable.handles import opened, wrapped
 from ..numpy.linear_core import copy, to_dtype
 from ..numpy.numpy_vspaces import ArrayVSpace
 from ..numpy.numpy_wrapper import PYTHON_DTYPES, dtype_of, zeros
-from ..tracer import Box, current, peek
+from ..tracer import Box, active_traces, current, peek
+from ..user_code import pointing_at_user
 from ..vspace import PointVSpace, vspace
+from .calling import call_user
+from .with_autograd import connect, refuse_outer_autograd
 
 Argnum = int | Sequence[int]
 
@@ -31,7 +35,10 @@ class Derived:
         self.__name__ = f"{name}({getattr(f, '__name__', type(f).__name__)})"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(Call(self._f, self._argnum, args, kwargs))
+        try:
+            return self._run(Call(self._f, self._argnum, args, kwargs))
+        except DifferentiationError as error:
+            raise pointing_at_user(error) from error.__cause__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -44,7 +51,8 @@ class Tree:
     """A nested value, seen as the list of those of its leaves that can vary."""
 
     def __init__(self, value: Any) -> None:
-        self.all_leaves, self.structure = flatten(value)
+        leaves, self.structure = flatten(value)
+        self.all_leaves = [opened(leaf) for leaf in leaves]
         spaces = [vspace(leaf) for leaf in self.all_leaves]
         self.varying = [i for i, space in enumerate(spaces) if not isinstance(space, PointVSpace)]
         self.spaces = [spaces[i] for i in self.varying]
@@ -69,7 +77,8 @@ class Tree:
         """The leaves of a user's tangent or cotangent of this value."""
         given = leaves_like(self.structure, vector, name)
         return [
-            space._accept(current(given[i]), name) for i, space in zip(self.varying, self.spaces)
+            space._accept(current(opened(given[i])), name)
+            for i, space in zip(self.varying, self.spaces)
         ]
 
 
@@ -81,6 +90,9 @@ class Call(Tree):
         self.single = not isinstance(argnum, tuple | list)
         self.argnums = positions([argnum] if self.single else argnum, len(args), "argnum")
         chosen = tuple(args[i] for i in self.argnums)
+        connect()
+        for arg in args:
+            refuse_outer_autograd(arg)
         super().__init__(chosen[0] if self.single else chosen)
         if self.all_leaves and not self.varying:
             raise DifferentiationError(
@@ -96,6 +108,8 @@ class Call(Tree):
         args, chosen = list(self.args), self.rebuild(leaves)
         for i, arg in zip(self.argnums, [chosen] if self.single else chosen):
             args[i] = arg
+        if type(self.f) is Derived:  # it will make the call of the user's function
+            return self.f(*args, **self.kwargs)
         return call_user(self.f, args, self.kwargs)
 
 
@@ -123,16 +137,6 @@ def _as_float(leaf: Any, space: Any) -> Any:
     return leaf * 1.0 if type(peek(leaf)) is int else to_dtype(leaf, space.dtype)
 
 
-def call_user(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    try:
-        return f(*args, **kwargs)
-    except ValueError as error:
-        # NumPy reports any failure to store an element as "setting an element with a sequence".
-        if isinstance(error.__cause__, DifferentiationError):
-            raise error.__cause__.with_traceback(error.__traceback__) from None
-        raise
-
-
 def zero_tangent(value: Any) -> Any:
     """The tangent of a result that does not depend on the input."""
     space = vspace(value)  # refuses an object that may hide traced values
@@ -152,6 +156,14 @@ class Results:
 
     def give(self, x: Any, like: Any = None, fresh: bool = True) -> Any:
         """``x`` as a result. It is a 0-d array or a scalar as ``like`` is."""
+        return self.wrap(self.own(x, like, fresh))
+
+    @staticmethod
+    def wrap(x: Any) -> Any:
+        """Inside another operator, the user's function goes on with a handle."""
+        return wrapped(x) if isinstance(x, Box) or active_traces.get() else x
+
+    def own(self, x: Any, like: Any = None, fresh: bool = True) -> Any:
         if isinstance(x, Box):
             return x
         if type(x) in PYTHON_DTYPES:
@@ -163,11 +175,4 @@ class Results:
         if not fresh or not isinstance(x, np.ndarray) or x.base is not None or id(x) in self.taken:
             x = copy(x, "C" if 0 in x.strides else "K")
         self.taken.add(id(x))
-        return x
-
-    def own(self, x: Any) -> Any:
-        return self.give(x)
-
-    @staticmethod
-    def wrap(x: Any) -> Any:
         return x

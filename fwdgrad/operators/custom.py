@@ -18,7 +18,8 @@ from ..numpy.linear_maps import TRANSPOSE
 from ..numpy.numpy_wrapper import Array, shape_of, zeros
 from ..tracer import Box, Primitive, Trace, current, is_differentiated
 from ..vspace import VSpace
-from .boundary import Results, Tree, call_user, positions, zero_tangent
+from .boundary import Results, Tree, positions, zero_tangent
+from .calling import call_user
 
 
 def _top_trace(values: Sequence[Any]) -> Trace | None:
@@ -131,7 +132,7 @@ class custom_jvp(_Custom):
         leaves, structure = flatten(primals)
         tangents = [zero_tangent(x) if g is ZERO else g for x, g in zip(leaves, gs)]
         args = [*fixed.values(), primals, unflatten(structure, tangents)]
-        return self._pair(call_user(self._rules[0], args, {}), "(value, tangent)")
+        return self._pair(call_user(self._rules[0], args, {}, is_rule=True), "(value, tangent)")
 
 
 class custom_vjp(_Custom):
@@ -155,7 +156,7 @@ class custom_vjp(_Custom):
     def _jvp(self, fixed: dict[int, Any], primals: Any, gs: list[Any]) -> tuple[Any, Any]:
         rest = iter(primals)
         args = [fixed[i] if i in fixed else next(rest) for i in range(len(fixed) + len(primals))]
-        pair = self._pair(call_user(self._rules[0], args, {}), "(value, residuals)")
+        pair = self._pair(call_user(self._rules[0], args, {}, is_rule=True), "(value, residuals)")
         value, residuals = map_leaves(current, pair)
         output, traced = Tree(value), [i for i, g in enumerate(gs) if g is not ZERO]
         tangents = [gs[i] for i in traced]
@@ -182,7 +183,7 @@ class custom_vjp(_Custom):
         return value, output.rebuild(found)
 
     def _pull(self, given: Any, inputs: Tree, traced: list[int], output: Tree, *cts: Any) -> Any:
-        found = call_user(self._rules[1], [*given, output.rebuild(cts)], {})
+        found = call_user(self._rules[1], [*given, output.rebuild(cts)], {}, is_rule=True)
         assert inputs.structure is not None
         arguments = inputs.structure.children
         if not isinstance(found, tuple | list) or len(found) != len(arguments):

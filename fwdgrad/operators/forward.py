@@ -8,8 +8,11 @@ from typing import Any
 
 from ..containers import Structure, flatten, map_leaves, unflatten
 from ..core import ZERO, JVPTrace, detach
-from ..tracer import Box
+from ..errors import DifferentiationError
+from ..tracer import Box, current
+from ..user_code import pointing_at_user
 from .boundary import Argnum, Call, Derived, Results, zero_tangent
+from .with_autograd import refuse_outer_autograd
 
 
 def make_jvp(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
@@ -52,7 +55,7 @@ def stop_gradient(x: Any) -> Any:
     """
 
     def constant(leaf: Any) -> Any:
-        return Results().give(detach(leaf), fresh=False) if isinstance(leaf, Box) else leaf
+        return Results().give(detach(current(leaf)), fresh=False) if isinstance(leaf, Box) else leaf
 
     return map_leaves(constant, x)
 
@@ -64,6 +67,8 @@ def push_forward(
     with JVPTrace() as trace:
         result = call.run(trace.box(x, g, "the caller") for x, g in zip(call.leaves, tangents))
         leaves, structure = flatten(result)
+        for leaf in leaves:
+            refuse_outer_autograd(leaf)
         pairs = [trace.unbox(leaf) for leaf in leaves]
     return [value for value, _ in pairs], [g for _, g in pairs], structure
 
@@ -77,7 +82,10 @@ def _evaluate(call: Call, tangents: Sequence[Any]) -> tuple[Any, Any]:
 
 
 def _along(call: Call, v: Any) -> tuple[Any, Any]:
-    return _evaluate(call, call.accept(v, "The tangent"))
+    try:
+        return _evaluate(call, call.accept(v, "The tangent"))
+    except DifferentiationError as error:
+        raise pointing_at_user(error) from error.__cause__
 
 
 def _make_jvp(call: Call) -> Callable[[Any], tuple[Any, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..containers import flatten, unflatten
+from ..containers import flatten, map_leaves, unflatten
 from ..core import ZERO
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import transposed
@@ -52,14 +52,13 @@ def record(call: Call, has_aux: bool = False) -> Recorded:
         values, gs, structure = push_forward(call, seeds)
         aux = None
         if has_aux:
-            pair, results = unflatten(structure, values), Results()
+            pair = unflatten(structure, values)
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise TypeError("With has_aux=True the function must return a pair (value, aux).")
-            values, structure = flatten(pair[0])
-            leaves, shape = flatten(pair[1])
-            aux = unflatten(shape, [results.give(x, fresh=False) for x in leaves])
+            (values, structure), aux = flatten(pair[0]), pair[1]
         output = Tree(unflatten(structure, values))
         steps = [None if gs[i] is ZERO else tape.node_of(gs[i]) for i in output.varying]
+    aux = map_leaves(lambda x: Results().give(x, fresh=False), aux)
     return Recorded(call, output, Recording([seed._node for seed in seeds], steps), aux)
 
 

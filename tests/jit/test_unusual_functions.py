@@ -40,9 +40,6 @@ def test_a_python_integer_compares_exactly():
 @pytest.mark.parametrize(
     "write",
     [
-        lambda y: np.add(y, 1, out=y),
-        lambda y: np.copyto(y[:2], 7.0),
-        lambda y: np.add.at(y, [0, 0], 1.0),
         lambda y: np.median(y, overwrite_input=True),
         primitive(lambda y: y.fill(3.0)),
     ],

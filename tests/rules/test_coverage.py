@@ -18,6 +18,7 @@ from checker import forward
 
 import fwdgrad
 from fwdgrad.core import JVPNode, JVPTrace
+from fwdgrad.mutable.calls import on_handles
 from fwdgrad.numpy.numpy_wrapper import composites, full_name
 from fwdgrad.tracer import Primitive, dispatched
 
@@ -63,7 +64,8 @@ def rules_without_a_case():
         return spy
 
     JVPTrace.process = spy_on_primitives
-    composites.update({func: spy_on_composite(func, f) for func, f in composites.items()})
+    for table in (composites, on_handles):
+        table.update({func: spy_on_composite(func, f) for func, f in table.items()})
     for path in Path(__file__).parent.glob("test_*.py"):
         for case in runpy.run_path(str(path)).get("CASES", []):
             forward(lambda *inputs, case=case: forward(case, inputs), case.inputs())

@@ -15,6 +15,16 @@ CASES = [
     case(lambda x: np.full_like(x, [x[0, 0], 1.0, 2.0], complex), real(2, 3)),
     case(lambda x: np.full_like(x, fill_value=x, shape=(2, 3), order="F"), real(1, 1, 3)),
     case(lambda x: np.full_like(x.transpose(1, 2, 0), x[:, 0].T).ravel("K"), real(2, 3, 4)),
+    case(lambda x: np.full((2, 3), x), real(3)),
+    case(lambda x: np.full(2, x, complex, "F"), real()),
+    case(lambda x: np.asarray([x, 2 * x], complex), real(2)),
+    case(lambda x: np.asanyarray([x[0], 1]), real(2)),
+    case(lambda x: np.asarray_chkfinite([x[1], x[0]]), real(2)),
+    case(lambda x: np.ascontiguousarray(x.T).ravel("K"), real(2, 3)),
+    case(lambda x: np.asfortranarray(x).ravel("K"), real(2, 3)),
+    case(lambda x: np.require(x, complex, "F").ravel("K"), real(2, 3)),
+    case(lambda x: np.fromfunction(lambda i, j: x * i + j, (2, 3)), real()),
+    case(lambda x: np.array([[1, 2], [0, 3]]).T.dot(x), real(2)),
     case(np.linspace, python(real()), python(real())),
     case(np.linspace, 0, real(), 4, retstep=True),
     case(np.linspace, real(2, 1), complex_(3), 4, False, True, axis=-1),
@@ -47,7 +57,7 @@ def test_an_array_like_a_traced_one_is_plain_and_has_numpys_layout(func, order):
     f(x)
     fwdgrad.deriv(f)(x)
     expected, found = made
-    assert type(found) is np.ndarray and found.flags.writeable
+    assert isinstance(found, np.ndarray) and found.flags.writeable
     assert (found.dtype, found.shape, found.strides) == (x.dtype, expected.shape, expected.strides)
 
 

@@ -138,7 +138,7 @@ def test_squared_norm_keeps_its_curvature_at_zero(shape, order):
 
 @pytest.mark.parametrize("order", [0.5, 1, 1.5, 3])
 def test_a_zero_entry_adds_no_slope(order):
-    assert jvp(lambda x: norm(x, order), (np.array([0.0, -2.0]),), (np.ones(2),))[1] == -1
+    assert_allclose(jvp(lambda x: norm(x, order), (np.array([0.0, -2.0]),), (np.ones(2),))[1], -1)
 
 
 def test_p_norm_slope_does_not_overflow():

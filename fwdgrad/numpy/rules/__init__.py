@@ -1,6 +1,6 @@
 """NumPy's functions on traced values, by topic. Importing a module registers its definitions."""
 
-from .. import numpy_jvps, roots
+from .. import moduli, numpy_jvps
 from . import (
     creation,
     differences,
@@ -23,12 +23,12 @@ __all__ = [
     "elementwise",
     "joining",
     "linalg",
+    "moduli",
     "norms",
     "numpy_jvps",
     "padding",
     "products",
     "rearranging",
     "reductions",
-    "roots",
     "shapes",
 ]

@@ -59,6 +59,14 @@ def _full_like(a: ArrayLike, fill_value: Any, *args: Any, **kwargs: Any) -> Arra
     return core.copy(filled.transpose(slowest_first), "C").transpose(np.argsort(slowest_first))
 
 
+@composite(np.full, integers=True)
+def _full(
+    shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = "C", *, device: Any = None
+) -> Array:
+    dtype = fill_value.dtype if dtype is None else dtype
+    return _full_like(np.empty(static(shape, "a shape"), dtype, order), fill_value)
+
+
 @composite(np.linspace)
 def _linspace(
     start: Any,

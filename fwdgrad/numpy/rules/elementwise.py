@@ -8,9 +8,9 @@ import numpy as np
 
 from ...core import detach
 from .. import linear_core as core
+from ..moduli import with_tangent_of
 from ..numpy_jvps import sinc
 from ..numpy_wrapper import Array, ArrayLike, asarray, call_opaque, composite, refuse_out, zeros
-from ..roots import with_tangent_of
 
 
 def operand(x: Any) -> Array:

@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...core import defjvp
 from ...errors import UnsupportedOption
 from .. import linear_core as core
+from ..moduli import as_root, squared_modulus
 from ..numpy_wrapper import Array, ArrayLike, Axis, Shape, composite, inline_primitive, static
 from ..partials import direction
-from ..roots import as_root, squared_modulus
 from .products import conjugated, reshaped
 from .reductions import root_of_squares
 from .shapes import stand_in

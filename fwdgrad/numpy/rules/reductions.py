@@ -14,6 +14,7 @@ from ...core import defjvp
 from ...tracer import Primitive
 from .. import linear_core as core
 from .. import numpy_jvps as table
+from ..moduli import as_root, squared_modulus
 from ..numpy_wrapper import (
     Array,
     ArrayLike,
@@ -26,7 +27,6 @@ from ..numpy_wrapper import (
 )
 from ..ordering import stable_order
 from ..partials import direction
-from ..roots import as_root, squared_modulus
 
 
 def axes_of(a: Array, axis: Axis) -> Shape:

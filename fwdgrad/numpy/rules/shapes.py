@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ...checked import holds_box
 from ...containers import map_leaves
 from ...errors import UnsupportedOption
 from ...tracer import Box, peek
@@ -78,17 +79,48 @@ def as_shape(shape: Any) -> Shape:
 
 @composite(np.array, integers=True)
 def _array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
 ) -> Array:
     array: Array
     if isinstance(object, Box):
         array = core.copy(object, order or "K") if copy or not shape_of(object) else object
+    elif not holds_box(object):
+        return np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)
     else:
         rows = [row if type(row) in PYTHON_DTYPES else asarray(row) for row in object]
         array = core.stack(*rows)
     if dtype is not None and np.dtype(dtype) != array.dtype:
         array = _astype(array, dtype)
     return with_ndim(in_order(array, order) if order in ("C", "F") else array, ndmin)
+
+
+@composite(np.asarray, np.asanyarray, integers=True)
+def _asarray(
+    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None
+) -> Array:
+    return _array(a, dtype, copy=copy, order=order)
+
+
+@composite(np.ascontiguousarray, integers=True)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    return _array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@composite(np.asfortranarray, integers=True)
+def _asfortranarray(a: Any, dtype: Any = None) -> Array:
+    return _array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@composite(np.require, integers=True)
+def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+    wanted = {flag[0].upper() for flag in requirements or ()}
+    return _array(a, dtype, order=next(iter(wanted & {"C", "F"}), "A"))
 
 
 @composite(np.copy, integers=True)

@@ -1,0 +1,107 @@
+"""Composites that NumPy has already written.
+
+Much of NumPy and SciPy is plain Python over their own functions, like any user's code. We run a copy
+of such a function whose globals are drop-ins, so the library itself is not touched.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from ..containers import map_leaves
+from ..mutable.calls import on_handles
+from ..mutable.handles import opened, wrapped
+from ..numpy.numpy_boxes import ArrayBox
+from ..numpy.numpy_wrapper import composites
+from ..tracer import dispatched
+from .functions import substitutes
+
+
+class _Globals(dict[str, Any]):
+    """The globals of the copies from one module. Each name is translated when it is first used."""
+
+    def __init__(self, original: dict[str, Any]) -> None:
+        # Without a file, and under another name, the copies count as the user's code.
+        super().__init__(__name__=f"borrowed.{original['__name__']}", __builtins__=builtins)
+        self["__package__"] = original.get("__package__")
+        self.original = original
+
+    def __missing__(self, name: str) -> Any:
+        if name.startswith("__") and name.endswith("__"):
+            raise KeyError(name)
+        return self.setdefault(name, translated(self.original[name]))
+
+
+_globals: dict[str, _Globals] = {}
+
+
+def translated(value: Any) -> Any:
+    """What borrowed code finds in the place of one of its globals."""
+    from .namespaces import LIBRARIES, origin, stand_in
+
+    ours = stand_in(value)
+    if origin(value).partition(".")[0] not in LIBRARIES:
+        return ours
+    if isinstance(value, types.ModuleType):
+        return _Module(value)
+    defined = type(value) is types.FunctionType and (
+        value in composites or value in on_handles or value in dispatched
+    )
+    replaced = getattr(substitutes.get(id(value), (None, None))[1], "_ours", None)
+    if type(value) is types.FunctionType and not defined and replaced is None:
+        return copy_of(value)  # a helper, which is borrowed along with its caller
+    return ours
+
+
+class _Module:
+    def __init__(self, original: types.ModuleType) -> None:
+        self._original = original
+
+    def __getattr__(self, name: str) -> Any:
+        return vars(self).setdefault(name, translated(getattr(self._original, name)))
+
+
+@functools.cache
+def copy_of(func: Any) -> Callable[..., Any]:
+    """The Python code of a library's function, with drop-ins for all that it calls."""
+    source = getattr(func, "_implementation", func)
+    name = source.__globals__["__name__"]
+    namespace = _globals.setdefault(name, _Globals(source.__globals__))
+    cells = source.__closure__ and tuple(map(_translated_cell, source.__closure__))
+    copy = types.FunctionType(
+        source.__code__, namespace, source.__name__, source.__defaults__, cells
+    )
+    copy.__kwdefaults__ = source.__kwdefaults__
+    return copy
+
+
+def _translated_cell(cell: types.CellType) -> types.CellType:
+    """A decorator keeps the function that it wraps in a cell."""
+    inner = cell.cell_contents
+    return types.CellType(copy_of(inner)) if type(inner) is types.FunctionType else cell
+
+
+def def_on_handles(func: Any, definition: Callable[..., Any]) -> None:
+    """Define ``func`` by code that takes handles, also for the rules and composites that call it."""
+
+    def on_boxes(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_leaves(
+            lambda x: wrapped(x) if isinstance(x, ArrayBox) else x, (args, kwargs)
+        )
+        return map_leaves(opened, definition(*args, **kwargs))
+
+    on_handles[func], composites[func] = definition, on_boxes
+
+
+def def_borrowed(*funcs: Any) -> None:
+    """Declare that the library's own code for each function can be traced as it is."""
+    for func in funcs:
+        def_on_handles(func, functools.partial(_call_copy, func))
+
+
+def _call_copy(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return copy_of(func)(*args, **kwargs)

@@ -1,0 +1,146 @@
+"""`math` and `cmath` on traced scalars: their own values and errors, with the rules of the ufuncs."""
+
+from __future__ import annotations
+
+import cmath
+import functools
+import importlib
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ..checked import call_checked, holds_box
+from ..core import JVPNode, detach
+from ..mutable.handles import opened, wrapped
+from ..numpy import linear_core as core
+from ..numpy.moduli import as_root, with_tangent_of
+from ..numpy.numpy_boxes import python_scalar
+from ..numpy.numpy_wrapper import Array, dtype_of
+from ..tracer import Box, Primitive, as_primitive
+from .functions import StandIn, substitute_for
+
+_SAME_NAME = """sin cos tan sinh cosh tanh exp exp2 expm1 log log2 log10 log1p sqrt cbrt fabs copysign
+    fmod modf frexp degrees radians isnan isinf isfinite"""
+_UFUNCS = {name: name for name in _SAME_NAME.split()}
+_UFUNCS |= {f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
+_UFUNCS |= {"pow": "power"}
+_SPECIAL = {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}
+
+
+class _Function(StandIn):
+    def __init__(self, original: Any, traced: Callable[..., Any]) -> None:
+        super().__init__(original)
+        self._traced = traced
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        for arg in args:
+            if type(arg) is not float and type(arg) is not int:
+                break
+        else:
+            return self._original(*args, **kwargs)
+        args = tuple([list(x) if hasattr(x, "__next__") or _is_array(x) else x for x in args])
+        values, options = opened(args), {name: opened(x) for name, x in kwargs.items()}
+        if not holds_box((values, options)):
+            return self._original(*values, **options)
+        return wrapped(self._traced(*values, **options))
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, Box) and bool(getattr(x, "shape", ())) and x.size != 1  # type: ignore[attr-defined]
+
+
+def _replacing(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(traced: Callable[..., Any]) -> Callable[..., Any]:
+        if hasattr(module, name):  # some are newer than Python 3.11
+            substitute_for(getattr(module, name))(_Function(getattr(module, name), traced))
+        return traced
+
+    return register
+
+
+def _number(x: Any, kind: type = float) -> Array:
+    if not isinstance(x, Box):
+        return kind(x)
+    if x.shape or (kind is float and dtype_of(x).kind == "c"):  # type: ignore[attr-defined]
+        kind(np.ones(x.shape, dtype_of(x))[()].tolist())  # type: ignore[attr-defined]  # Python's error
+    return x if dtype_of(x) == kind else core.cast(x, np.dtype(kind))
+
+
+@functools.cache
+def _primitive(module: Any, name: str) -> Primitive:
+    if name in _SPECIAL:
+        importlib.import_module("fwdgrad.scipy.support").load("scipy.special")
+        ufunc = getattr(importlib.import_module("scipy.special"), _SPECIAL[name])
+    else:
+        ufunc = getattr(np, _UFUNCS[name])
+    op = Primitive(getattr(module, name), f"{module.__name__}.{name}")
+    op.rules = as_primitive(ufunc).rules
+    return op
+
+
+def _by_ufunc(module: Any, name: str, *args: Any) -> Array:
+    kind = float if module is math else complex
+    return _primitive(module, name)(*[_number(x, kind) for x in args])
+
+
+def _log(module: Any, x: Any, *base: Any) -> Array:
+    logs = [_by_ufunc(module, "log", y) for y in (x, *base)]
+    return logs[0] / logs[1] if base else logs[0]
+
+
+for _module in (math, cmath):
+    for _name in _UFUNCS | _SPECIAL:
+        _replacing(_module, _name)(functools.partial(_by_ufunc, _module, _name))
+    _replacing(_module, "log")(functools.partial(_log, _module))
+
+
+def _exactly(original: Any, args: Any, formula: Array) -> Array:
+    """The value that ``original`` gives, with the derivatives of a formula for it."""
+    return with_tangent_of(_constant(original, *args), formula)
+
+
+def _constant(original: Any, *args: Any, **kwargs: Any) -> Any:
+    op = Primitive(original)
+    op.rules[JVPNode] = None
+    return call_checked(op, args, kwargs)
+
+
+@_replacing(math, "hypot")
+def _hypot(*sides: Any) -> Array:
+    sides = tuple(map(_number, sides))
+    length = python_scalar(functools.reduce(np.hypot, sides, 0.0))
+    return as_root(length, lambda *sides: sum(side * side for side in sides), *sides)
+
+
+@_replacing(math, "dist")
+def _dist(p: Iterable[Any], q: Iterable[Any]) -> Array:
+    return _hypot(*[a - b for a, b in zip(p, q, strict=True)])
+
+
+@_replacing(math, "fsum")
+def _fsum(terms: Iterable[Any]) -> Array:
+    terms = [_number(term) for term in terms]
+    return _exactly(math.fsum, [terms], sum(terms))
+
+
+@_replacing(math, "remainder")
+def _remainder(x: Any, y: Any) -> Array:
+    quotient = np.rint((detach(x) - _constant(math.remainder, x, y)) / detach(y))
+    return _exactly(math.remainder, [x, y], x - quotient * y)
+
+
+@_replacing(math, "sumprod")
+def _sumprod(p: Iterable[Any], q: Iterable[Any]) -> Array:
+    return sum(a * b for a, b in zip(p, q, strict=True))
+
+
+_replacing(math, "fma")(lambda x, y, z: _exactly(math.fma, [x, y, z], x * y + z))  # type: ignore[attr-defined]
+_replacing(math, "ldexp")(lambda x, i: python_scalar(np.ldexp(_number(x), i)))
+_replacing(math, "nextafter")(lambda x, y: _exactly(math.nextafter, [x, y], x))
+_replacing(cmath, "phase")(lambda z: python_scalar(np.angle(_number(z, complex))))
+_replacing(cmath, "polar")(lambda z: (python_scalar(abs(z)), python_scalar(np.angle(z))))
+_replacing(cmath, "rect")(lambda r, phi: python_scalar(r * np.exp(1j * phi)))
+for _module, _name in ((math, "isclose"), (cmath, "isclose"), (math, "ulp")):
+    _replacing(_module, _name)(functools.partial(_constant, getattr(_module, _name)))

@@ -1,0 +1,115 @@
+"""Drop-in modules. A name is looked up in the original when it is first used."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from .functions import Function, Ufunc, substitute_for, substitutes
+from .random import GENERATORS, generator_like
+
+LIBRARIES = {"numpy", "scipy", "math", "cmath"}
+_PACKAGES = {"numpy", "scipy"}  # these have a drop-in that can be imported, as fwdgrad.numpy
+# These never compute with floats, or they depend on who their caller is.
+_LEFT_ALONE = ("numpy.testing", "numpy.typing", "numpy.exceptions", "numpy.dtypes", "numpy.f2py")
+_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type(np.sum))
+
+
+def origin(value: Any) -> str:
+    """The name of the module that defines a value, or its type."""
+    kind = type(value)
+    if isinstance(value, types.ModuleType):
+        return value.__name__
+    if kind is np.ufunc:
+        return "numpy" if getattr(np, value.__name__, None) is value else "scipy.special"
+    if type(owner := getattr(value, "__self__", None) if callable(value) else None) in GENERATORS:
+        return type(owner).__module__
+    if issubclass(kind, (*_FUNCTIONS, type)) or kind.__name__ == "cython_function_or_method":
+        return str(getattr(value, "__module__", ""))
+    return str(kind.__module__)
+
+
+def stand_in(value: Any) -> Any:
+    """What a drop-in has in the place of ``value``. For most values that is the value itself."""
+    if id(value) in substitutes:
+        return substitutes[id(value)][1]
+    if type(value) in GENERATORS:
+        return generator_like(value)
+    name = origin(value)
+    library = name.partition(".")[0]
+    if library not in LIBRARIES or name.startswith(_LEFT_ALONE):
+        return value
+    if isinstance(value, types.ModuleType):
+        return substitute_for(value)(_module_for(value))
+    if library == "scipy" and callable(value):
+        importlib.import_module("fwdgrad.scipy.support").load(name)
+        if id(value) in substitutes:
+            return substitutes[id(value)][1]
+    if type(value) is np.ufunc:
+        return substitute_for(value)(Ufunc(value))
+    is_function = isinstance(value, _FUNCTIONS) or "cython_function" in type(value).__name__
+    if not is_function or library not in _PACKAGES:
+        return value
+    ours = (
+        generator_like(value.__self__)
+        if name.startswith("numpy.random") and _is_method(value)
+        else None
+    )
+    if ours is not None:
+        return Function(value, getattr(ours, value.__name__))
+    return Function(value) if _is_method(value) else substitute_for(value)(Function(value))
+
+
+def _is_method(function: Any) -> bool:
+    return not isinstance(getattr(function, "__self__", None), types.ModuleType | None)
+
+
+def _module_for(original: types.ModuleType) -> types.ModuleType:
+    if original.__name__ in _PACKAGES:
+        return importlib.import_module(f"fwdgrad.{original.__name__}")
+    module = types.ModuleType(f"fwdgrad.{original.__name__}", original.__doc__)
+    vars(module).update(
+        __path__=[],
+        __getattr__=lambda name: attribute(original, vars(module), name),
+        __dir__=lambda: dir(original),
+    )
+    return module
+
+
+def attribute(original: types.ModuleType, namespace: dict[str, Any], name: str) -> Any:
+    """The ``__getattr__`` of a drop-in module."""
+    if name == "__all__" and not hasattr(original, name):
+        return [name for name in dir(original) if not name.startswith("_")]
+    value = getattr(original, name)
+    if name.startswith("__"):
+        return value
+    return namespace.setdefault(name, stand_in(value))
+
+
+class _Finder:
+    """Lets ``import fwdgrad.numpy.linalg`` find the drop-in for any submodule."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        ours, _, original = name.partition(".")
+        if ours != "fwdgrad" or original.partition(".")[0] not in _PACKAGES:
+            return None
+        if original not in sys.modules and importlib.util.find_spec(original) is None:
+            return None
+        return importlib.machinery.ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: Any) -> types.ModuleType:
+        original = importlib.import_module(spec.name.removeprefix("fwdgrad."))
+        ours = stand_in(original)
+        return _module_for(original) if ours is original else ours
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        pass
+
+
+sys.meta_path.append(_Finder())

@@ -1,0 +1,80 @@
+"""Random generators that take handles. They draw from the generator that they stand in for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..mutable.calls import assign, boxes_in, call_function, call_plain
+from ..mutable.handles import is_plain
+from ..numpy.numpy_wrapper import Array
+from .functions import replaces, replaces_class
+
+GENERATORS = (np.random.Generator, np.random.RandomState)
+
+# By name, for when an argument is traced. Each takes the real generator first.
+traced_methods: dict[str, Callable[..., Any]] = {}
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        real, boxes = getattr(self._original, name), boxes_in((*args, *kwargs.values()))
+        if all(map(is_plain, boxes)):
+            result = call_plain(real, args, kwargs, boxes)
+            return [*map(generator_like, result)] if name == "spawn" else result
+        out = kwargs.pop("out", None)
+        if out is not None:
+            drawn = np.empty(out.shape, out.dtype, "C" if out.flags.c_contiguous else "F")
+            assign(out, ..., real(*args, **kwargs, out=drawn), f"with {name}")
+            return out
+        if name in traced_methods:
+            return traced_methods[name](self._original, *args, **kwargs)
+        return call_function(real, args, kwargs)
+
+    method.__name__ = name
+    return method
+
+
+def _subclass(kind: type) -> type:
+    """A subclass, since SciPy and NumPy's compiled code accept nothing else."""
+    public = [name for name in dir(kind) if name[0] != "_" and callable(getattr(kind, name))]
+    members: dict[str, Any] = {name: _method(name) for name in public}
+    members["__reduce__"] = lambda self: self._original.__reduce__()
+    return type(kind.__name__, (kind,), members)
+
+
+_SUBCLASSES = {kind: _subclass(kind) for kind in GENERATORS}
+
+
+def generator_like(generator: Any) -> Any:
+    if type(generator) not in _SUBCLASSES:
+        return generator
+    ours = _SUBCLASSES[type(generator)](generator._bit_generator)
+    ours._original = generator
+    return ours
+
+
+def _making(make: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: generator_like(make(*args, **kwargs))
+
+
+replaces(np.random.default_rng)(_making(np.random.default_rng))
+for _kind in GENERATORS:
+    replaces_class(_kind)(_making(_kind))
+
+
+def _permutation(generator: Any, x: Any, axis: int = 0) -> Array:
+    x = call_function(np.asarray, (x,), {})
+    return np.take(x, generator.permutation(x.shape[axis]), axis)
+
+
+def _shuffle(generator: Any, x: Any, axis: int = 0) -> None:
+    if isinstance(x, list):
+        generator.shuffle(x)
+    else:
+        x[...] = _permutation(generator, x, axis)
+
+
+traced_methods.update(permutation=_permutation, shuffle=_shuffle)

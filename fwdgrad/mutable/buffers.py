@@ -1,0 +1,119 @@
+"""What an array and its views have in common: the values that a write replaces."""
+
+from __future__ import annotations
+
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..numpy import linear_core as core
+from ..numpy.indexing import Index, is_basic
+from ..numpy.numpy_wrapper import Array, shape_of
+from ..tracer import Box, peek
+from .locations import is_nested, locate, slowest_first
+
+
+class Buffer:
+    """While ``contents`` is None, ``layout`` is a real array that holds the values.
+
+    Once something traced is written, ``contents`` holds them, and ``layout`` only gives the views
+    their addresses and strides.
+    """
+
+    __slots__ = ("borrowers", "contents", "layout", "private", "version")
+
+    def __init__(self, layout: Array, contents: Array | None) -> None:
+        self.layout, self.contents = layout, contents
+        self.version = 0
+        self.private = False  # our last write allocated the contents, and nothing else has them
+        self.borrowers: list[Callable[[], Any]] = []  # weak references to what shares the memory
+
+    @classmethod
+    def holding(cls, value: Array) -> Buffer:
+        if not isinstance(value, Box):
+            return cls(value, None)
+        bare = peek(value)
+        usable = bare.flags.writeable and bare.shape == shape_of(value) and is_nested(bare)
+        return cls(bare.view() if usable else np.empty_like(bare, subok=False), value)
+
+    def read(self, view: Array) -> Array:
+        if view is self.layout:
+            self.private = False
+            return self.contents
+        location = locate(view, self.layout)
+        return location.as_view(self.select(location.where))
+
+    def select(self, index: Index) -> Array:
+        """A part of the contents that later writes do not reach, at the cost of that part alone."""
+        part = core.getitem(self.contents, *index)
+        if self.private and isinstance(peek(part), np.ndarray) and _may_be_view(index):
+            return core.copy(part, "K")
+        return part
+
+    def scatter(self, index: Index, value: Array, accumulate: bool = False) -> None:
+        base = self.layout if self.contents is None else self.contents
+        self.contents = core.scatter(
+            base, value, *index, accumulate=accumulate, in_place=self.private
+        )
+        self.private = True
+        self.version += 1
+
+    def write(self, view: Array, value: Array) -> None:
+        """Store a value of the right dtype in all of a view."""
+        if view is self.layout:
+            self.contents, self.private = _laid_out_like(view, value), False
+            self.version += 1
+            return
+        location = locate(view, self.layout)
+        value = location.as_selection(value)
+        if location.part:
+            self._write_part(location.where, value, location.part)
+        else:
+            self.scatter(location.where, value)
+
+    def _write_part(self, index: Index, value: Array, part: str) -> None:
+        old = self.layout[index] if self.contents is None else self.select(index)
+        real, imag = (value, old.imag) if part == "real" else (old.real, value)
+        with np.errstate(invalid="ignore"):
+            self.scatter(index, core.to_dtype(real + 1j * imag, old.dtype))
+
+    def lend(self, view: Array) -> Array:
+        """The real memory, for outside code. Every view that it makes keeps the loan alive."""
+        holder = types.SimpleNamespace(__array_interface__=view.__array_interface__, memory=view)
+        loan = np.asarray(holder)
+        self.lent_to(loan)
+        return loan
+
+    def lent_to(self, borrower: Any) -> None:
+        if len(self.borrowers) % 32 == 31:
+            self.borrowers = [alive for alive in self.borrowers if alive() is not None]
+        try:
+            self.borrowers.append(weakref.ref(borrower))
+        except TypeError:
+            self.borrowers.append(lambda: True)
+
+    @property
+    def is_lent(self) -> bool:
+        return any(alive() is not None for alive in self.borrowers)
+
+
+def _may_be_view(index: Index) -> bool:
+    return is_basic(index) or not any(map(shape_of, index))  # jit traces integers
+
+
+def _laid_out_like(layout: Array, value: Array) -> Array:
+    """``value`` with the shape and memory order of ``layout``, in memory that nobody writes to."""
+    bare = peek(value)
+    fits = isinstance(bare, np.ndarray) and bare.strides == layout.strides
+    if fits and isinstance(value, Box) and shape_of(value) == layout.shape:
+        return value
+    value = core.to_shape(value, layout.shape)
+    if layout.flags.forc:
+        return core.copy(value, "C" if layout.flags.c_contiguous else "F")
+    order = slowest_first(layout.shape, layout.strides)
+    order += [axis for axis in range(layout.ndim) if axis not in order]
+    stored = core.copy(core.transpose(value, tuple(order)), "C")
+    return core.transpose(stored, tuple(map(order.index, range(layout.ndim))))

@@ -1,0 +1,287 @@
+"""The operators, methods and attributes with which a handle passes for its array or scalar."""
+
+from __future__ import annotations
+
+import dis
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..errors import DifferentiationError
+from ..numpy.numpy_boxes import (
+    ARITHMETIC,
+    COMPARISONS,
+    PLAIN_TYPES,
+    UNARY,
+    ArrayMethods,
+    is_foreign_box,
+)
+from ..numpy.numpy_wrapper import Array
+from ..tracer import Box, active_traces, peek
+from .calls import boxes_in, call_function, call_plain, call_ufunc, store
+from .handles import (
+    ArrayHandle,
+    Handle,
+    buffer_of,
+    contents,
+    is_plain,
+    opened,
+    read,
+    view_on,
+    wrapped,
+    write,
+)
+from .writers import Flat, put
+
+_METADATA = {"flags", "strides", "setflags", "device"}
+_SUBSCRIPTS = {dis.opmap[name] for name in ("BINARY_SUBSCR", "BINARY_OP") if name in dis.opmap}
+
+
+def _extends(cls: type) -> Callable[[type], type]:
+    """Add the members of a class body to a class of `handles`, which these members build on."""
+
+    def extend(body: type) -> type:
+        for name, member in vars(body).items():
+            if callable(member) or isinstance(member, property):
+                setattr(cls, name, member)
+        return body
+
+    return extend
+
+
+@_extends(Handle)
+class _Scalar:
+    def __array_function__(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_function(func, args, kwargs)
+
+    def __array_ufunc__(self: Any, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        if any(map(is_foreign_box, inputs)):
+            return NotImplemented
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __getitem__(self: Any, index: Any) -> Array:
+        return wrapped(self._value[opened(index)])
+
+    def __format__(self: Any, spec: str) -> str:
+        return format(peek(contents(self)), spec)
+
+    def __str__(self: Any) -> str:
+        return str(peek(contents(self)))
+
+    def __repr__(self: Any) -> str:
+        return repr(contents(self))
+
+    def __getattr__(self: Any, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(f"{type(peek(self)).__name__!r} object has no attribute {name!r}")
+        return getattr(contents(self), name)
+
+
+@_extends(ArrayHandle)
+class _Array:
+    def __len__(self: Any) -> int:
+        return len(self._value)
+
+    def __iter__(self: Any) -> Iterator[Array]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self: Any, index: Any) -> Array:
+        if not is_plain(self) or boxes_in([index]):
+            result = read(self, index)
+        else:
+            result = call_plain(operator.getitem, (self, index), {}, [self])
+        if type(index) is int and type(result) is ArrayHandle and _called_by_shuffle():
+            return result.copy()
+        return result
+
+    def __setitem__(self: Any, index: Any, value: Any) -> None:
+        write(self, index, value)
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        if is_plain(self):
+            array = np.array(self._value, dtype, copy=copy)
+            return buffer_of(self).lend(array) if array is self._value else array
+        array = ArrayMethods.__array__(self, dtype)
+        array.flags.writeable = bool(copy) or not active_traces.get()  # a write would be lost
+        return array
+
+    def __buffer__(self: Any, flags: int) -> memoryview:
+        return memoryview(self.__array__())
+
+    def __copy__(self: Any) -> Array:
+        return np.copy(self, "K") if not is_plain(self) else self.copy("K")
+
+    def __deepcopy__(self: Any, memo: Any) -> Array:
+        return self.__copy__()
+
+    def __getattr__(self: Any, name: str) -> Any:
+        if name in _METADATA:
+            return getattr(buffer_of(self) and self._array, name)
+        if not is_plain(self) or (name.startswith("_") and not name.startswith("__dlpack")):
+            return _Scalar.__getattr__(self, name)
+        return getattr(self.__array__(), name)
+
+    @property
+    def base(self: Any) -> Array:
+        buffer = buffer_of(self)
+        return None if self._array is buffer.layout else view_on(buffer, buffer.layout)
+
+    def _set_shape(self: Any, shape: Any) -> None:
+        view = self.reshape(shape)
+        if type(view) is not ArrayHandle or view._node is not self._node:
+            raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`.")
+        self._value, self._array, self._version = view._value, view._array, view._version
+
+    shape = property(lambda self: self._value.shape, _set_shape)
+    flat = property(Flat, lambda self, values: put(self, np.arange(self.size), values))
+
+
+def _called_by_shuffle() -> bool:
+    """A generator that the swap did not reach shuffles by a[i], a[j] = a[j], a[i], as for a list.
+
+    It is compiled, so the frame above is the user's, which is in a call and not in a subscript.
+    """
+    frame = sys._getframe(2)
+    code = frame.f_code
+    return "shuffle" in code.co_names and code.co_code[frame.f_lasti] not in _SUBSCRIPTS
+
+
+class _Traced:
+    """The methods that differ from those of a box, for when something traced takes part."""
+
+    def copy(self: Any, order: Any = "C") -> Array:
+        return np.copy(self, order)
+
+    def astype(self: Any, dtype: Any, order: Any = "K", *args: Any, **kwargs: Any) -> Array:
+        copy = kwargs.get("copy", args[2] if len(args) > 2 else True)
+        if not copy and self.dtype == dtype and (order not in "CF" or self.flags[order]):
+            return self
+        return wrapped(ArrayMethods.astype(contents(self), dtype, order, *args, **kwargs))
+
+    def conj(self: Any) -> Array:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def view(self: Any, *args: Any, **kwargs: Any) -> Array:
+        buffer_of(self)
+        array = self._array.view(*args, **kwargs)
+        if type(array) is not np.ndarray:
+            raise DifferentiationError(f"A traced array cannot become a {type(array).__name__}.")
+        if array.dtype != self.dtype:
+            return _Scalar.__getattr__(self, "view")(*args, **kwargs)
+        return view_on(self._node, array, None, self._pins)
+
+    def fill(self: Any, value: Any) -> None:
+        write(self, ..., np.reshape(value, ()))
+
+    def put(self: Any, indices: Any, values: Any, mode: Any = "raise") -> None:
+        put(self, indices, values, mode)
+
+    def sort(self: Any, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
+        write(self, ..., np.sort(self, operator.index(axis), *args, **kwargs))
+
+    def partition(self: Any, kth: Any, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
+        write(self, ..., np.partition(self, kth, operator.index(axis), *args, **kwargs))
+
+    def resize(self: Any, *shape: Any, refcheck: bool = True) -> None:
+        _resize(self, shape[0] if len(shape) == 1 else shape)
+
+
+def _resize(handle: Any, shape: Any) -> None:
+    """As NumPy: the elements in memory order, cut off or padded with zeros."""
+    size = int(np.prod(shape))
+    if size == handle.size and handle.flags.c_contiguous:
+        handle.shape = shape
+        return
+    if handle.base is not None or not handle.flags.forc:
+        raise ValueError("cannot resize this array: it does not own its data")
+    flat, order = opened(np.ravel(handle, "K")), "C" if handle.flags.c_contiguous else "F"
+    padded: Array = np.concatenate([flat, np.zeros(max(size - flat.size, 0), flat.dtype)])
+    handle._value, handle._node = np.copy(padded[:size].reshape(shape, order=order)), None
+
+
+def _method(name: str) -> Callable[..., Any]:
+    real, traced = getattr(np.ndarray, name), getattr(_Traced, name, None)
+    traced = traced or getattr(ArrayMethods, name)
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if name != "resize" and is_plain(self):
+            boxes = boxes_in((self, *args, *kwargs.values()))
+            if all(map(is_plain, boxes)):
+                return call_plain(real, (self, *args), kwargs, boxes)
+        return traced(self, *args, **kwargs)
+
+    method.__name__ = name
+    return method
+
+
+def _part(func: Any) -> property:
+    def setter(self: Any, value: Any) -> None:
+        if func is np.imag and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        func(self)[...] = value
+
+    return property(lambda self: func(self), setter)
+
+
+def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
+    op = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+
+    def method(self: Any, other: Any) -> Any:
+        a, kind = self._value if self._node is None else contents(self), type(other)
+        if kind is Handle:
+            b = other._value
+        elif kind in PLAIN_TYPES:
+            b = other
+        elif is_foreign_box(other):
+            return NotImplemented
+        else:
+            b = opened(other)
+        if isinstance(a, Box) or isinstance(b, Box):
+            if kind is list and name == "mul" and not self.shape and self.dtype.kind == "i":
+                return other * operator.index(self)  # under jit
+            return wrapped(op(b, a) if reflected else op(a, b))
+        if kind in (list, tuple) and boxes_in(b):
+            inputs = (other, self) if reflected else (self, other)
+            return call_ufunc((ARITHMETIC | COMPARISONS)[name], "__call__", inputs, {})
+        return call_plain(op, (b, a) if reflected else (a, b), {}, [])
+
+    return method
+
+
+def _in_place(name: str, ufunc: Any) -> Callable[[Any, Any], Any]:
+    real, op = getattr(operator, f"__i{name}__"), getattr(operator, f"__{name}__")
+
+    def method(self: Any, other: Any) -> Any:
+        if is_foreign_box(other):
+            return NotImplemented
+        if is_plain(self) and all(map(is_plain, boxes_in([other]))):
+            real(self._value, opened(other))
+            return self
+        return store(self, op(self, other), ufunc)
+
+    return method
+
+
+def _unary(op: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda self: wrapped(op(contents(self)))
+
+
+for _name in ARITHMETIC | COMPARISONS:
+    setattr(Handle, f"__{_name}__", _binary(_name, reflected=False))
+for _name, _ufunc in ARITHMETIC.items():
+    setattr(Handle, f"__r{_name}__", _binary(_name, reflected=True))
+    if _name != "divmod":
+        setattr(ArrayHandle, f"__i{_name}__", _in_place(_name, _ufunc))
+for _name in UNARY:
+    setattr(Handle, f"__{_name}__", _unary(getattr(operator, _name)))
+for _name in dir(np.ndarray):
+    if _name[0] != "_" and callable(getattr(_Traced, _name, getattr(ArrayMethods, _name, None))):
+        setattr(ArrayHandle, _name, _method(_name))
+ArrayHandle.real, ArrayHandle.imag = _part(np.real), _part(np.imag)  # type: ignore[method-assign,assignment]

@@ -1,0 +1,153 @@
+"""NumPy's functions that write into an argument, or that ask about memory."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..numpy.indexing import normal_index
+from ..numpy.numpy_wrapper import Array, asarray, static
+from ..tracer import Box, peek
+from .calls import assign, call_engine, handle_function, on_handles, store
+from .handles import ArrayHandle, buffer_of, is_plain, opened
+
+
+def _plain_option(x: Any) -> Any:
+    return static(opened(x), "an index or a mask")
+
+
+def _by_positions(func: Any, target_name: str, values_name: str) -> None:
+    """Let ``func`` write the positions of its values, and then write the values to those places."""
+
+    def definition(*args: Any, **kwargs: Any) -> None:
+        given = dict(zip(_parameters(func), args)) | kwargs
+        target, values = given.pop(target_name), asarray(opened(given.pop(values_name)))
+        places = np.full(target.shape, -1)
+        options = {name: _plain_option(x) for name, x in given.items()}
+        options[values_name] = np.arange(values.size).reshape(values.shape)
+        func(places, *[options.pop(name) for name in _parameters(func)[1:] if name in options])
+        written = np.nonzero(places >= 0) if target.ndim else (places >= 0)
+        assign(target, written, np.ravel(values)[places[written]], f"with np.{func.__name__}")
+
+    on_handles[func] = definition
+
+
+def _parameters(func: Any) -> list[str]:
+    return ["a", "mask", "values"] if func is np.putmask else [*inspect.signature(func).parameters]
+
+
+_by_positions(np.fill_diagonal, "a", "val")
+_by_positions(np.place, "arr", "vals")
+_by_positions(np.putmask, "a", "values")
+_by_positions(np.put_along_axis, "arr", "values")
+
+
+@handle_function(np.copyto)
+def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    src = opened(src)
+    src = src if np.isscalar(peek(src)) else asarray(src)
+    example = peek(src) if np.isscalar(peek(src)) else np.zeros((), src.dtype)
+    np.copyto(np.empty((), dst.dtype), example, casting)  # NumPy's error if it may not be cast
+    assign(dst, ..., src if where is True else np.where(where, src, dst), "with np.copyto")
+
+
+@handle_function(np.put)
+def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    places, values = np.ravel(_plain_option(ind)), np.ravel(asarray(opened(v)))
+    if not (places.size and values.size):
+        return
+    places = places.astype(np.intp, casting="same_kind")
+    if mode == "raise" and not np.all((-a.size <= places) & (places < a.size)):
+        raise IndexError(f"an index is out of bounds for axis 0 with size {a.size}")
+    places = np.clip(places, 0, a.size - 1) if mode == "clip" else places % a.size
+    if values.size not in (1, places.size):
+        values = values[np.arange(places.size) % values.size]
+    assign(a[None], np.unravel_index(places, (1, *a.shape)), values, "with np.put")
+
+
+@handle_function(np.ufunc.at)
+def _at(ufunc: Any, a: Any, indices: Any, *operands: Any) -> None:
+    how, operands = f"with {ufunc.__name__}.at", tuple(asarray(opened(x)) for x in operands)
+    if ufunc in (np.add, np.subtract):
+        terms = operands[0] if ufunc is np.add else -operands[0]
+        assign(a, indices, terms, how, accumulate=True)
+        return
+    # In rounds, each of which meets an element at most once.
+    places = np.arange(a.size).reshape(a.shape)[normal_index(_plain_option(indices))]
+    rest = [np.ravel(np.broadcast_to(x, np.shape(places))) for x in operands]
+    places, waiting = np.ravel(places), np.arange(np.size(places))
+    while waiting.size:
+        first = np.unique(places[waiting], return_index=True)[1]
+        now, waiting = waiting[first], np.delete(waiting, first)
+        index = np.unravel_index(places[now], a.shape)
+        assign(a, index, ufunc(a[index], *[x[now] for x in rest]), how)
+
+
+@handle_function(np.nan_to_num)
+def _nan_to_num(x: Any, copy: Any = True, *args: Any, **kwargs: Any) -> Array:
+    result = call_engine(np.nan_to_num, (x, True, *args), kwargs)
+    return result if copy or not isinstance(x, np.ndarray) else store(x, result, np.nan_to_num)
+
+
+def _def_sharing(func: Any) -> None:
+    @handle_function(func)
+    def definition(a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
+        if type(a) is type(b) is ArrayHandle and buffer_of(a) is buffer_of(b):
+            return func(a._array, b._array, *args, **kwargs)
+        return False
+
+
+_def_sharing(np.shares_memory)
+_def_sharing(np.may_share_memory)
+
+
+class Flat:
+    """What ``array.flat`` is for a handle."""
+
+    def __init__(self, base: Any) -> None:
+        self.base, self.index = base, 0
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Array]:
+        return self
+
+    def __next__(self) -> Array:
+        if self.index == len(self):
+            raise StopIteration
+        self.index += 1
+        return self[self.index - 1]
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        return self._element(self.index)
+
+    def _element(self, i: Any) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(range(len(self))[i], self.base.shape)))
+
+    def _places(self, index: Any) -> Array:
+        if type(index) is slice:
+            return np.arange(*index.indices(len(self)))
+        return np.arange(len(self)).flat[_plain_option(index)]
+
+    def __getitem__(self, index: Any) -> Array:
+        if isinstance(index, int | np.integer):
+            return self.base[self._element(index)]
+        return self.base[None][np.unravel_index(self._places(index), (1, *self.base.shape))]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(index, int | np.integer):
+            self.base[self._element(index)] = value
+        else:
+            put(self.base, self._places(index), value)
+
+    def copy(self) -> Array:
+        return self.base.flatten()
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        flat = self.copy()
+        return np.array(flat._value if isinstance(flat, Box) and is_plain(flat) else flat, dtype)

@@ -1,0 +1,38 @@
+"""Forward mode over autograd's reverse mode: our values travel inside autograd's boxes."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+from ..errors import DifferentiationError
+from ..imports import always_swap
+from ..mutable.handles import HANDLES
+from ..numpy.numpy_boxes import foreign_boxes
+from ..tracer import peek
+
+# autograd's rules call the real NumPy here, to convert values and to accumulate in place.
+_RULE_MODULES = ("numpy_vjps", "numpy_vspaces", "numpy_wrapper")
+
+
+def connect() -> None:
+    """Do this once autograd has been imported. We never import it ourselves."""
+    if foreign_boxes or "autograd" not in sys.modules:
+        return
+    extend = importlib.import_module("autograd.extend")
+    their_box = importlib.import_module("autograd.numpy.numpy_boxes").ArrayBox
+    for kind in HANDLES:
+        their_box.register(kind)
+        extend.VSpace.register(kind, lambda handle: extend.vspace(peek(handle)))
+    for name in _RULE_MODULES:
+        always_swap(importlib.import_module(f"autograd.numpy.{name}"), only=("np", "_np", "onp"))
+    foreign_boxes.update(extend.Box.types)
+
+
+def refuse_outer_autograd(x: Any) -> None:
+    if type(x) in foreign_boxes:
+        raise DifferentiationError(
+            "autograd cannot differentiate through fwdgrad, since their levels cannot be compared. "
+            "Put fwdgrad outside, as in make_jvp(autograd.grad(f)), or use fwdgrad.grad."
+        )

@@ -1,0 +1,15 @@
+"""Loads our definitions for a part of SciPy once the user's code turns to that part."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+
+
+@functools.cache
+def load(module_name: str) -> None:
+    """For ``scipy.linalg._basic``, import ``fwdgrad.scipy.linalg_rules`` if there is one."""
+    part = module_name.split(".")[1:2]
+    if part and importlib.util.find_spec(ours := f"{__package__}.{part[0]}_rules"):
+        importlib.import_module(ours)
