@@ -14,7 +14,7 @@ from ..numpy.numpy_wrapper import Array
 from .borrowed import copy_of, def_borrowed
 from .functions import StandIn, replaces, substitute_for
 
-def_borrowed(np.fromfunction, np.asarray_chkfinite)
+def_borrowed(np.asarray_chkfinite)
 
 
 class _Indexer(StandIn):

@@ -70,7 +70,7 @@ class ArrayVSpace(VSpace):
 
     def _accept(self, vector: Any, name: str) -> Array:
         array = asarray(vector)
-        if array.dtype.kind not in "biufc" or isinstance(peek(vector), np.ma.MaskedArray):
+        if array.dtype.kind not in "biufc" or hasattr(peek(vector), "mask"):
             raise TypeError(
                 f"{name} must be numbers of shape {self.shape}, not a {type(vector).__name__}."
             )
