@@ -7,6 +7,7 @@ import linecache
 import os
 import re
 import sys
+from importlib.machinery import EXTENSION_SUFFIXES
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -38,6 +39,8 @@ def is_users(namespace: Namespace) -> bool:
 
 @functools.cache
 def _is_users(name: str, file: str) -> bool:
+    if file.endswith(tuple(EXTENSION_SUFFIXES)):
+        return False  # compiled code trusts the type of what NumPy returns
     if any(name == adopted or name.startswith(adopted + ".") for adopted in _adopted):
         return True
     if not file:  # a notebook, a prompt or a built-in module

@@ -5,4 +5,3 @@ Outside a trace each is the original. `namespaces` has the modules, and `functio
 
 from . import constructors as constructors
 from . import math_functions as math_functions
-from . import random as random

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import functools
 import operator
 from collections.abc import Callable
@@ -137,6 +138,8 @@ def replaces_class(original: type) -> Callable[[T], T]:
 
         members = {"__module__": original.__module__, "__doc__": original.__doc__}
         ours = Substitute(original.__name__, (original,), members)
+        as_original = construct.__reduce_ex__(None)
+        copyreg.pickle(Substitute, lambda cls: as_original if cls is ours else cls.__qualname__)
         substitute_for(original)(ours)
         return make
 

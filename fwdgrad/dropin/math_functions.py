@@ -40,15 +40,17 @@ class _Function(StandIn):
                 break
         else:
             return self._original(*args, **kwargs)
-        args = tuple([list(x) if hasattr(x, "__next__") or _is_array(x) else x for x in args])
+        args = tuple([list(x) if _may_hide_boxes(x) else x for x in args])
         values, options = opened(args), {name: opened(x) for name, x in kwargs.items()}
         if not holds_box((values, options)):
             return self._original(*values, **options)
         return wrapped(self._traced(*values, **options))
 
 
-def _is_array(x: Any) -> bool:
-    return isinstance(x, Box) and bool(getattr(x, "shape", ())) and x.size != 1  # type: ignore[attr-defined]
+def _may_hide_boxes(x: Any) -> bool:
+    if isinstance(x, Box):
+        return bool(getattr(x, "shape", ())) and x.size != 1  # type: ignore[attr-defined]
+    return isinstance(x, Iterable) and not hasattr(x, "__float__") and not isinstance(x, str)
 
 
 def _replacing(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -62,7 +64,7 @@ def _replacing(module: Any, name: str) -> Callable[[Callable[..., Any]], Callabl
 
 def _number(x: Any, kind: type = float) -> Array:
     if not isinstance(x, Box):
-        return kind(x)
+        return math.ldexp(x, 0) if kind is float else kind(x)  # float would read a string too
     if x.shape or (kind is float and dtype_of(x).kind == "c"):  # type: ignore[attr-defined]
         kind(np.ones(x.shape, dtype_of(x))[()].tolist())  # type: ignore[attr-defined]  # Python's error
     return x if dtype_of(x) == kind else core.cast(x, np.dtype(kind))
@@ -86,7 +88,9 @@ def _by_ufunc(module: Any, name: str, *args: Any) -> Array:
 
 
 def _log(module: Any, x: Any, *base: Any) -> Array:
-    logs = [_by_ufunc(module, "log", y) for y in (x, *base)]
+    logs = [
+        _by_ufunc(module, "log", y) if isinstance(y, Box) else module.log(y) for y in (x, *base)
+    ]
     return logs[0] / logs[1] if base else logs[0]
 
 
@@ -131,13 +135,18 @@ def _remainder(x: Any, y: Any) -> Array:
     return _exactly(math.remainder, [x, y], x - quotient * y)
 
 
+@_replacing(math, "ldexp")
+def _ldexp(x: Any, exponent: Any) -> Array:
+    _constant(math.ldexp, x, exponent)  # for Python's errors
+    return python_scalar(np.ldexp(_number(x), exponent))
+
+
 @_replacing(math, "sumprod")
 def _sumprod(p: Iterable[Any], q: Iterable[Any]) -> Array:
     return sum(a * b for a, b in zip(p, q, strict=True))
 
 
 _replacing(math, "fma")(lambda x, y, z: _exactly(math.fma, [x, y, z], x * y + z))  # type: ignore[attr-defined]
-_replacing(math, "ldexp")(lambda x, i: python_scalar(np.ldexp(_number(x), i)))
 _replacing(math, "nextafter")(lambda x, y: _exactly(math.nextafter, [x, y], x))
 _replacing(cmath, "phase")(lambda z: python_scalar(np.angle(_number(z, complex))))
 _replacing(cmath, "polar")(lambda z: (python_scalar(abs(z)), python_scalar(np.angle(z))))

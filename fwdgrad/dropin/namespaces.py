@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .functions import Function, Ufunc, substitute_for, substitutes
-from .random import GENERATORS, generator_like
+from .functions import Function, StandIn, Ufunc, substitute_for, substitutes
 
 LIBRARIES = {"numpy", "scipy", "math", "cmath"}
 _PACKAGES = {"numpy", "scipy"}  # these have a drop-in that can be imported, as fwdgrad.numpy
@@ -22,15 +21,19 @@ _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, t
 
 
 def origin(value: Any) -> str:
-    """The name of the module that defines a value, or its type."""
+    """The name of the module that defines a value, or its type. It runs none of the value's code."""
     kind = type(value)
-    if isinstance(value, types.ModuleType):
-        return value.__name__
-    if kind is np.ufunc:
-        return "numpy" if getattr(np, value.__name__, None) is value else "scipy.special"
-    if type(owner := getattr(value, "__self__", None) if callable(value) else None) in GENERATORS:
-        return type(owner).__module__
-    if issubclass(kind, (*_FUNCTIONS, type)) or kind.__name__ == "cython_function_or_method":
+    if issubclass(kind, types.ModuleType):
+        return object.__getattribute__(value, "__dict__").get("__name__", "")
+    if kind is np.ufunc:  # these do not say where they are from
+        special = getattr(sys.modules.get("scipy.special"), "_ufuncs", None)
+        is_numpys = special is None or getattr(np, value.__name__, None) is value
+        return "numpy" if is_numpys else "scipy.special"
+    if _is_function(value) and _is_method(value):
+        owner = str(type(value.__self__).__module__)
+        if owner.startswith("numpy.random"):
+            return owner
+    if _is_function(value) or issubclass(kind, type):
         return str(getattr(value, "__module__", ""))
     return str(kind.__module__)
 
@@ -39,8 +42,8 @@ def stand_in(value: Any) -> Any:
     """What a drop-in has in the place of ``value``. For most values that is the value itself."""
     if id(value) in substitutes:
         return substitutes[id(value)][1]
-    if type(value) in GENERATORS:
-        return generator_like(value)
+    if issubclass(type(value), StandIn):
+        return value
     name = origin(value)
     library = name.partition(".")[0]
     if library not in LIBRARIES or name.startswith(_LEFT_ALONE):
@@ -49,21 +52,24 @@ def stand_in(value: Any) -> Any:
         return substitute_for(value)(_module_for(value))
     if library == "scipy" and callable(value):
         importlib.import_module("fwdgrad.scipy.support").load(name)
-        if id(value) in substitutes:
-            return substitutes[id(value)][1]
+    elif name.startswith("numpy.random"):
+        from .random import generator_like  # only now, since NumPy is slow to load that part
+
+        if not callable(value):
+            return generator_like(value)
+        if _is_function(value) and _is_method(value):
+            return Function(value, getattr(generator_like(value.__self__), value.__name__))
+    if id(value) in substitutes:
+        return substitutes[id(value)][1]
     if type(value) is np.ufunc:
         return substitute_for(value)(Ufunc(value))
-    is_function = isinstance(value, _FUNCTIONS) or "cython_function" in type(value).__name__
-    if not is_function or library not in _PACKAGES:
+    if not _is_function(value) or library not in _PACKAGES:
         return value
-    ours = (
-        generator_like(value.__self__)
-        if name.startswith("numpy.random") and _is_method(value)
-        else None
-    )
-    if ours is not None:
-        return Function(value, getattr(ours, value.__name__))
     return Function(value) if _is_method(value) else substitute_for(value)(Function(value))
+
+
+def _is_function(value: Any) -> bool:
+    return issubclass(type(value), _FUNCTIONS) or "cython_function" in type(value).__name__
 
 
 def _is_method(function: Any) -> bool:

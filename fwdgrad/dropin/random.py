@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -46,13 +47,15 @@ def _subclass(kind: type) -> type:
 
 
 _SUBCLASSES = {kind: _subclass(kind) for kind in GENERATORS}
+_made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # so that `is` holds
 
 
 def generator_like(generator: Any) -> Any:
     if type(generator) not in _SUBCLASSES:
         return generator
-    ours = _SUBCLASSES[type(generator)](generator._bit_generator)
-    ours._original = generator
+    if (ours := _made.get(id(generator))) is None:
+        ours = _made[id(generator)] = _SUBCLASSES[type(generator)](generator._bit_generator)
+        ours._original = generator
     return ours
 
 

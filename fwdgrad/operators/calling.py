@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ..containers import is_container
-from ..dropin.random import GENERATORS, generator_like
 from ..errors import DifferentiationError
 from ..imports import SwappedImports
 from ..mutable.handles import ArrayHandle, Handle, opened, wrapped
@@ -28,8 +27,10 @@ def call_user(
     convert = _traced_as_handle if is_rule else _private
     args, kwargs = _mapped(convert, tuple(args)), _mapped(convert, kwargs)
     try:
-        with SwappedImports(f, *args, *kwargs.values()):
-            return f(*args, **kwargs)
+        with SwappedImports(f, *args, *kwargs.values()) as (f, *given):
+            if kwargs:
+                given, kwargs = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
+            return f(*given, **kwargs)
     except DifferentiationError as error:
         raise pointing_at_user(error) from error.__cause__
     except ValueError as error:
@@ -50,7 +51,7 @@ def _private(x: Any) -> Any:
         if not x.flags.writeable and x.base is None:
             return ArrayHandle(x) if x.dtype.kind in "fc" else x
         return ArrayHandle(x.copy("K")) if x.dtype.kind in "fc" else x.copy("K")
-    return generator_like(x) if type(x) in GENERATORS else _traced_as_handle(x)
+    return _traced_as_handle(x)
 
 
 def _mapped(convert: Callable[[Any], Any], tree: Any) -> Any:
