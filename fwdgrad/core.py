@@ -57,9 +57,10 @@ class JVPTrace(Trace):
         ans, rule = compute(*values, **kwargs), op.rules[JVPNode]
         if rule is None:
             return ans
-        return self.box(
-            ans, self._quiet.copy().run(rule, argnums, gs, ans, values, kwargs), op.name
-        )
+        g = self._quiet.copy().run(rule, argnums, gs, ans, values, kwargs)
+        if type(g) is type(ans) is np.float64:  # the commonest case, with nothing to check
+            return Box.types[np.float64](ans, self, JVPNode(g))
+        return self.box(ans, g, op.name)
 
     def box(self, value: Any, g: Any, source: str) -> Any:
         """Pair a value with its tangent. A container of values becomes a container of boxes."""

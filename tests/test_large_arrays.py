@@ -13,13 +13,31 @@ RNG = np.random.default_rng(0)
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128])
 def test_rules_in_blocks(dtype):
-    x, v = RNG.uniform(0.5, 2, (2, 3, LARGE // 3 + 7)).astype(dtype)
+    x, v = RNG.uniform(0.5, 2, (2, 5, LARGE // 3 + 7)).astype(dtype)
     x[-1, -1] = v[-1, -1] = 0
     tangent = make_jvp(lambda x: np.abs(np.sqrt(x) * np.exp(-x)))(x)(v)[1]
     with np.errstate(all="ignore"):
         expected = np.real(v * np.exp(-x) * (0.5 / np.sqrt(x) - np.sqrt(x)))
     expected[-1, -1] = 0
     assert_allclose(tangent, expected, atol=10 * np.finfo(dtype).eps, strict=True)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("other", [(1, 1, 1), (400,), (300, 1), (2, 300, 400), ()])
+def test_values_in_blocks_are_numpys_own(other, order):
+    x, y = np.array(RNG.uniform(1, 2, (300, 400)), order=order), RNG.uniform(1, 2, other)
+    value, tangent = make_jvp(lambda x: np.arctan2(x, y) ** 3)(x)(x)
+    expected = np.arctan2(x, y) ** 3
+    assert_array_equal(value, expected, strict=True)
+    assert value.strides == expected.strides
+    assert_allclose(tangent, 3 * np.arctan2(x, y) ** 2 * x * y / (x * x + y * y))
+
+
+def test_blocks_keep_numpys_error_state():
+    x = np.ones(2 * LARGE)
+    x[-1] = -1
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+        make_jvp(np.sqrt)(x)(x)
 
 
 @pytest.mark.parametrize(

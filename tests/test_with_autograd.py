@@ -146,10 +146,12 @@ def test_autograd_outside_raises(outer):
         lambda a: make_jvp(anp.sin)(1.0)(a)[1],
         lambda a: fwdgrad.make_vjp(anp.sin)(1.0)[0](a),
         lambda a: deriv(lambda p: p["a"] ** 2)({"a": a}),
+        lambda a: a * fwdgrad.stop_gradient(a),
+        fwdgrad.custom_jvp(lambda a: a * a),
     ],
 )
-def test_autograd_is_refused_in_tangents_and_containers(outer):
-    with pytest.raises(TypeError, match=r"ArrayBox|autograd cannot"):
+def test_autograd_is_refused_in_tangents_containers_and_rules(outer):
+    with pytest.raises(DifferentiationError, match="autograd cannot"):
         autograd.grad(outer)(0.5)
 
 

@@ -1,57 +1,93 @@
-"""Applies an elementwise rule to large arrays block by block.
+"""Takes an elementwise step on large arrays block by block.
 
-The rule's temporaries then stay in the processor's cache, and threads can share the blocks.
+A rule's temporaries then stay in the processor's cache, and threads can share the blocks.
 """
 
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..core import ZERO, JVPNode, Rule, defjvp_argnums
+from ..core import ZERO, JVPNode, JVPTrace, Rule
 from ..threads import share_out
-from ..tracer import Box, as_primitive
-from .linear_core import to_dtype
-from .numpy_wrapper import Array, shape_of
+from ..tracer import Box, Primitive
 
 BLOCK_SIZE = 1 << 15
-LARGE = 8 * BLOCK_SIZE
+LARGE = 3 * BLOCK_SIZE
 _MOST_THREADS = 4  # more would only wait for the interpreter lock
 
-
-def work_in_blocks(ufunc: Any) -> None:
-    rule = as_primitive(ufunc).rules[JVPNode]
-
-    def blockwise(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
-        if type(ans) is np.ndarray and ans.size >= LARGE and _worth_cutting(ans, gs, args):
-            return _in_blocks(rule, argnums, gs, ans, args)
-        return rule(argnums, gs, ans, args, kwargs)
-
-    defjvp_argnums(ufunc, blockwise)
+_ONE_PASS = {"add", "subtract", "positive", "negative", "conjugate"}  # rules without temporaries
+_CHEAP = {"multiply", "divide", "square", "absolute"}  # values that only wait for memory
 
 
-def _worth_cutting(ans: Array, gs: list[Array], args: Any) -> bool:
-    if any(isinstance(x, Box) for x in (*gs, *args)) or not ans.flags.c_contiguous:
+def is_large(x: Any) -> bool:
+    """Whether ``x`` is a large array, and is being differentiated."""
+    if not isinstance(x, Box) or type(x._trace) is not JVPTrace:
         return False
-    return len(ans) >= 8 and all(map(shape_of, args))  # against a scalar there are few temporaries
+    while isinstance(x, Box):
+        x = x._value
+    return type(x) is np.ndarray and x.size >= LARGE
 
 
-def _in_blocks(rule: Rule, argnums: list[int], gs: list[Array], ans: Array, args: Any) -> Array:
+def for_large_arrays(op: Primitive) -> Primitive:
+    """The primitive of a ufunc, with its value and its rule worked out in blocks if that pays."""
     _keep_freed_memory()
-    tangent, rows = np.empty(ans.shape, ans.dtype), max(1, BLOCK_SIZE * len(ans) // ans.size)
+    rule = op.rules.get(JVPNode)
+    ufunc: Any = op.fun if isinstance(op.fun, np.ufunc) else getattr(np, op.name)  # of an operator
+    if rule is None or op.name in _ONE_PASS or ufunc.nout != 1 or ufunc.signature:
+        return op
+    twin = Primitive(op.fun if op.name in _CHEAP else functools.partial(_value, op.fun), op.name)
+    twin.rules = op.rules | {JVPNode: functools.partial(_tangent, rule)}
+    return twin
+
+
+def _value(fun: Callable[..., Any], *args: Any) -> Any:
+    return _in_blocks(fun, args) if _can_cut(args) else fun(*args)
+
+
+def _tangent(rule: Rule, argnums: list[int], gs: Any, ans: Any, args: Any, kwargs: Any) -> Any:
+    def part(ans: Any, *rest: Any) -> Any:
+        return rule(argnums, rest[: len(gs)], ans, rest[len(gs) :], kwargs)
+
+    operands = (ans, *gs, *args)
+    worth_it = all(map(np.ndim, args))  # against a scalar there are few temporaries
+    return _in_blocks(part, operands) if _can_cut(operands) and worth_it else part(*operands)
+
+
+def _can_cut(operands: Sequence[Any]) -> bool:
+    """Whether they are plain, in NumPy's usual order, and broadcast to the shape of the largest."""
+    if any(isinstance(x, Box) for x in operands):
+        return False
+    arrays = [x for x in operands if not isinstance(x, int | float | complex | np.generic)]
+    if not all(type(x) is np.ndarray and (x.flags.c_contiguous or x.ndim == 1) for x in arrays):
+        return False
+    shape = max([x.shape for x in arrays], key=math.prod, default=())
+    if math.prod(shape) < LARGE or shape[0] < 4 or any(x.ndim > len(shape) for x in arrays):
+        return False
+    return all(m in (1, n) for x in arrays for m, n in zip(x.shape[::-1], shape[::-1]))
+
+
+def _in_blocks(fun: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    shape = max(map(np.shape, operands), key=math.prod)
+    rows = max(1, BLOCK_SIZE * shape[0] // math.prod(shape))
+    cut = [np.ndim(x) == len(shape) and len(x) > 1 for x in operands]
+
+    def part(block: slice) -> Any:
+        return fun(*[x[block] if along else x for x, along in zip(operands, cut)])
 
     def work(start: int) -> None:
-        block = slice(start, start + rows)
-        value, *rest = (
-            x[block] if x.ndim == ans.ndim and len(x) > 1 else x for x in (ans, *gs, *args)
-        )
-        g = rule(argnums, rest[: len(gs)], value, rest[len(gs) :], {})
-        tangent[block] = 0 if g is ZERO else to_dtype(g, ans.dtype)
+        result[start : start + rows] = part(slice(start, start + rows))
 
-    share_out(work, range(0, len(ans), rows), _MOST_THREADS)
-    return tangent
+    empty = part(slice(0))  # for the dtype
+    if empty is ZERO:
+        return ZERO
+    result = np.empty(shape, empty.dtype)
+    share_out(work, range(0, shape[0], rows), _MOST_THREADS)
+    return result
 
 
 @functools.cache

@@ -12,6 +12,7 @@ import numpy as np
 from ..core import detach
 from ..errors import DifferentiationError
 from ..tracer import Box, Primitive, as_primitive, current, peek, plain
+from .blocks import for_large_arrays, is_large
 from .indexing import normal_index
 from .linear_core import getitem, to_dtype, to_shape
 from .numpy_vspaces import SCALAR_TYPES
@@ -269,7 +270,9 @@ def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
         trace = self._trace
         if type(other) in PLAIN_TYPES or (type(other) is ArrayBox and other._trace is trace):
             if not trace.ended:  # the commonest call, with no top level to look for
-                return trace.process(op, (other, self) if reflected else (self, other), {})
+                large = type(self._value) not in SCALAR_TYPES and is_large(self)
+                step = for_large_arrays(op) if large else op
+                return trace.process(step, (other, self) if reflected else (self, other), {})
         elif type(other) in foreign_boxes:
             return NotImplemented
         elif not isinstance(other, Box):

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..core import ZERO, JVPNode, def_linear, defjvp, defjvp_argnums, detach, register_notrace
-from ..tracer import Primitive, dispatched, primitive
+from ..tracer import Primitive, primitive
 from . import linear_core as core
-from .blocks import work_in_blocks
 from .linear_core import scale
 from .numpy_wrapper import Array, Shape, is_complex, shape_of, zeros
 from .ordering import stable_order
@@ -60,11 +59,17 @@ def _subtract(argnums: list[int], gs: list[Array], *_: Any) -> Array:
     return gs[0] - gs[1] if len(gs) == 2 else gs[0] if argnums[0] == 0 else -gs[0]
 
 
+def _multiply(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
+    term = scale(gs[0], args[1 - argnums[0]])
+    return term + scale(gs[1], args[0]) if len(gs) == 2 else term
+
+
+# The commonest steps have one rule for both arguments, which saves a call or two.
 defjvp_argnums(np.add, lambda argnums, gs, *_: gs[0] + gs[1] if len(gs) == 2 else gs[0])
 defjvp_argnums(np.subtract, _subtract)
+defjvp_argnums(np.multiply, _multiply)
 defjvp(np.positive, lambda g, ans, x: g)
 defjvp(np.negative, lambda g, ans, x: -g)
-defjvp(np.multiply, lambda g, ans, x, y: scale(g, y), lambda g, ans, x, y: scale(g, x))
 defjvp(
     np.divide,
     lambda g, ans, x, y: scale(g, inverse(like(y, ans))),
@@ -191,11 +196,6 @@ for _extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
         lambda g, ans, x, y: scale(g, tie_share(ans, x, y), either=True),
         lambda g, ans, x, y: scale(g, tie_share(ans, y, x), either=True),
     )
-
-_ONE_PASS = (np.add, np.subtract, np.positive, np.negative)
-for _ufunc, _op in dispatched.items():
-    if getattr(_ufunc, "nout", 0) == 1 and _op.rules.get(JVPNode) and _ufunc not in _ONE_PASS:
-        work_in_blocks(_ufunc)
 
 # ----- Reductions, along axes counted from zero -----
 

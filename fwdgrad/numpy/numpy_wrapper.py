@@ -15,6 +15,7 @@ from ..containers import leaves_of, map_leaves
 from ..core import JVPNode, defjvp_argnums
 from ..errors import DifferentiationError, UnsupportedOption
 from ..tracer import Box, Primitive, as_primitive, dispatched, is_differentiated, peek, plain
+from .blocks import for_large_arrays, is_large
 
 Array: TypeAlias = Any  # an array or a scalar, plain or in a box
 ArrayLike: TypeAlias = Any  # a composite's parameter that is converted to an Array on the way in
@@ -220,7 +221,10 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str,
     """A ufunc, or one of its methods, called with a box among its arguments."""
     if method == "__call__" and not kwargs:
         operands = [x if isinstance(x, _OPERANDS) else asarray(x) for x in inputs]
-        return (composites.get(ufunc) or as_primitive(ufunc))(*operands)
+        if ufunc in composites:
+            return composites[ufunc](*operands)
+        op = dispatched.get(ufunc) or as_primitive(ufunc)
+        return (for_large_arrays(op) if is_large(operands[0]) else op)(*operands)
     func = ufunc if method == "__call__" else getattr(ufunc, method)
     if "out" in kwargs or method == "at":
         return _call_writer(func, inputs, kwargs)

@@ -19,7 +19,7 @@ from ..tracer import Box, active_traces, current, peek
 from ..user_code import pointing_at_user
 from ..vspace import PointVSpace, vspace
 from .calling import call_user
-from .with_autograd import connect, refuse_outer_autograd
+from .with_autograd import refuse_outer_autograd
 
 Argnum = int | Sequence[int]
 
@@ -52,6 +52,7 @@ class Tree:
 
     def __init__(self, value: Any) -> None:
         leaves, self.structure = flatten(value)
+        refuse_outer_autograd(*leaves)
         self.all_leaves = [opened(leaf) for leaf in leaves]
         spaces = [vspace(leaf) for leaf in self.all_leaves]
         self.varying = [i for i, space in enumerate(spaces) if not isinstance(space, PointVSpace)]
@@ -76,6 +77,7 @@ class Tree:
     def accept(self, vector: Any, name: str) -> list[Any]:
         """The leaves of a user's tangent or cotangent of this value."""
         given = leaves_like(self.structure, vector, name)
+        refuse_outer_autograd(*given)
         return [
             space._accept(current(opened(given[i])), name)
             for i, space in zip(self.varying, self.spaces)
@@ -90,9 +92,7 @@ class Call(Tree):
         self.single = not isinstance(argnum, tuple | list)
         self.argnums = positions([argnum] if self.single else argnum, len(args), "argnum")
         chosen = tuple(args[i] for i in self.argnums)
-        connect()
-        for arg in args:
-            refuse_outer_autograd(arg)
+        refuse_outer_autograd(*args)
         super().__init__(chosen[0] if self.single else chosen)
         if self.all_leaves and not self.varying:
             raise DifferentiationError(

@@ -20,6 +20,7 @@ from ..tracer import Box, Primitive, Trace, current, is_differentiated
 from ..vspace import VSpace
 from .boundary import Results, Tree, positions, zero_tangent
 from .calling import call_user
+from .with_autograd import refuse_outer_autograd
 
 
 def _top_trace(values: Sequence[Any]) -> Trace | None:
@@ -51,6 +52,7 @@ class _Custom:
                 "it out of nondiff_argnums, or wrap it in fwdgrad.stop_gradient."
             )
         leaves, structure = flatten(tuple(x for i, x in enumerate(args) if i not in fixed))
+        refuse_outer_autograd(*leaves)
         leaves = [current(leaf) for leaf in leaves]
         trace = _top_trace(leaves)
         if not isinstance(trace, JVPTrace):

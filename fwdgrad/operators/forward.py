@@ -55,6 +55,7 @@ def stop_gradient(x: Any) -> Any:
     """
 
     def constant(leaf: Any) -> Any:
+        refuse_outer_autograd(leaf)
         return Results().give(detach(current(leaf)), fresh=False) if isinstance(leaf, Box) else leaf
 
     return map_leaves(constant, x)
@@ -67,8 +68,7 @@ def push_forward(
     with JVPTrace() as trace:
         result = call.run(trace.box(x, g, "the caller") for x, g in zip(call.leaves, tangents))
         leaves, structure = flatten(result)
-        for leaf in leaves:
-            refuse_outer_autograd(leaf)
+        refuse_outer_autograd(*leaves)
         pairs = [trace.unbox(leaf) for leaf in leaves]
     return [value for value, _ in pairs], [g for _, g in pairs], structure
 

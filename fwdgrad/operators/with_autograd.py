@@ -36,8 +36,9 @@ def connect() -> None:
     foreign_boxes.update(extend.Box.types)
 
 
-def refuse_outer_autograd(x: Any) -> None:
-    if type(x) in foreign_boxes:
+def refuse_outer_autograd(*values: Any) -> None:
+    connect()
+    if foreign_boxes and not foreign_boxes.isdisjoint(map(type, values)):
         raise DifferentiationError(
             "autograd cannot differentiate through fwdgrad, since their levels cannot be compared. "
             "Put fwdgrad outside, as in make_jvp(autograd.grad(f)), or use fwdgrad.grad."

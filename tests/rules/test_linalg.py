@@ -112,9 +112,10 @@ def test_cholesky_reads_one_triangle_of_the_tangent(upper):
     assert_allclose(tangent, value / 2)  # the factor of (1 + t) a grows as the root of 1 + t
 
 
-def test_cholesky_of_an_ill_conditioned_kernel():
-    t = np.linspace(0, 10, 100)
-    kernel = np.exp(-0.5 * (t[:, None] - t) ** 2) + 1e-8 * np.eye(100)
+@pytest.mark.parametrize("n", [100, 300])
+def test_cholesky_of_an_ill_conditioned_kernel(n):
+    t = np.linspace(0, n / 10, n)
+    kernel = np.exp(-0.5 * (t[:, None] - t) ** 2) + 1e-8 * np.eye(n)
     value, tangent = jvp(cholesky, (kernel,), (kernel,))
     assert_allclose(tangent, value / 2, atol=3e-8)
 

@@ -28,7 +28,10 @@ def cholesky(a: Array, upper: bool) -> Array:
 
 
 def _cholesky_tangent(g: Array, factor: Array) -> Array:
-    """``A = L Lᴴ`` gives ``L⁻¹ dA L⁻ᴴ = X + Xᴴ``, where ``X = L⁻¹ dL`` is lower triangular."""
+    """``A = L Lᴴ`` gives ``L⁻¹ dA L⁻ᴴ = X + Xᴴ``, where ``X = L⁻¹ dL`` is lower triangular.
+
+    Differentiating block by block is twice as fast, but loses every digit on ill-conditioned kernels.
+    """
     xp, n, dtype = array_module(factor), factor.shape[-1], np.finfo(factor.dtype).dtype
     half = xp.tri(n, dtype=dtype)  # the lower half of a Hermitian matrix shares the diagonal
     xp.fill_diagonal(half, 0.5)
