@@ -11,12 +11,15 @@ import os
 import sys
 import threading
 import types
+from collections.abc import Sequence
 from typing import Any
 
+from .mutable.handles import HANDLES
 from .slots import DATA, Plan, Slot, ours_for, swapped
 from .user_code import NEVER_SWAPPED, Namespace, adopt, is_users
 
 _MOST_PLANS = 1024
+_NUMBERS = {*DATA, *HANDLES}
 
 _lock = threading.RLock()
 _included: dict[int, Namespace] = {}
@@ -92,10 +95,7 @@ def _adopt_package_of(f: Any) -> None:
             _adopt(package)
 
 
-def _slots_from(roots: tuple[Any, ...]) -> list[Slot]:
-    first = Plan()
-    for root in roots:
-        first.search(root)
+def _slots_from(first: Plan) -> list[Slot]:
     modules = first.modules | _included
     slots, pending = first.slots, list(modules.values())
     for namespace in pending:
@@ -118,14 +118,21 @@ class SwappedImports:
         self._roots = (f, *arguments)
         self._slots: list[Slot] = []
 
-    def __enter__(self) -> tuple[Any, ...]:
+    def __enter__(self) -> Sequence[Any]:
         if os.environ.get("FWDGRAD_SWAP_IMPORTS") == "0":
             return self._roots
         try:
             with _lock:
-                _adopt_package_of(self._roots[0])
-                self._swap(_slots_from(self._roots))
-                return tuple(map(ours_for, self._roots))
+                f, first, given = self._roots[0], Plan(), list(self._roots)
+                is_plain = type(f) is types.FunctionType and is_users(f.__globals__)
+                if not is_plain or f.__module__ != f.__globals__.get("__name__"):
+                    _adopt_package_of(f)
+                for i, root in enumerate(given):
+                    if type(root) not in _NUMBERS:
+                        first.search(root)
+                        given[i] = root if is_plain and root is f else ours_for(root)
+                self._swap(_slots_from(first))
+                return given
         except BaseException:  # such as Ctrl-C
             self.__exit__()
             raise

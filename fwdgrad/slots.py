@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import sys
 import types
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,7 +22,8 @@ from .tracer import Box
 from .user_code import Namespace, is_users
 
 DATA = {*SCALAR_TYPES, str, bytes, type(None), np.ndarray, range, slice}
-_NOT_REPLACED = {*DATA, dict, list}
+_DICTS = {dict, OrderedDict, defaultdict}
+_NOT_REPLACED = {*DATA, *_DICTS, list}
 _LONGEST_SEARCHED = 64  # items; a longer container is taken to hold data
 _DEEPEST = 6  # references, from f or from a module
 _FIXED = (types.FunctionType, types.ModuleType, types.BuiltinFunctionType, type, np.ufunc, StandIn)
@@ -128,7 +130,7 @@ class Plan:
             self._add_module(_attributes_of(x))
         elif issubclass(kind, type):
             self._add_class(x, depth)
-        elif kind is dict:
+        elif kind in _DICTS:
             if len(x) <= _LONGEST_SEARCHED and "__spec__" not in x:  # that would be a module
                 self.search_slots(x, list(x.items()), depth)
         elif kind is list:

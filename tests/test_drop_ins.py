@@ -81,6 +81,12 @@ def test_import_statements():
         importlib.import_module("fwdgrad.numpy.no_such_module")
 
 
+def test_a_mock_of_numpy_is_not_kept(monkeypatch):
+    for value in (1, 2):
+        monkeypatch.setattr(np, "mocked", lambda value=value: value, raising=False)
+        assert fnp.mocked() == value
+
+
 def test_outside_a_trace_results_are_numpys():
     for result in (
         fnp.zeros(2),

@@ -186,6 +186,7 @@ KEPT_IN = {
     "tuple": closure((1.0, (math.sin,)), lambda held: held[1][0]),
     "named tuple": closure(collections.namedtuple("Pair", "f")(math.sin), lambda held: held.f),
     "dict": closure({"f": math.sin}, lambda held: held["f"]),
+    "ordered dict": closure(collections.OrderedDict(f=math.sin), lambda held: held["f"]),
     "partial": closure(functools.partial(math.sin), lambda held: held),
     "partial argument": functools.partial(lambda sin, x: sin(x), math.sin),
     "partial keyword": functools.partial(lambda x, sin: sin(x), sin=math.sin),

@@ -95,7 +95,10 @@ def attribute(original: types.ModuleType, namespace: dict[str, Any], name: str) 
     value = getattr(original, name)
     if name.startswith("__"):
         return value
-    return namespace.setdefault(name, stand_in(value))
+    ours = stand_in(value)
+    if ours is value and callable(value) and origin(value).partition(".")[0] not in LIBRARIES:
+        return value  # perhaps a test's mock, which must not outlive that test
+    return namespace.setdefault(name, ours)
 
 
 class _Finder:
