@@ -104,6 +104,10 @@ def set_where_positive(a, b, k):
     a[a > 0.2137] = np.sin(b.flat[-1])
 
 
+def set_where_large(a, b, k):
+    a[a > 0.8137] = 0.8  # often nowhere
+
+
 def set_flat(a, b, k):
     a.flat[k % a.size :: 2] = b.flatten()[:3]
 
@@ -133,7 +137,7 @@ def recurrence(a, b, k):
 WRITERS = {
     **{f.__name__: f for f in (set_all, set_element, set_constant, set_shifted, set_picks)},
     **{f.__name__: f for f in (set_mask, set_where_positive, set_flat, swap_rows, recurrence)},
-    **{f.__name__: f for f in (add_in_place, add_own_mirror, multiply_part)},
+    **{f.__name__: f for f in (add_in_place, add_own_mirror, multiply_part, set_where_large)},
     "out": lambda a, b, k: np.multiply(a, np.tanh(fitted(b, a)), out=a),
     "out_where": lambda a, b, k: np.sin(fitted(b, a), out=a, where=mask(a, k)),
     "cumsum_out": lambda a, b, k: np.cumsum(a / length(a, k), k % a.ndim, out=a),

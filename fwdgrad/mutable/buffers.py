@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core import defjvp
 from ..numpy import linear_core as core
 from ..numpy.indexing import Index, is_basic
-from ..numpy.numpy_wrapper import Array, shape_of
-from ..tracer import Box, peek
+from ..numpy.numpy_wrapper import Array, array_module, shape_of
+from ..tracer import Box, peek, primitive
 from .locations import is_nested, locate, slowest_first
 
 
@@ -77,8 +78,7 @@ class Buffer:
     def _write_part(self, index: Index, value: Array, part: str) -> None:
         old = self.layout[index] if self.contents is None else self.select(index)
         real, imag = (value, old.imag) if part == "real" else (old.real, value)
-        with np.errstate(invalid="ignore"):
-            self.scatter(index, core.to_dtype(real + 1j * imag, old.dtype))
+        self.scatter(index, _complex(real, imag, dtype=old.dtype))
 
     def lend(self, view: Array) -> Array:
         """The real memory, for outside code. Every view that it makes keeps the loan alive."""
@@ -98,6 +98,17 @@ class Buffer:
     @property
     def is_lent(self) -> bool:
         return any(alive() is not None for alive in self.borrowers)
+
+
+@primitive
+def _complex(real: Array, imag: Array, dtype: np.dtype[Any]) -> Array:
+    """``real + 1j * imag``, except that an infinite or NaN ``imag`` stays out of the real part."""
+    z = array_module(real).empty(np.broadcast_shapes(shape_of(real), shape_of(imag)), dtype)
+    z.real, z.imag = real, imag
+    return z
+
+
+defjvp(_complex, lambda g, *_, dtype: g, lambda g, *_, dtype: g * 1j)
 
 
 def _may_be_view(index: Index) -> bool:

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from ..checked import holds_box
 from ..containers import is_container, map_leaves
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy.indexing import Index, is_basic, normal_index
 from ..numpy.numpy_boxes import ArrayBox, ArrayMethods
-from ..numpy.numpy_wrapper import Array, asarray, dtype_of, shape_of
+from ..numpy.numpy_wrapper import Array, asarray, dtype_of, shape_of, static
 from ..tracer import Box, Primitive, Trace, active_traces, current, is_differentiated, peek, plain
 from ..user_code import caller, is_users
 from .buffers import Buffer
-from .locations import address, is_nested
+from .locations import address, index_into_whole, is_nested
 
 
 class _Surface(Trace):
@@ -172,6 +173,9 @@ def read(handle: ArrayHandle, index: Any) -> Array:
     pins = tuple(entry for entry in index if isinstance(entry, Box))
     array = handle._array[tuple(map(peek, index)) if pins else index]
     if isinstance(array, np.ndarray) and array.base is not None:
+        if buffer.contents is None:  # jit does not see what happens to real memory
+            static(pins, "an index")
+            return view_on(buffer, array)
         return view_on(buffer, array, value if at_hand else None, handle._pins + pins)
     if at_hand:
         return wrapped(value)
@@ -209,7 +213,7 @@ def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False)
     view = _pinned(handle)
     target = view[index if ... in index else (*index, ...)] if basic else view[_peeked(index)]
     value = _storable(value, target, is_element=basic and not target.ndim and ... not in index)
-    if not target.size:
+    if not (target.size or holds_box(index)):  # under jit, the next call's mask may select more
         return
     if basic and target.shape == view.shape and target.strides == view.strides:
         target = view
@@ -221,8 +225,11 @@ def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False)
         buffer.scatter(index, value, accumulate)
     elif basic:
         buffer.write(target, value)
-    else:
+    elif is_nested(view):
         buffer.write(view, core.scatter(contents(handle), value, *index, accumulate=accumulate))
+    else:  # the view shows some element twice, so writing all of it back would undo the change
+        index = static(index, "an index")
+        buffer.scatter(index_into_whole(view, index, buffer.layout), value, accumulate)
 
 
 def _peeked(index: Index) -> Index:

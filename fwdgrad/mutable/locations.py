@@ -79,6 +79,16 @@ def locate(view: Array, whole: Array) -> Location:
     return Location(where, order, view.shape, part)
 
 
+def index_into_whole(view: Array, index: Index, whole: Array) -> Index:
+    """What selects from ``whole`` the elements ``view[index]``."""
+    location = locate(view, whole)
+    if location.part:
+        raise _reinterpreted()
+    return tuple(
+        location.as_view(along[location.where])[index] for along in np.indices(whole.shape)
+    )
+
+
 @functools.lru_cache(maxsize=4096)
 def _by_slices(offset: int, shape: Shape, strides: Shape, *whole: Shape) -> Any:
     """This works if each axis of the view runs along its own axis of the whole."""

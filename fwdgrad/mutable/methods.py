@@ -34,10 +34,10 @@ from .handles import (
     wrapped,
     write,
 )
-from .writers import Flat, put
+from .writers import Flat, put, unflat
 
 _METADATA = {"flags", "strides", "setflags", "device"}
-_SUBSCRIPTS = {dis.opmap[name] for name in ("BINARY_SUBSCR", "BINARY_OP") if name in dis.opmap}
+_CALLS = {code for name, code in dis.opmap.items() if name.startswith(("CALL", "PRECALL"))}
 
 
 def _extends(cls: type) -> Callable[[type], type]:
@@ -77,7 +77,11 @@ class _Scalar:
     def __getattr__(self: Any, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(f"{type(peek(self)).__name__!r} object has no attribute {name!r}")
-        return getattr(contents(self), name)
+        value = contents(self)
+        if type(value) is np.ndarray:  # a write to it would not reach the other views
+            value = value.view()
+            value.flags.writeable = False
+        return getattr(value, name)
 
 
 @_extends(ArrayHandle)
@@ -88,7 +92,10 @@ class _Array:
     def __iter__(self: Any) -> Iterator[Array]:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
-        return map(self.__getitem__, range(len(self)))
+        return _rows(self, range(len(self)))
+
+    def __reversed__(self: Any) -> Iterator[Array]:
+        return _rows(self, range(len(self))[::-1])
 
     def __getitem__(self: Any, index: Any) -> Array:
         if not is_plain(self) or boxes_in([index]):
@@ -100,7 +107,10 @@ class _Array:
         return result
 
     def __setitem__(self: Any, index: Any, value: Any) -> None:
-        write(self, index, value)
+        write(self, index, unflat(value))
+
+    def __delitem__(self: Any, index: Any) -> None:
+        raise ValueError("cannot delete array elements")
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
         if is_plain(self):
@@ -141,6 +151,11 @@ class _Array:
     flat = property(Flat, lambda self, values: put(self, np.arange(self.size), values))
 
 
+def _rows(handle: Any, indices: range) -> Iterator[Array]:
+    """By a subscript in a frame of ours, so that `_called_by_shuffle` never takes a loop for one."""
+    return (handle[i] for i in indices)
+
+
 def _called_by_shuffle() -> bool:
     """A generator that the swap did not reach shuffles by a[i], a[j] = a[j], a[i], as for a list.
 
@@ -148,7 +163,7 @@ def _called_by_shuffle() -> bool:
     """
     frame = sys._getframe(2)
     code = frame.f_code
-    return "shuffle" in code.co_names and code.co_code[frame.f_lasti] not in _SUBSCRIPTS
+    return "shuffle" in code.co_names and code.co_code[frame.f_lasti] in _CALLS
 
 
 class _Traced:
@@ -163,8 +178,8 @@ class _Traced:
             return self
         return wrapped(ArrayMethods.astype(contents(self), dtype, order, *args, **kwargs))
 
-    def conj(self: Any) -> Array:
-        return np.conjugate(self) if self.dtype.kind == "c" else self
+    def conj(self: Any, out: Any = None) -> Array:
+        return self if self.dtype.kind != "c" and out is None else np.conjugate(self, out=out)
 
     conjugate = conj
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..numpy.indexing import normal_index
+from ..numpy.linear_core import to_dtype
+from ..numpy.numpy_boxes import COMPARISONS
 from ..numpy.numpy_wrapper import Array, asarray, static
-from ..tracer import Box, peek
+from ..tracer import peek
 from .calls import assign, call_engine, handle_function, on_handles, store
-from .handles import ArrayHandle, buffer_of, is_plain, opened
+from .handles import ArrayHandle, buffer_of, opened
 
 
 def _plain_option(x: Any) -> Any:
@@ -56,7 +58,8 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 
 @handle_function(np.put)
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    places, values = np.ravel(_plain_option(ind)), np.ravel(asarray(opened(v)))
+    np.put(np.empty(1), 0, 0, mode)  # NumPy's error for an unknown mode
+    places, values = np.ravel(_plain_option(ind)), np.ravel(asarray(opened(unflat(v))))
     if not (places.size and values.size):
         return
     places = places.astype(np.intp, casting="same_kind")
@@ -72,15 +75,19 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 def _at(ufunc: Any, a: Any, indices: Any, *operands: Any) -> None:
     how, operands = f"with {ufunc.__name__}.at", tuple(asarray(opened(x)) for x in operands)
     if ufunc in (np.add, np.subtract):
-        terms = operands[0] if ufunc is np.add else -operands[0]
+        terms = operands[0]
+        if ufunc is np.subtract:  # an unsigned integer has no negative
+            terms = -to_dtype(terms, np.result_type(a.dtype, terms.dtype))
         assign(a, indices, terms, how, accumulate=True)
         return
     # In rounds, each of which meets an element at most once.
     places = np.arange(a.size).reshape(a.shape)[normal_index(_plain_option(indices))]
     rest = [np.ravel(np.broadcast_to(x, np.shape(places))) for x in operands]
     places, waiting = np.ravel(places), np.arange(np.size(places))
+    a = a[None]  # so that there is an axis to index
+    addresses = np.dot(a.strides, np.unravel_index(places, a.shape))
     while waiting.size:
-        first = np.unique(places[waiting], return_index=True)[1]
+        first = np.unique(addresses[waiting], return_index=True)[1]
         now, waiting = waiting[first], np.delete(waiting, first)
         index = np.unravel_index(places[now], a.shape)
         assign(a, index, ufunc(a[index], *[x[now] for x in rest]), how)
@@ -96,6 +103,7 @@ def _def_sharing(func: Any) -> None:
     @handle_function(func)
     def definition(a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
         if type(a) is type(b) is ArrayHandle and buffer_of(a) is buffer_of(b):
+            static(a._pins + b._pins, "an index")
             return func(a._array, b._array, *args, **kwargs)
         return False
 
@@ -149,5 +157,18 @@ class Flat:
         return self.base.flatten()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        flat = self.copy()
-        return np.array(flat._value if isinstance(flat, Box) and is_plain(flat) else flat, dtype)
+        array = self.base.__array__().flat.__array__()
+        return np.array(array, dtype, copy=copy)
+
+
+def unflat(value: Any) -> Any:
+    """The elements of a `Flat`, which NumPy accepts as a value to store."""
+    return value.copy() if type(value) is Flat else value
+
+
+def _comparison(ufunc: Any) -> Callable[[Flat, Any], Array]:
+    return lambda self, other: ufunc(self.copy(), unflat(other))
+
+
+for _name, _ufunc in COMPARISONS.items():
+    setattr(Flat, f"__{_name}__", _comparison(_ufunc))
