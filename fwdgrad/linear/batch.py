@@ -19,7 +19,7 @@ from ..numpy.indexing import gathered_first
 from ..numpy.linear_maps import Linearity
 from ..numpy.numpy_wrapper import Array, Shape, array_module, asarray, shape_of, zeros
 from ..tracer import Primitive, peek
-from .tangents import LinearTrace, TangentBox, example, not_linear
+from .tangents import LinearTrace, TangentBox, example, keeps_type, not_linear
 
 _ALL = slice(None)
 
@@ -40,9 +40,11 @@ class Batch(LinearTrace):
         return TangentBox(example(rows.shape[1:], rows), self, rows)
 
     def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
-        contents, bound = list(args), self.size
+        contents, bound, tangent = list(args), self.size, args[argnums[0]]
         for i in argnums:
             contents[i] = args[i]._node
+        if linearity.elementwise and keeps_type(args, tangent):  # the commonest case
+            return TangentBox(tangent._value, self, linearity.op(*contents, **kwargs))
         for arg in args[:3]:
             bound *= math.prod(getattr(arg, "shape", ()))
         if bound > self.limit:

@@ -71,6 +71,16 @@ def _example(shape: Shape, dtype: np.dtype[Any], xp: Any) -> Array:
     return xp.broadcast_to(xp.full((), np.nan, dtype), shape)[()]
 
 
+def keeps_type(args: Sequence[Any], tangent: TangentBox) -> bool:
+    """Whether an elementwise operation surely gives the shape and dtype of that argument of it."""
+    if len(args) != 2:
+        return len(args) == 1 and tangent.dtype.kind == "f"
+    other = args[args[0] is tangent]
+    if type(other) is float or type(other) is int:
+        return True
+    return getattr(other, "dtype", None) is tangent.dtype and other.shape in ((), tangent.shape)
+
+
 def not_linear(offence: str) -> DifferentiationError:
     return DifferentiationError(
         f"A derivative rule {offence}, so it is not linear in that tangent. Jacobians and reverse "
@@ -100,7 +110,10 @@ class LinearTrace(Trace):
         raise NotImplementedError
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        argnums = [i for i, x in enumerate(args) if type(x) is TangentBox and x._trace is self]
+        argnums = []
+        for i, x in enumerate(args):
+            if type(x) is TangentBox and x._trace is self:
+                argnums.append(i)
         linearity = op.rules.get(Linearity)
         if linearity is None:
             if op.expansion is not None:
@@ -114,7 +127,7 @@ class LinearTrace(Trace):
         if not linearity.jointly:
             if len(argnums) > 1:
                 raise not_linear(f"combines its tangent with itself by {op.name}")
-        elif len(argnums) < min(len(allowed), len(args)):
+        elif len(argnums) < len(allowed) and len(argnums) < len(args):
             for term in args[allowed.start : allowed.stop]:
                 if not self.owns(term):
                     # A NaN in a sum is the zero tangent of a constant, times an undefined partial.

@@ -11,11 +11,12 @@ import numpy as np
 
 from ..containers import flatten, is_container, leaves_of, map_leaves, unflatten
 from ..numpy.linear_maps import Linearity
-from ..numpy.numpy_wrapper import Array, asarray, dtype_of, shape_of, zeros
+from ..numpy.numpy_vspaces import SCALAR_TYPES
+from ..numpy.numpy_wrapper import Array, asarray, shape_of, zeros
 from ..numpy.snapshots import Snapshots
 from ..tracer import Primitive, current, peek
 from .batch import result_example
-from .tangents import LinearTrace, TangentBox, example
+from .tangents import LinearTrace, TangentBox, example, keeps_type
 
 # One result of a step that has several.
 pick = Primitive(lambda results, i: leaves_of(results)[i], "pick")
@@ -43,17 +44,21 @@ class Tape(LinearTrace):
 
     def keep(self, constant: Any) -> Any:
         """A constant that nobody can overwrite before the tape is run."""
+        if type(constant) in SCALAR_TYPES:
+            return constant
         if isinstance(constant := current(constant), np.ndarray):
             return self._snapshots.take(constant)
         return map_leaves(self.keep, constant) if is_container(type(constant)) else constant
 
     def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
         tangent = args[argnums[0]]
-        if linearity.elementwise and len(args) == 2 and _alike(args[1 - argnums[0]], tangent):
+        if linearity.elementwise and keeps_type(args, tangent):
             result = tangent._value
         else:
             result = result_example(linearity, argnums, args, kwargs)
-        return self._box(Step(linearity.op, argnums, self._kept(args), kwargs, result))
+        return TangentBox(
+            result, self, Step(linearity.op, argnums, self._kept(args), kwargs, result)
+        )
 
     def apply_opaque(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any) -> Any:
         probe = [np.zeros_like(peek(x))[()] if self.owns(x) else peek(x) for x in args]
@@ -78,13 +83,6 @@ class Tape(LinearTrace):
 
     def _box(self, step: Step) -> TangentBox:
         return TangentBox(step.example, self, step)
-
-
-def _alike(other: Any, tangent: TangentBox) -> bool:
-    """Whether an elementwise operation with ``other`` keeps the shape and dtype of the tangent."""
-    if type(other) is float or type(other) is int:
-        return True
-    return shape_of(other) in ((), tangent.shape) and dtype_of(other) == tangent.dtype
 
 
 def steps_to(outputs: Iterable[Step | None]) -> list[Step]:

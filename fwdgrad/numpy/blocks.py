@@ -65,7 +65,7 @@ def _can_cut(operands: Sequence[Any]) -> bool:
     arrays = [x for x in operands if not isinstance(x, int | float | complex | np.generic)]
     if not all(type(x) is np.ndarray and (x.flags.c_contiguous or x.ndim == 1) for x in arrays):
         return False
-    shape = max([x.shape for x in arrays], key=math.prod, default=())
+    shape: Any = max([x.shape for x in arrays], key=math.prod, default=())
     if math.prod(shape) < LARGE or shape[0] < 4 or any(x.ndim > len(shape) for x in arrays):
         return False
     return all(m in (1, n) for x in arrays for m, n in zip(x.shape[::-1], shape[::-1]))

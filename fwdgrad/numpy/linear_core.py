@@ -38,11 +38,18 @@ def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
         if product == product or not (g == 0 or (either and partial == 0)):
             return product
         return type(product)(0)
-    if not either and type(partial) is not np.ndarray and cmath.isfinite(partial):
+    if not either and _is_surely_finite(partial, product.size):
         return product
     if _may_hold_nan(product):
         np.copyto(product, 0, where=(g == 0) | (either & (partial == 0)))
     return product
+
+
+def _is_surely_finite(partial: Array, size: int) -> bool:
+    """Looks only at a partial that is much smaller than the product, as one that a batch shares."""
+    if type(partial) is not np.ndarray:
+        return cmath.isfinite(partial)
+    return size > max(8192, 2 * partial.size) and bool(np.isfinite(partial).all())
 
 
 def _may_hold_nan(x: Array) -> bool:

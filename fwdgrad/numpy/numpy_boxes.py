@@ -183,9 +183,9 @@ class ArrayBox(ArrayMethods):
 
     @staticmethod
     def _fit(tangent: Any, value: Array) -> Array:
-        if type(tangent) is np.float64 and type(value) in (float, np.float64):
+        if type(tangent) is np.float64 and type(value) is float:
             return tangent
-        dtype, shape = dtype_of(value), shape_of(value)
+        dtype, shape = getattr(value, "dtype", None) or dtype_of(value), getattr(value, "shape", ())
         if dtype.kind == "O":
             raise DifferentiationError("Cannot trace an array of objects. Give it dtype=float.")
         if dtype.kind not in "fc":
@@ -268,7 +268,7 @@ def _operator_primitive(name: str, ufunc: Any) -> Primitive:
 def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
     def method(self: ArrayBox, other: Any) -> Any:
         trace = self._trace
-        if type(other) in PLAIN_TYPES or (type(other) is ArrayBox and other._trace is trace):
+        if type(other) in PLAIN_TYPES or (type(other) is type(self) and other._trace is trace):
             if not trace.ended:  # the commonest call, with no top level to look for
                 large = type(self._value) not in SCALAR_TYPES and is_large(self)
                 step = for_large_arrays(op) if large else op
