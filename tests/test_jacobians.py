@@ -190,3 +190,8 @@ def test_solve_ivp():
     found = integrate.solve_ivp(rates, (0, 1), [1, 1], "Radau", jac=jacfwd(rates, 1), rtol=1e-6)
     assert_allclose(found.y[:, -1], np.exp([-2, -1]), rtol=1e-4)
     assert found.nfev < 500
+
+
+def test_a_batch_of_scalars_meets_a_batch_of_vectors_as_long_as_the_batch():
+    found = jacfwd(lambda x: 2 * x + x[0])(np.ones(3))
+    assert_allclose(found, 2 * np.eye(3) + [1, 0, 0])

@@ -78,7 +78,10 @@ def keeps_type(args: Sequence[Any], tangent: TangentBox) -> bool:
     other = args[args[0] is tangent]
     if type(other) is float or type(other) is int:
         return True
-    return getattr(other, "dtype", None) is tangent.dtype and other.shape in ((), tangent.shape)
+    if getattr(other, "dtype", None) is not tangent.dtype:
+        return False
+    # A batch of scalars has an axis, which would broadcast against the wrong one.
+    return other.shape == tangent.shape or not (other.shape or type(other) is TangentBox)
 
 
 def not_linear(offence: str) -> DifferentiationError:

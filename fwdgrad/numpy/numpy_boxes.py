@@ -25,7 +25,6 @@ from .numpy_wrapper import (
     call_opaque,
     call_ufunc,
     dtype_of,
-    shape_of,
 )
 
 _USE_NUMPY = (
