@@ -43,7 +43,7 @@ def test_blocks_keep_numpys_error_state():
 @pytest.mark.parametrize(
     "x",
     [
-        RNG.normal(size=(50, 70)),
+        RNG.normal(size=(500, 700)),
         RNG.normal(size=(50, 70)).astype(np.float32),
         RNG.choice([-np.inf, -1.0, -0.0, 0.0, 5e-324, 1.0, np.inf], (50, 70)),
         RNG.choice([np.nan, -np.nan, -1.0, 1.0], (50, 70)),

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 
 from ..errors import DifferentiationError
 from ..mutable.calls import call_function, call_ufunc
-from ..mutable.handles import Handle, wrapped
+from ..mutable.handles import HANDLES, Handle, contents, wrapped
+from ..numpy import numpy_wrapper
+from ..numpy.numpy_boxes import ArrayBox
 from ..tracer import active_traces
 
 T = TypeVar("T")
@@ -80,6 +82,7 @@ class Function(StandIn):
 class Ufunc(StandIn):
     def __init__(self, original: Any) -> None:
         super().__init__(original)
+        self._nin = original.nin
         for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
             setattr(self, method, Function(getattr(original, method), self._method(method)))
 
@@ -95,9 +98,9 @@ class Ufunc(StandIn):
         return method
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs:
-            if type(args[0]) is Handle:
-                return wrapped(self._original(args[0]._value))
+        if len(args) == 1 == self._nin and not kwargs:
+            if type(args[0]) in HANDLES and type(box := contents(args[0])) is ArrayBox:
+                return wrapped(numpy_wrapper.call_ufunc(self._original, "__call__", [box], kwargs))
             if isinstance(args[0], float) and not isinstance(args[0], Handle):
                 return self._original(args[0])
         return call_ufunc(self._original, "__call__", args, kwargs)

@@ -14,11 +14,14 @@ from ..errors import DifferentiationError
 from ..numpy.numpy_boxes import (
     ARITHMETIC,
     COMPARISONS,
+    OPERATORS,
     PLAIN_TYPES,
     UNARY,
+    ArrayBox,
     ArrayMethods,
     is_foreign_box,
 )
+from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..numpy.numpy_wrapper import Array
 from ..tracer import Box, active_traces, peek
 from .calls import boxes_in, call_function, call_plain, call_ufunc, store
@@ -247,8 +250,15 @@ def _part(func: Any) -> property:
 
 def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
     op = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+    step = OPERATORS[name]
 
     def method(self: Any, other: Any) -> Any:
+        if type(self) is Handle and type(a := self._value) is ArrayBox and not a._trace.ended:
+            # Arithmetic on scalars of one level is all overhead, so it takes the shortest way.
+            b = other._value if type(other) is Handle else other
+            if type(b) in SCALAR_TYPES or (type(b) is ArrayBox and b._trace is a._trace):
+                result = a._trace.process(step, (b, a) if reflected else (a, b), {})
+                return Handle(result) if type(result) is ArrayBox else wrapped(result)
         a, kind = self._value if self._node is None else contents(self), type(other)
         if kind is Handle:
             b = other._value

@@ -40,12 +40,13 @@ def for_large_arrays(op: Primitive) -> Primitive:
     ufunc: Any = op.fun if isinstance(op.fun, np.ufunc) else getattr(np, op.name)  # of an operator
     if rule is None or op.name in _ONE_PASS or ufunc.nout != 1 or ufunc.signature:
         return op
-    twin = Primitive(op.fun if op.name in _CHEAP else functools.partial(_value, op.fun), op.name)
+    twin = Primitive(op.fun if op.name in _CHEAP else functools.partial(by_rows, op.fun), op.name)
     twin.rules = op.rules | {JVPNode: functools.partial(_tangent, rule)}
     return twin
 
 
-def _value(fun: Callable[..., Any], *args: Any) -> Any:
+def by_rows(fun: Callable[..., Any], *args: Any) -> Any:
+    """``fun(*args)``, which keeps the shape and treats each index of the first axis by itself."""
     return _in_blocks(fun, args) if _can_cut(args) else fun(*args)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core import JVPNode, register_notrace
 from ..tracer import primitive
+from .blocks import by_rows
 from .numpy_wrapper import Array
 
 _WORTH_PACKING = 2048  # elements
@@ -21,6 +22,10 @@ def stable_order(x: Array, axis: int) -> Array:
     if x.size < _WORTH_PACKING or x.dtype.char not in "fd" or np.isnan(x.max()):
         return np.argsort(x, axis, kind="stable")
     rows = x.swapaxes(axis, -1)
+    return (by_rows(_by_packing, rows) if x.ndim > 1 else _by_packing(rows)).swapaxes(axis, -1)
+
+
+def _by_packing(rows: Array) -> Array:
     low_bits = (1 << (rows.shape[-1] - 1).bit_length()) - 1
     keys = np.add(rows, 0.0, dtype=np.float64, order="C").view(np.int64)  # -0.0 + 0.0 is 0.0
     signs = keys >> 63
@@ -31,12 +36,10 @@ def stable_order(x: Array, axis: int) -> Array:
     keys.sort()
     order = np.bitwise_and(keys, low_bits, out=signs)
     keys |= low_bits
-    if (
-        keys[..., 1:] == keys[..., :-1]
-    ).any():  # the lost bits may matter; this sort has little to do
+    if (keys[..., 1:] == keys[..., :-1]).any():  # the lost bits may matter; little is left to sort
         rest = np.argsort(np.take_along_axis(rows, order, -1), kind="stable")
         order = np.take_along_axis(order, rest, -1)
-    return order.swapaxes(axis, -1)
+    return order
 
 
 register_notrace(JVPNode, stable_order)

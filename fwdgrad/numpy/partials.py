@@ -61,6 +61,8 @@ defjvp(sinc_derivative, lambda g, ans, t, order: scale(g, sinc_derivative(t, ord
 
 def like(x: Array, ans: Array) -> Array:
     """An operand in the precision of the answer, so that no partial is computed in a lower one."""
+    if type(x) is type(ans) is np.float64:
+        return x
     dtype = dtype_of(ans)
     x = to_dtype(x, dtype)
     return x if hasattr(peek(x), "dtype") else cast(x, dtype)  # a traced Python float may raise
