@@ -38,7 +38,7 @@ class JVPTrace(Trace):
     def __enter__(self) -> Self:
         super().__enter__()
         with np.errstate(all="ignore"):  # only the function itself may warn, not our rules
-            self._quiet = contextvars.copy_context()
+            self.quiet = contextvars.copy_context()
         return self
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -57,9 +57,7 @@ class JVPTrace(Trace):
         ans, rule = compute(*values, **kwargs), op.rules[JVPNode]
         if rule is None:
             return ans
-        g = self._quiet.copy().run(rule, argnums, gs, ans, values, kwargs)
-        if type(g) is type(ans) is np.float64:  # the commonest case, with nothing to check
-            return Box.types[np.float64](ans, self, JVPNode(g))
+        g = self.quiet.copy().run(rule, argnums, gs, ans, values, kwargs)
         return self.box(ans, g, op.name)
 
     def box(self, value: Any, g: Any, source: str) -> Any:

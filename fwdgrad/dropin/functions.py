@@ -8,12 +8,15 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ..core import JVPNode
 from ..errors import DifferentiationError
 from ..mutable.calls import call_function, call_ufunc
 from ..mutable.handles import HANDLES, Handle, contents, wrapped
+from ..mutable.scalars import is_first_order, step
 from ..numpy import numpy_wrapper
 from ..numpy.numpy_boxes import ArrayBox
-from ..tracer import active_traces
+from ..numpy.numpy_wrapper import composites
+from ..tracer import active_traces, dispatched
 
 T = TypeVar("T")
 
@@ -82,7 +85,8 @@ class Function(StandIn):
 class Ufunc(StandIn):
     def __init__(self, original: Any) -> None:
         super().__init__(original)
-        self._nin = original.nin
+        self._nin, op = original.nin, dispatched.get(original)
+        self._op = op if op and JVPNode in op.rules and original not in composites else None
         for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
             setattr(self, method, Function(getattr(original, method), self._method(method)))
 
@@ -100,6 +104,8 @@ class Ufunc(StandIn):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 == self._nin and not kwargs:
             if type(args[0]) in HANDLES and type(box := contents(args[0])) is ArrayBox:
+                if self._op and is_first_order(box):
+                    return step(box._trace, self._op, [0], [box._node.g], (box._value,))
                 return wrapped(numpy_wrapper.call_ufunc(self._original, "__call__", [box], kwargs))
             if isinstance(args[0], float) and not isinstance(args[0], Handle):
                 return self._original(args[0])

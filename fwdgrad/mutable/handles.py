@@ -37,7 +37,7 @@ class _Surface(Trace):
         return wrapped(op(*values, **kwargs), values)
 
 
-_SURFACE = _Surface()
+SURFACE = _Surface()
 
 
 class Handle(ArrayMethods):
@@ -46,7 +46,7 @@ class Handle(ArrayMethods):
     __slots__ = ()
 
     def __init__(self, value: Array) -> None:
-        self._value, self._trace, self._node = value, _SURFACE, None
+        self._value, self._trace, self._node = value, SURFACE, None
 
     __iter__: Any = None
 

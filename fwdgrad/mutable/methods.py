@@ -17,11 +17,9 @@ from ..numpy.numpy_boxes import (
     OPERATORS,
     PLAIN_TYPES,
     UNARY,
-    ArrayBox,
     ArrayMethods,
     is_foreign_box,
 )
-from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..numpy.numpy_wrapper import Array
 from ..tracer import Box, active_traces, peek
 from .calls import boxes_in, call_function, call_plain, call_ufunc, store
@@ -37,6 +35,7 @@ from .handles import (
     wrapped,
     write,
 )
+from .scalars import with_shortcut
 from .writers import Flat, put, unflat
 
 _METADATA = {"flags", "strides", "setflags", "device"}
@@ -250,15 +249,8 @@ def _part(func: Any) -> property:
 
 def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
     op = divmod if name == "divmod" else getattr(operator, f"__{name}__")
-    step = OPERATORS[name]
 
     def method(self: Any, other: Any) -> Any:
-        if type(self) is Handle and type(a := self._value) is ArrayBox and not a._trace.ended:
-            # Arithmetic on scalars of one level is all overhead, so it takes the shortest way.
-            b = other._value if type(other) is Handle else other
-            if type(b) in SCALAR_TYPES or (type(b) is ArrayBox and b._trace is a._trace):
-                result = a._trace.process(step, (b, a) if reflected else (a, b), {})
-                return Handle(result) if type(result) is ArrayBox else wrapped(result)
         a, kind = self._value if self._node is None else contents(self), type(other)
         if kind is Handle:
             b = other._value
@@ -298,10 +290,16 @@ def _unary(op: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda self: wrapped(op(contents(self)))
 
 
+def _def_operator(name: str, reflected: bool) -> None:
+    method, special = _binary(name, reflected), f"__r{name}__" if reflected else f"__{name}__"
+    setattr(ArrayHandle, special, method)
+    setattr(Handle, special, with_shortcut(method, OPERATORS[name], reflected))
+
+
 for _name in ARITHMETIC | COMPARISONS:
-    setattr(Handle, f"__{_name}__", _binary(_name, reflected=False))
+    _def_operator(_name, reflected=False)
 for _name, _ufunc in ARITHMETIC.items():
-    setattr(Handle, f"__r{_name}__", _binary(_name, reflected=True))
+    _def_operator(_name, reflected=True)
     if _name != "divmod":
         setattr(ArrayHandle, f"__i{_name}__", _in_place(_name, _ufunc))
 for _name in UNARY:

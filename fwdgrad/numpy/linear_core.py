@@ -27,7 +27,17 @@ real = Primitive(np.real)
 imag = Primitive(np.imag)
 
 
-@primitive
+class _Scale(Primitive):
+    def __call__(self, g: Array, partial: Array, **options: Any) -> Array:  # type: ignore[override]
+        # Nearly every rule ends here, so two plain numbers skip the search for a box.
+        if type(g) is np.float64 and type(partial) in (float, np.float64):
+            product = g * partial
+            if product == product:
+                return product
+        return Primitive.__call__(self, g, partial, **options)
+
+
+@_Scale
 def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
     """``g * partial``, except that a zero ``g`` gives zero even against infinity or NaN.
 

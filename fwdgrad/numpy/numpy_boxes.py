@@ -182,7 +182,7 @@ class ArrayBox(ArrayMethods):
 
     @staticmethod
     def _fit(tangent: Any, value: Array) -> Array:
-        if type(tangent) is np.float64 and type(value) is float:
+        if type(tangent) is np.float64 and type(value) in (float, np.float64):
             return tangent
         dtype, shape = getattr(value, "dtype", None) or dtype_of(value), getattr(value, "shape", ())
         if dtype.kind == "O":

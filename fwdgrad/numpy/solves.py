@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import defjvp_argnums
+from ..core import defjvp, defjvp_argnums
 from ..tracer import primitive
 from .linear_core import matmul, where
 from .numpy_wrapper import Array, array_module
@@ -67,6 +67,19 @@ def _solve_block(a: Array, b: Array, lower: bool) -> Array:
     return x + inverse @ (b - triangle @ x)
 
 
+@primitive
+def invert_lower(a: Array) -> Array:
+    """The inverse of a lower triangular matrix, for a third of the work of solving for it."""
+    half = a.shape[-1] // 2
+    if half <= _BLOCK:
+        return np.linalg.inv(a[..., ::-1, ::-1])[..., ::-1, ::-1].copy()
+    top, bottom, inverse = slice(half), slice(half, None), np.zeros_like(a)
+    first = inverse[..., top, top] = invert_lower(a[..., top, top])
+    second = inverse[..., bottom, bottom] = invert_lower(a[..., bottom, bottom])
+    inverse[..., bottom, top] = -(second @ a[..., bottom, top] @ first)
+    return inverse
+
+
 def _residual(ga: Array | None, gb: Array | None, x: Array) -> Array:
     """From ``a @ x = b`` follows ``a @ dx = db - da @ x``: this is that right-hand side."""
     if ga is None:
@@ -90,5 +103,6 @@ def _solve_triangular(
     return solve_triangular(a, _residual(given.get(0), given.get(1), ans), lower)
 
 
+defjvp(invert_lower, lambda g, ans, a: -(ans @ g @ ans))
 defjvp_argnums(solve, _solve)
 defjvp_argnums(solve_triangular, _solve_triangular)

@@ -8,7 +8,7 @@ from ...core import defjvp
 from ...tracer import primitive
 from .. import linear_core as core
 from ..numpy_wrapper import Array, ArrayLike, array_module, composite
-from ..solves import solve, solve_triangular
+from ..solves import invert_lower, solve
 from .products import conjugated
 
 
@@ -36,8 +36,8 @@ def _cholesky_tangent(g: Array, factor: Array) -> Array:
     half = xp.tri(n, dtype=dtype)  # the lower half of a Hermitian matrix shares the diagonal
     xp.fill_diagonal(half, 0.5)
     read = core.scale(g, half, either=True)
-    left = solve_triangular(factor, read + adjoint(read), True)
-    both = solve_triangular(factor, adjoint(left), True)
+    inverse = invert_lower(factor)  # here as accurate as two solves, and faster
+    both = inverse @ (read + adjoint(read)) @ adjoint(inverse)
     return core.matmul(factor, core.scale(both, half, either=True))
 
 
