@@ -18,9 +18,7 @@ from .numpy_wrapper import Array, dtype_of, inline_primitive, is_complex, shape_
 @inline_primitive
 def sech_squared(x: Array) -> Array:
     """``1 - tanh(x)**2``, which cancels to nothing beyond x = 19."""
-    if not is_complex(x):
-        return np.square(np.reciprocal(np.cosh(x)))
-    decay = np.exp(-2 * np.where(np.real(x) < 0, -x, x))
+    decay = np.exp(-2 * (np.where(np.real(x) < 0, -x, x) if is_complex(x) else np.abs(x)))
     return 4 * decay / np.square(1 + decay)
 
 

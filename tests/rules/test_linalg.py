@@ -5,7 +5,7 @@ from checker import case, check, complex_, each, exactly, python, real
 from numpy.linalg import cholesky, matrix_norm, norm, solve, vector_norm
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import DifferentiationError, jvp
+from fwdgrad import DifferentiationError, jacfwd, jvp
 from fwdgrad.numpy.solves import solve_triangular
 
 VECTOR_ORDERS = [None, 0, 1, 2, 3, 4, 2.5, 1.5, 0.5, -1, -2, np.inf, -np.inf]
@@ -110,6 +110,17 @@ def test_cholesky_reads_one_triangle_of_the_tangent(upper):
     unread = np.tri(4, k=-1, dtype=bool) if upper else ~np.tri(4, dtype=bool)
     value, tangent = jvp(lambda a: cholesky(a, upper=upper), (a,), (np.where(unread, np.nan, a),))
     assert_allclose(tangent, value / 2)  # the factor of (1 + t) a grows as the root of 1 + t
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_cholesky_by_panels(upper):
+    a, v = dominant(2, 2, 211, 211, dtype=complex)
+
+    def f(t):
+        return cholesky(a + t * v, upper=upper)
+
+    assert_allclose(jacfwd(f)(0.0), (f(1e-5) - f(-1e-5)) / 2e-5, atol=1e-7)
+    assert_allclose(curvature(f, 0.0, 1.0), (f(1e-3) - 2 * f(0) + f(-1e-3)) / 1e-6, atol=1e-4)
 
 
 @pytest.mark.parametrize("n", [100, 300])

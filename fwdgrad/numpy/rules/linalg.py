@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...core import defjvp
 from ...tracer import primitive
 from .. import linear_core as core
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite
+from ..numpy_wrapper import Array, ArrayLike, array_module, composite, zeros
 from ..solves import invert_lower, solve
 from .products import conjugated
+
+_PANEL = 100  # rows; with fewer, a matrix product is slow
 
 
 def adjoint(x: Array) -> Array:
@@ -37,8 +41,24 @@ def _cholesky_tangent(g: Array, factor: Array) -> Array:
     xp.fill_diagonal(half, 0.5)
     read = core.scale(g, half, either=True)
     inverse = invert_lower(factor)  # here as accurate as two solves, and faster
-    both = inverse @ (read + adjoint(read)) @ adjoint(inverse)
-    return core.matmul(factor, core.scale(both, half, either=True))
+    whole = read + adjoint(read)
+    both = _lower_part(
+        lambda rows, k: inverse[..., rows, k] @ whole[..., k, k] @ adjoint(inverse[..., k, k]), n
+    )
+    x = core.scale(both, half, either=True)
+    return _lower_part(lambda rows, k: factor[..., rows, k] @ x[..., k, k], n)
+
+
+def _lower_part(panel: Callable[[slice, slice], Array], n: int) -> Array:
+    """A matrix from ``panel(rows, columns up to the diagonal)``, which halves the arithmetic."""
+    if n < 2 * _PANEL:
+        return panel(slice(None), slice(None))
+    panels, height = [], max(_PANEL, n // 8)
+    for start in range(0, n, height):
+        left = panel(slice(start, start + height), slice(start + height))
+        right = zeros((*left.shape[:-1], n - left.shape[-1]), left)
+        panels.append(core.concatenate(left, right, axis=left.ndim - 1))
+    return core.concatenate(*panels, axis=left.ndim - 2)
 
 
 defjvp(
