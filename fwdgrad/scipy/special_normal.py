@@ -1,0 +1,57 @@
+"""The error function, the normal distribution and their relatives."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import special
+
+from ..core import defjvp
+from ..numpy.linear_core import scale
+from ..numpy.numpy_wrapper import Array
+from .special_partials import def_partials, power_series
+
+ERF_SLOPE, ROOT_2, ROOT_2PI = 2 / math.sqrt(math.pi), math.sqrt(2), math.sqrt(2 * math.pi)
+_ODD_FACTORIALS = [0.0, *[float(math.prod(range(1, 2 * k, 2))) for k in range(1, 21)]]
+
+
+def _density(x: Array) -> Array:
+    return np.exp(-0.5 * x * x) / ROOT_2PI
+
+
+def _erfcx_slope(ans: Array, x: Array) -> Array:
+    """The two terms cancel far to the right, where the asymptotic series takes over."""
+    far = ERF_SLOPE * power_series(_ODD_FACTORIALS, -0.5 / x / x)
+    return np.where((np.abs(x) > 8) & (np.real(x) >= 0), far, 2 * x * ans - ERF_SLOPE)
+
+
+def _dawsn_slope(ans: Array, x: Array) -> Array:
+    is_far = np.abs(np.real(x)) > np.hypot(8, np.imag(x))  # where exp(-x**2) is negligible
+    return np.where(is_far, -power_series(_ODD_FACTORIALS, 0.5 / x / x), 1 - 2 * x * ans)
+
+
+def _log_ndtr_slope(x: Array) -> Array:
+    """The density over the distribution function. Both underflow on the left."""
+    left = 2 / ROOT_2PI / special.erfcx(-x / ROOT_2)
+    return np.where(np.real(x) < 0, left, _density(x) / special.ndtr(x))
+
+
+defjvp(special.erf, lambda g, ans, x: scale(g, ERF_SLOPE * np.exp(-x * x)))
+defjvp(special.erfc, lambda g, ans, x: scale(g, -ERF_SLOPE * np.exp(-x * x)))
+defjvp(special.erfi, lambda g, ans, x: scale(g, ERF_SLOPE * np.exp(x * x)))
+defjvp(special.ndtr, lambda g, ans, x: scale(g, _density(x)))
+def_partials(special.erfinv, lambda ans, y: np.exp(ans * ans) / ERF_SLOPE)
+def_partials(special.erfcinv, lambda ans, y: -np.exp(ans * ans) / ERF_SLOPE)
+def_partials(special.ndtri, lambda ans, p: ROOT_2PI * np.exp(0.5 * ans * ans))
+def_partials(special.log_ndtr, lambda ans, x: _log_ndtr_slope(x))
+def_partials(special.ndtri_exp, lambda ans, y: ROOT_2PI / 2 * special.erfcx(-ans / ROOT_2))
+def_partials(special.erfcx, _erfcx_slope)
+def_partials(special.wofz, lambda ans, z: -1j * _erfcx_slope(ans, -1j * z))
+def_partials(special.dawsn, _dawsn_slope)
+def_partials(
+    special.owens_t,
+    lambda ans, h, a: -0.5 * _density(h) * special.erf(a * h / ROOT_2),
+    lambda ans, h, a: _density(h) * _density(a * h) / (1 + a * a),
+)
+def_partials(special.fresnel, lambda ans, x: (np.sin(np.pi / 2 * x * x), np.cos(np.pi / 2 * x * x)))
