@@ -19,6 +19,7 @@ from ..numpy.numpy_boxes import (
     UNARY,
     ArrayMethods,
     is_foreign_box,
+    only_options,
 )
 from ..numpy.numpy_wrapper import Array
 from ..tracer import Box, active_traces, peek
@@ -62,7 +63,7 @@ class _Scalar:
     def __array_ufunc__(self: Any, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         if any(map(is_foreign_box, inputs)):
             return NotImplemented
-        return call_ufunc(ufunc, method, inputs, kwargs)
+        return call_ufunc(ufunc, method, inputs, kwargs and only_options(kwargs))
 
     def __getitem__(self: Any, index: Any) -> Array:
         return wrapped(self._value[opened(index)])

@@ -203,7 +203,7 @@ class ArrayBox(ArrayMethods):
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         if (kwargs or len(inputs) > 1) and _defers((*inputs, *kwargs.get("out", ()))):
             return NotImplemented
-        return call_ufunc(ufunc, method, inputs, kwargs)
+        return call_ufunc(ufunc, method, inputs, kwargs and only_options(kwargs))
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if len(types) > 1 and any(map(_is_handle_type, types)):
@@ -238,6 +238,11 @@ class ArrayBox(ArrayMethods):
             value = value.view()
             value.flags.writeable = False  # a write here would go unrecorded
         return getattr(value, name)
+
+
+def only_options(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """NumPy passes an input of a ufunc's method twice if it was given by name."""
+    return {name: x for name, x in kwargs.items() if name not in ("array", "indices")}
 
 
 def _is_handle_type(kind: type) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from ..checked import call_checked, holds_box
 from ..containers import leaves_of, map_leaves
 from ..core import JVPNode, defjvp_argnums
 from ..errors import DifferentiationError, UnsupportedOption
-from ..tracer import Box, Primitive, as_primitive, dispatched, is_differentiated, peek, plain
+from ..tracer import Box, Primitive, as_primitive, dispatched, peek, plain
 from .blocks import for_large_arrays, is_large
 
 Array: TypeAlias = Any  # an array or a scalar, plain or in a box
@@ -24,16 +25,17 @@ Shape: TypeAlias = tuple[int, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
 composites: dict[Any, Callable[..., Any]] = {}
+ufunc_methods: dict[str, Callable[..., Any]] = {}  # by name; each takes the ufunc first
 
 PYTHON_DTYPES: dict[type, np.dtype[Any]] = {
     kind: np.dtype(kind) for kind in (bool, int, float, complex)
 }
 
 _OPERANDS = (Box, int, float, complex)
+_NO_VALUE = np._NoValue  # type: ignore[attr-defined]
 
-# These write into an argument, or to a file.
+# These write into an argument.
 _WRITERS = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
-_WRITERS |= {np.save, np.savez, np.savez_compressed, np.savetxt}
 
 
 def shape_of(x: Array) -> Shape:
@@ -126,7 +128,7 @@ class _Composite:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not self.integers and not _traces_floats(args, kwargs):
             return call_opaque(self.func, args, kwargs)
-        convert = self.converters
+        convert, kwargs = self.converters, kwargs and _given(kwargs)
         given = [convert[i](x) if i in convert and x is not None else x for i, x in enumerate(args)]
         named = {
             k: convert[k](x) if k in convert and x is not None else x for k, x in kwargs.items()
@@ -182,7 +184,7 @@ def call_opaque(func: Any, args: Sequence[Any], kwargs: dict[str, Any], option: 
 
 
 def _call_writer(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    action = f"Writing into a plain array or a file with {full_name(func)}"
+    action = f"Writing into a plain array with {full_name(func)}"
     fix = "Use the value that the function returns: write a = a + b for a += b."
     args, kwargs = map_leaves(lambda x: plain(x, action, fix), (tuple(args), kwargs))
     return func(*args, **kwargs)
@@ -219,38 +221,42 @@ def out_position(func: Any) -> int | None:
 
 def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A ufunc, or one of its methods, called with a box among its arguments."""
+    if ufunc not in dispatched:
+        _first_call(ufunc)
     if method == "__call__" and not kwargs:
         operands = [x if isinstance(x, _OPERANDS) else asarray(x) for x in inputs]
         if ufunc in composites:
             return composites[ufunc](*operands)
-        op = dispatched.get(ufunc) or as_primitive(ufunc)
+        op = dispatched[ufunc]
         return (for_large_arrays(op) if is_large(operands[0]) else op)(*operands)
     func = ufunc if method == "__call__" else getattr(ufunc, method)
     if "out" in kwargs or method == "at":
         return _call_writer(func, inputs, kwargs)
-    if func is ufunc and "where" in kwargs:
-        # Ones stand in where nothing is selected, so that NumPy has nothing there to warn of.
-        options = kwargs.copy()
-        where = options.pop("where")
-        ones = [np.ones((), np.result_type(*inputs)) if _is_weak(x) else True for x in inputs]
-        return ufunc(*[np.where(where, x, one) for x, one in zip(inputs, ones)], **options)
     if func is ufunc and ufunc.signature and ufunc in composites:
         return composites[ufunc](*inputs, **kwargs)
-    if as_primitive(ufunc).rules.get(JVPNode, ...) is None or not any(
-        map(is_differentiated, leaves_of((inputs, kwargs)))
+    is_constant = as_primitive(ufunc).rules.get(JVPNode, ...) is None
+    if (is_constant or not _traces_floats(inputs, kwargs)) and not (
+        func is ufunc and "where" in kwargs
     ):
         op = Primitive(func, ufunc.__name__)
         op.rules[JVPNode] = None
         return call_checked(op, inputs, kwargs)
-    option = ", ".join(f"{name}=" for name in kwargs) if func is ufunc else f"the method {method}"
-    raise DifferentiationError(
-        f"Cannot differentiate {ufunc.__name__} with {option}. Write it with plain calls and "
-        "np.where, np.sum or astype."
-    )
+    try:
+        return ufunc_methods[method](ufunc, *inputs, **_given(kwargs))
+    except UnsupportedOption as error:
+        return call_opaque(func, inputs, kwargs, str(error))
 
 
-def _is_weak(x: Any) -> bool:
-    return type(peek(x)) in PYTHON_DTYPES
+def _first_call(ufunc: Any) -> None:
+    """SciPy's ufuncs dispatch as NumPy's do, but their rules are only loaded once one is met."""
+    if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
+        importlib.import_module("fwdgrad.scipy.support").load("scipy.special")
+    as_primitive(ufunc)
+
+
+def _given(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Without the keywords that NumPy's own code passes on to say that they were left out."""
+    return {name: x for name, x in kwargs.items() if x is not _NO_VALUE}
 
 
 def inline_primitive(fun: Callable[..., Any]) -> Primitive:

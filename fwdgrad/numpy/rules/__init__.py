@@ -14,6 +14,8 @@ from . import (
     rearranging,
     reductions,
     shapes,
+    ufuncs,
+    underived,
 )
 
 __all__ = [
@@ -31,4 +33,6 @@ __all__ = [
     "rearranging",
     "reductions",
     "shapes",
+    "ufuncs",
+    "underived",
 ]

@@ -1,0 +1,140 @@
+"""The keywords and methods that every ufunc has, in terms of plain calls of it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...errors import UnsupportedOption
+from ...tracer import peek
+from .. import linear_core as core
+from ..numpy_wrapper import PYTHON_DTYPES, Array, asarray, static, ufunc_methods, zeros
+from .reductions import along_last_axis, axes_of, in_dtype
+from .shapes import in_order, sliced
+
+_REDUCTIONS: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod}
+_REDUCTIONS |= {np.maximum: np.max, np.minimum: np.min}
+_RUNNING: dict[Any, Any] = {np.add: np.cumsum, np.multiply: np.cumprod}
+_ASSOCIATIVE = {np.maximum, np.minimum, np.fmax, np.fmin, np.hypot, np.logaddexp, np.logaddexp2}
+
+
+def _call(
+    ufunc: Any,
+    *inputs: Any,
+    where: Any = True,
+    dtype: Any = None,
+    signature: Any = None,
+    casting: Any = "same_kind",
+    order: Any = "K",
+    subok: bool = True,
+    **unknown: Any,
+) -> Any:
+    if unknown:
+        raise UnsupportedOption(", ".join(f"{name}=" for name in unknown))
+    inputs = tuple(x if type(x) in (int, float, complex) else asarray(x) for x in inputs)
+    kinds = [type(peek(x)) if _is_weak(x) else x.dtype for x in inputs]
+    signature = signature or (None,) * ufunc.nin + (dtype and np.dtype(dtype),) * ufunc.nout
+    loop = ufunc.resolve_dtypes(
+        (*kinds, *[None] * ufunc.nout), signature=signature, casting=casting
+    )
+    operands = [core.to_dtype(x, kind) for x, kind in zip(inputs, loop)]
+    if where is not True:  # ones stand in for the rest, so that NumPy has nothing to warn of
+        operands = [np.where(where, x, True) for x in operands]
+    result = ufunc(*operands)
+    return in_order(result, order) if order in ("C", "F") and np.ndim(result) > 1 else result
+
+
+def _is_weak(x: Any) -> bool:
+    return type(peek(x)) in PYTHON_DTYPES and type(peek(x)) is not bool
+
+
+def _outer(ufunc: Any, a: Any, b: Any, /, **options: Any) -> Any:
+    a, b = asarray(a), asarray(b)
+    return ufunc(core.reshape(a, a.shape + (1,) * b.ndim), b, **options)
+
+
+def _prepared(method: Any, a: Any, *args: Any, **options: Any) -> Array:
+    """``a`` in the dtype of the result. A tiny call finds that, or raises NumPy's own error."""
+    a = asarray(a)
+    with np.errstate(all="ignore"):
+        probe = method(np.ones([min(n, 1) for n in a.shape], a.dtype), *args, **options)
+    return in_dtype(a, probe.dtype)
+
+
+def _reduce(
+    ufunc: Any,
+    a: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    axis = static(axis, "axis=")
+    given: dict[str, Any] = {} if initial is None else {"initial": 1}
+    given |= {} if where is True else {"where": np.array(True)}
+    a = _prepared(ufunc.reduce, a, axis, dtype, **given)
+    if ufunc in _REDUCTIONS:
+        return _REDUCTIONS[ufunc](a, axis, keepdims=keepdims, initial=initial, where=where)
+    axes = axes_of(a, axis)
+    shape = tuple(1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes)
+    initial = ufunc.identity if initial is None else initial
+    mask: Array = None if where is True else along_last_axis(np.broadcast_to(where, a.shape), axes)
+    a = along_last_axis(a, axes)
+    if ufunc in _ASSOCIATIVE:
+        neutral = np.nan if ufunc.identity is None else ufunc.identity  # fmax skips a NaN
+        a, mask = _in_pairs(ufunc, a if mask is None else np.where(mask, a, neutral)), None
+    total = None if initial is None else in_dtype(asarray(initial), a.dtype)
+    for i in range(a.shape[-1]):
+        term = a[..., i] if mask is None else np.where(mask[..., i], a[..., i], 1)
+        step = term if total is None else ufunc(total, term)
+        total = step if mask is None else np.where(mask[..., i], step, total)
+    return core.copy(core.reshape(core.to_shape(total, a.shape[:-1]), shape), "C")[()]
+
+
+def _in_pairs(ufunc: Any, a: Array) -> Array:
+    """Halve the last axis until one entry is left, which takes few steps however long it is."""
+    while (n := a.shape[-1]) > 1:
+        a = np.concatenate([ufunc(a[..., :-1:2], a[..., 1::2]), a[..., n - n % 2 :]], -1)
+    return a
+
+
+def _accumulate(ufunc: Any, a: Any, axis: Any = 0, dtype: Any = None) -> Array:
+    axis = static(axis, "axis=")
+    a = _prepared(ufunc.accumulate, a, axis, dtype)
+    (axis,) = axes_of(a, axis)
+    if ufunc in _RUNNING:
+        return _RUNNING[ufunc](a, axis)
+    if ufunc in _ASSOCIATIVE or not a.size:  # each round doubles how far back an entry reaches
+        for reach in [2**k for k in range(max(a.shape[axis] - 1, 0).bit_length())]:
+            later = ufunc(sliced(a, axis, 0, -reach), sliced(a, axis, reach))
+            a = np.concatenate([sliced(a, axis, 0, reach), later], axis)
+        return core.copy(a, "K")
+    totals = [sliced(a, axis, 0, 1)]
+    for i in range(1, a.shape[axis]):
+        totals.append(ufunc(totals[-1], sliced(a, axis, i, i + 1)))
+    return np.concatenate(totals, axis)
+
+
+def _reduceat(ufunc: Any, a: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Array:
+    a, (starts, axis) = asarray(a), static((indices, axis), "indices")
+    with np.errstate(all="ignore"):  # for NumPy's errors, and the shape and dtype
+        probe = ufunc.reduceat(np.ones(a.shape, a.dtype), starts, axis, dtype)
+    a, (axis,), starts = in_dtype(a, probe.dtype), axes_of(a, axis), np.asarray(starts, np.intp)
+    lengths = np.maximum(np.diff(starts, append=a.shape[axis]), 1)
+    result, before = zeros(probe.shape, probe), (slice(None),) * axis
+    if not math.prod(probe.shape):
+        return probe
+    for done, length in enumerate(np.unique(lengths)):  # all segments of one length at once
+        (which,) = np.nonzero(lengths == length)
+        segments = a[(*before, starts[which, None] + np.arange(length))]
+        totals = _reduce(ufunc, segments, axis + 1)
+        result = core.scatter(result, totals, *before, which, in_place=done > 0)
+    return result
+
+
+ufunc_methods.update(
+    __call__=_call, outer=_outer, reduce=_reduce, accumulate=_accumulate, reduceat=_reduceat
+)

@@ -1,0 +1,102 @@
+"""Prints the manual's support table: python tests/support_table.py > docs/support.md"""
+
+import functools
+import importlib
+import inspect
+import re
+from collections import defaultdict
+
+import numpy as np
+import scipy
+
+from fwdgrad.core import JVPNode
+from fwdgrad.dropin.functions import substitutes
+from fwdgrad.dropin.namespaces import stand_in
+from fwdgrad.mutable.calls import _MAY_VIEW, on_handles
+from fwdgrad.numpy.numpy_wrapper import composites
+from fwdgrad.numpy.rules.underived import Refusal
+from fwdgrad.tracer import dispatched
+
+DISPATCHING = ["numpy", "numpy.linalg", "numpy.fft"]
+OTHERS = ["numpy.lib.scimath", "numpy.lib.stride_tricks", "numpy.polynomial.polynomial"]
+OTHERS += [f"scipy.{name}" for name in "special".split()]
+MISSING = "Missing"
+
+INTRODUCTION = """# Supported functions
+
+This page is generated from the registry by `python tests/support_table.py > docs/support.md`, with
+{versions}. Each function works in every mode. [Notes on functions](functions.md) has their
+conventions and limits.
+
+| Kind | Meaning |
+|---|---|
+| Rule | It has a tangent rule of its own |
+| Mover | It only rearranges elements and fills in zeros |
+| Composite | It is defined by other functions, or by the library's own Python code |
+| Constant | It is piecewise constant, so its result has no tangent |
+| Integers only | NumPy itself rejects floats |
+| Refused | It raises `DifferentiationError` for a traced argument |
+
+Every ufunc also has its methods (`reduce`, `accumulate`, `reduceat`, `outer`, `at`) and keywords. A
+function that is not listed works if it is Python code over listed ones, and otherwise raises
+`DifferentiationError`."""
+
+
+def kind_of(func):
+    ours = stand_in(func)  # which loads its definition
+    definition, rules = composites.get(func), getattr(dispatched.get(func), "rules", {})
+    if JVPNode in rules:
+        return "Rule" if rules[JVPNode] else "Constant"
+    if isinstance(definition, Refusal):
+        return f"Refused: {definition.reason}"
+    if isinstance(definition, functools.partial) and definition.func.__name__ == "_call_mover":
+        return "Mover"
+    if definition or func in on_handles:
+        return "Composite"
+    if func in _MAY_VIEW:
+        return "Mover"
+    if isinstance(func, np.ufunc) and not any("d" in t.split("->")[0] for t in func.types):
+        return "Integers only"
+    replaced = id(func) in substitutes and (inspect.isclass(func) or vars(ours).get("_ours"))
+    return "Composite" if replaced else MISSING
+
+
+def survey(module_name):
+    """The names of a module, by kind. Of those without a definition, only the ones that dispatch."""
+    module, found = importlib.import_module(module_name), defaultdict(list)
+    for name in sorted(set(module.__all__)):
+        func = getattr(module, name, None)
+        if not callable(func) or name.startswith("_"):
+            continue
+        dispatches = isinstance(func, np.ufunc) or hasattr(func, "_implementation")
+        kind = kind_of(func)
+        if kind not in (MISSING, "Integers only") or (dispatches and module_name in DISPATCHING):
+            found[kind].append(name)
+    return found
+
+
+def versions():
+    numpy_version, scipy_version = (".".join(m.__version__.split(".")[:2]) for m in (np, scipy))
+    return f"NumPy {numpy_version} and SciPy {scipy_version}"
+
+
+def page():
+    lines = [INTRODUCTION.format(versions=versions())]
+    for module_name in DISPATCHING + OTHERS:
+        lines += ["", f"## {module_name}", "", "| Kind | Functions |", "|---|---|"]
+        for kind, names in sorted(survey(module_name).items()):
+            lines.append(f"| {kind} | {', '.join(f'`{name}`' for name in names)} |")
+    return "\n".join(lines)
+
+
+def entries(text):
+    """The kind of each function on such a page."""
+    found = {}
+    for section in text.split("\n## ")[1:]:
+        for kind, names in re.findall(r"^\| (.+?) \| (`.*`) \|$", section, re.MULTILINE):
+            found |= {(section.split()[0], name.strip("`")): kind for name in names.split(", ")}
+    return found
+
+
+if __name__ == "__main__":
+    print(page())
