@@ -18,7 +18,18 @@ from ..mutable.handles import opened, wrapped
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_wrapper import composites
 from ..tracer import dispatched
-from .functions import substitutes
+from .functions import replaces_class, substitutes
+
+
+def _import(
+    name: str, globals: Any = None, locals: Any = None, names: Any = (), level: int = 0
+) -> Any:
+    """So that ``from . import x`` inside a borrowed function finds a drop-in too."""
+    module = builtins.__import__(name, globals, locals, names, level)
+    return translated(module) if names else module
+
+
+_BUILTINS = vars(builtins) | {"__import__": _import}
 
 
 class _Globals(dict[str, Any]):
@@ -26,7 +37,7 @@ class _Globals(dict[str, Any]):
 
     def __init__(self, original: dict[str, Any]) -> None:
         # Without a file, and under another name, the copies count as the user's code.
-        super().__init__(__name__=f"borrowed.{original['__name__']}", __builtins__=builtins)
+        super().__init__(__name__=f"borrowed.{original['__name__']}", __builtins__=_BUILTINS)
         self["__package__"] = original.get("__package__")
         self.original = original
 
@@ -37,13 +48,22 @@ class _Globals(dict[str, Any]):
 
 
 _globals: dict[str, _Globals] = {}
+_helpers: dict[int, Callable[..., Any]] = {}  # by the id of what they replace
+_classes: dict[type, type] = {}
+
+
+def def_helper(func: Any, ours: Callable[..., Any]) -> None:
+    """Borrowed code that calls ``func`` calls ``ours`` instead. The user's code does not."""
+    _helpers[id(func)] = ours
 
 
 def translated(value: Any) -> Any:
     """What borrowed code finds in the place of one of its globals."""
     from .namespaces import LIBRARIES, origin, stand_in
 
-    ours = stand_in(value)
+    ours = stand_in(value)  # which loads our definitions for that part of the library
+    if id(value) in _helpers:
+        return _helpers[id(value)]
     if origin(value).partition(".")[0] not in LIBRARIES:
         return ours
     if isinstance(value, types.ModuleType):
@@ -105,3 +125,35 @@ def def_borrowed(*funcs: Any) -> None:
 
 def _call_copy(func: Any, /, *args: Any, **kwargs: Any) -> Any:
     return copy_of(func)(*args, **kwargs)
+
+
+def def_borrowed_class(original: type, **members: Any) -> None:
+    """Stand in for a class with a subclass whose methods are borrowed, or are given as ``members``."""
+    replaces_class(original)(
+        lambda *args, **kwargs: type.__call__(_classes[original], *args, **kwargs)
+    )
+    ours = _classes[original] = substitutes[id(original)][1]
+    inherited = {name: x for base in original.__mro__[-2::-1] for name, x in vars(base).items()}
+    inherited.pop("__array__", None)  # it has to give NumPy a real array
+    for name, member in inherited.items():
+        if type(member) is types.FunctionType:
+            setattr(ours, name, _on_demand(copy_of, member))
+        elif type(member) is classmethod:
+            setattr(ours, name, classmethod(_on_demand(copy_of, member.__func__)))
+        elif type(member) is staticmethod:
+            setattr(ours, name, staticmethod(_on_demand(translated, member.__func__)))
+    for name, member in members.items():
+        setattr(ours, name, member)
+
+
+def _on_demand(borrow: Callable[[Any], Any], func: Any) -> Callable[..., Any]:
+    return functools.wraps(func)(lambda *args, **kwargs: borrow(func)(*args, **kwargs))
+
+
+def instance_like(instance: Any) -> Any:
+    """For an instance of a borrowed class, one of our subclass that shares its attributes."""
+    if type(instance) not in _classes:
+        return instance
+    ours: Any = object.__new__(_classes[type(instance)])
+    ours.__dict__ = vars(instance)
+    return ours

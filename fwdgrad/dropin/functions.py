@@ -143,7 +143,7 @@ def replaces_class(original: type) -> Callable[[T], T]:
                 return cls.__subclasscheck__(instance.__class__)
 
             def __subclasscheck__(cls, subclass: type) -> bool:
-                return issubclass(subclass, original) if cls is ours else cls in subclass.__mro__
+                return (original if cls is ours else cls) in subclass.__mro__
 
         members = {"__module__": original.__module__, "__doc__": original.__doc__}
         ours = Substitute(original.__name__, (original,), members)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .borrowed import instance_like
 from .functions import Function, StandIn, Ufunc, substitute_for, substitutes
 
 LIBRARIES = {"numpy", "scipy", "math", "cmath"}
@@ -52,6 +53,8 @@ def stand_in(value: Any) -> Any:
         return substitute_for(value)(_module_for(value))
     if library == "scipy" and callable(value):
         importlib.import_module("fwdgrad.scipy.support").load(name)
+    elif name.startswith("numpy.polynomial"):
+        importlib.import_module("fwdgrad.dropin.series")
     elif name.startswith("numpy.random"):
         from .random import generator_like  # only now, since NumPy is slow to load that part
 
@@ -64,7 +67,7 @@ def stand_in(value: Any) -> Any:
     if type(value) is np.ufunc:
         return substitute_for(value)(Ufunc(value))
     if not _is_function(value) or library not in _PACKAGES:
-        return value
+        return instance_like(value)
     return Function(value) if _is_method(value) else substitute_for(value)(Function(value))
 
 

@@ -42,11 +42,6 @@ if np.lib.NumpyVersion(np.__version__) >= "2.4.0":
     CASES += [case(np.pad, real(2, 1, 2), {0: 1, -1: (0, 2)})]
 
 
-def test_a_function_as_the_mode_is_refused():
-    with pytest.raises(fwdgrad.DifferentiationError, match="mode="):
-        fwdgrad.deriv(lambda x: np.pad(x, 1, lambda *_: None))(np.ones(2))
-
-
 @each(CASES)
 def test_rule(case):
     check(case)

@@ -96,3 +96,30 @@ def _linspace(
         points = np.floor(points)
     points = in_dtype(points, dtype)
     return (points, step) if retstep else points
+
+
+@composite(np.logspace)
+def _logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    start, stop, base = (x if type(x) in PYTHON_DTYPES else asarray(x) for x in (start, stop, base))
+    if np.ndim(base):
+        start, stop, base = np.broadcast_arrays(start, stop, base)
+        base = np.expand_dims(base, axis)
+    return in_dtype(np.power(base, np.linspace(start, stop, num, endpoint, axis=axis)), dtype)
+
+
+@composite(np.vander)
+def _vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
+    dtype = np.vander(np.zeros((1,) * x.ndim, x.dtype), N).dtype  # and NumPy's errors
+    count = len(x) if N is None else N
+    powers = [array_module(x).ones(x.shape, dtype)]
+    while len(powers) < count:
+        powers.append(powers[-1] * x)
+    return np.stack(powers if increasing else powers[::-1], axis=1)[:, :count]

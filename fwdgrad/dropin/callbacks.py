@@ -1,0 +1,82 @@
+"""NumPy's functions that call the user's code, which has to be given handles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..mutable.calls import boxes_in, call_engine, call_function, handle_function
+from ..mutable.handles import opened
+from ..numpy.numpy_wrapper import Array, shape_of
+from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_on_handles
+
+def_borrowed(np.piecewise, np.apply_over_axes)
+
+
+def _asarray(x: Any, dtype: Any = None) -> Array:
+    return call_function(np.asarray, (x,) if dtype is None else (x, dtype), {})
+
+
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Array:
+    arr = _asarray(arr)
+    axis = normalize_axis_index(axis, arr.ndim)
+    rows = np.moveaxis(arr, axis, -1)
+    if 0 in rows.shape[:-1]:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    results: Array = None
+    for index in np.ndindex(rows.shape[:-1]):
+        result = _asarray(func1d(rows[*index, ...], *args, **kwargs))
+        if results is None:  # the first result sets the shape and the dtype
+            results = call_function(np.zeros, (rows.shape[:-1] + result.shape, result.dtype), {})
+        results[index] = result
+    inner = np.arange(result.ndim)
+    return np.moveaxis(results, list(inner - result.ndim), list(inner + axis))
+
+
+def_on_handles(np.apply_along_axis, _apply_along_axis)
+
+
+@handle_function(np.pad)
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Array:
+    if callable(mode):
+        return copy_of(np.pad)(array, pad_width, mode, **options)
+    return call_engine(np.pad, (array, pad_width, mode), options)
+
+
+def _vectorize_call(self: Any, func: Callable[..., Any], args: Any) -> Any:
+    """NumPy's loop goes through arrays of objects, which cannot be traced. This one uses lists."""
+    if self.signature is not None:
+        return self._vectorize_call_with_signature(func, args)
+    if not args:
+        return func()
+    arrays = [x if boxes_in([x]) else np.asarray(x, object) for x in args]
+    arrays = np.broadcast_arrays(*[_asarray(x) for x in arrays])  # type: ignore[assignment]
+    if self.otypes is None and not arrays[0].size:
+        raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+    results, dtypes = [], self.otypes
+    if dtypes is None:  # a trial call decides
+        trial = func(*[_asarray(x).flat[0] for x in args])
+        dtypes = [_asarray(y).dtype.char for y in (trial if isinstance(trial, tuple) else [trial])]
+        results = [trial] if self.cache else []
+    calls = list(zip(*[x.ravel().tolist() for x in arrays]))
+    results += [func(*scalars) for scalars in calls[len(results) :]]
+    shape = arrays[0].shape
+    if len(dtypes) == 1:
+        return _collected(results, dtypes[0], shape)
+    return tuple(
+        _collected([y[i] for y in results], dtype, shape) for i, dtype in enumerate(dtypes)
+    )
+
+
+def _collected(results: list[Any], dtype: Any, shape: tuple[int, ...]) -> Array:
+    if not boxes_in(results):
+        return _asarray(np.fromiter(results, object).reshape(shape), dtype)
+    if any(map(shape_of, opened(results))):
+        raise ValueError("setting an array element with a sequence.")
+    return _asarray(results, dtype).reshape(shape)
+
+
+def_borrowed_class(np.vectorize, _vectorize_call=_vectorize_call)

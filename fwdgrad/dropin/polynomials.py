@@ -1,0 +1,148 @@
+"""`np.polyval` and its kin, `np.poly1d`, and what they share with `series`.
+
+NumPy drops the highest coefficients of a polynomial while they are zero. One that is being
+differentiated may be zero at this point only, so we keep it. A polynomial object carries it along.
+An array would be longer than NumPy's, so a function that would return one refuses.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..containers import leaves_of, map_leaves
+from ..core import defjvp
+from ..errors import DifferentiationError
+from ..mutable.calls import boxes_in, call_function
+from ..mutable.handles import ArrayHandle, opened, wrapped
+from ..numpy.linear_core import scale
+from ..numpy.numpy_wrapper import Array, asarray, full_name
+from ..tracer import Primitive, is_differentiated, peek
+from ..user_code import caller
+from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_helper, def_on_handles
+from .functions import substitutes
+
+Function = Callable[..., Any]
+
+
+def varies(*values: Any) -> bool:
+    return any(map(is_differentiated, boxes_in(values)))
+
+
+def in_numpys_shape(func: Any, keeping_zeros: Function) -> Function:
+    """``keeping_zeros``, except that it refuses to return more coefficients than ``func`` does."""
+
+    def shapes(result: Any) -> list[Any]:
+        return [x.shape for x in leaves_of(result) if isinstance(x, np.ndarray)]
+
+    def definition(*args: Any, **kwargs: Any) -> Any:
+        result = keeping_zeros(*args, **kwargs)
+        if boxes_in([result]):
+            args, kwargs = map_leaves(lambda x: peek(opened(x)), (args, kwargs))
+            if shapes(result) != shapes(func(*args, **kwargs)):
+                raise DifferentiationError(
+                    f"{full_name(func)} drops a highest coefficient that is zero here, and its "
+                    "derivative with it. Leave that coefficient out if it is always zero. Otherwise "
+                    "compute with np.poly1d or a class of np.polynomial, which keep it."
+                )
+        return result
+
+    return definition
+
+
+def divisor(c: Any, highest: int) -> Array:
+    """Coefficients to divide by. The quotient has no derivative where their degree drops."""
+    c = call_function(np.atleast_1d, (c,), {})
+    if varies(c) and len(c) > 1 and c[highest] == 0:
+        raise DifferentiationError(
+            "Cannot differentiate a division by a traced polynomial whose highest coefficient is "
+            "zero. Leave that coefficient out."
+        )
+    return c
+
+
+def roots_by(solve: Any, vander: Function, slope: Function) -> Function:
+    """NumPy finds the roots r, and p(r) = 0 gives their tangent, whichever coefficients are zero."""
+
+    def rule(g: Array, r: Array, c: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):  # at a repeated root
+            return scale(opened(vander(r, len(c))) @ g, -1 / opened(slope(r, c)))
+
+    op = Primitive(solve, full_name(solve))
+    defjvp(op, rule)
+    return lambda c: wrapped(op(np.atleast_1d(asarray(opened(c)))))
+
+
+def _trim_zeros(filt: Any, *args: Any, **kwargs: Any) -> Any:
+    # NumPy's own poly1d gets here too, where the import swap does not reach.
+    if caller().f_globals.get("__name__", "").endswith("._polynomial_impl") and varies(filt):
+        return filt
+    return copy_of(np.trim_zeros)(filt, *args, **kwargs)
+
+
+def _poly1d(c: Any) -> Any:
+    return type.__call__(substitutes[id(np.poly1d)][1], c)
+
+
+def _coefficients(p: Any) -> Any:
+    return p.coeffs if isinstance(p, np.poly1d) else p
+
+
+def _polymul(a1: Any, a2: Any) -> Array:
+    return call_function(np.convolve, (_poly1d(a1).coeffs, _poly1d(a2).coeffs), {})
+
+
+def _polydiv(u: Any, v: Any) -> tuple[Array, Array]:
+    u, v = _writable(u), divisor(v, 0)
+    quotient, remainder = copy_of(np.polydiv)(u, v)
+    length = min(u.size, len(v) - 1)
+    if varies(u, v) and len(remainder) < length:  # some of it was dropped
+        remainder = np.polysub(u, np.convolve(quotient, v))[-length:]
+    return quotient, remainder
+
+
+def _polyfit(x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
+    return copy_of(np.polyfit)(x, _writable(y), *args, **kwargs)
+
+
+def _writable(x: Any) -> Array:
+    """A handle, since NumPy's code is going to write traced values into ``x + 0.0``."""
+    return ArrayHandle(np.atleast_1d(asarray(opened(x))) + 0.0)
+
+
+def _def_arithmetic(func: Any, on_arrays: Function) -> None:
+    """``func`` gives `np.poly1d` objects if it is given one."""
+
+    def definition(on_arrays: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if not any(isinstance(x, np.poly1d) for x in (*args, *kwargs.values())):
+            return on_arrays(*args, **kwargs)
+        named = {name: _coefficients(x) for name, x in kwargs.items()}
+        return map_leaves(_poly1d, keeping_zeros(*map(_coefficients, args), **named))
+
+    keeping_zeros = functools.partial(definition, on_arrays)
+    def_helper(func, keeping_zeros)
+    def_on_handles(func, functools.partial(definition, in_numpys_shape(func, on_arrays)))
+
+
+def _polyval(p: Any, x: Any) -> Any:
+    p = _coefficients(p)
+    if isinstance(x, np.poly1d) and len(p):  # NumPy starts from 0 * x, whose zeros we would keep
+        return functools.reduce(lambda y, c: y * _poly1d(x) + c, p[1:], _poly1d(p[:1]))
+    return copy_of(np.polyval)(p, x)
+
+
+_roots = roots_by(np.roots, np.vander, lambda r, p: np.polyval(np.polyder(p), r))
+
+def_borrowed(np.poly)
+def_on_handles(np.polyfit, _polyfit)
+def_on_handles(np.trim_zeros, _trim_zeros)
+def_on_handles(np.polyval, _polyval)
+def_on_handles(np.roots, lambda p: _roots(_coefficients(p)))
+_def_arithmetic(np.polymul, _polymul)
+_def_arithmetic(np.polydiv, _polydiv)
+for _func in (np.polyadd, np.polysub, np.polyder, np.polyint):
+    _def_arithmetic(_func, copy_of(_func))
+def_borrowed_class(np.poly1d)

@@ -1,0 +1,125 @@
+"""`numpy.polynomial`, loaded when the user's code turns to it. Nearly all of it is borrowed.
+
+The exceptions are the places where NumPy asks whether a coefficient is zero: see `polynomials`.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+import numpy as np
+from numpy import polynomial
+from numpy.polynomial import polyutils
+
+from ..mutable.calls import call_function, on_handles
+from ..numpy.numpy_wrapper import Array
+from ..tracer import peek
+from .borrowed import copy_of, def_borrowed_class, def_helper
+from .polynomials import Function, divisor, in_numpys_shape, roots_by, varies
+
+
+def _array(c: Any) -> Array:
+    return call_function(np.array, (c,), {"ndmin": 1})
+
+
+def _line(func: Any, off: Any, scl: Any) -> Array:
+    if varies(scl) and scl == 0:
+        return off * np.array([1, 0]) + scl * func(0, 1)
+    return copy_of(func)(off, scl)
+
+
+def _mulx(func: Any, c: Any) -> Array:
+    if varies(c) and len(c := _array(c)) == 1:  # a second term avoids NumPy's shortcut for zero
+        return copy_of(func)(np.pad(c, (0, 1)))[:-1]
+    return copy_of(func)(c)
+
+
+def _int(
+    func: Any, c: Any, m: int = 1, k: Any = (), lbnd: Any = 0, scl: Any = 1, axis: int = 0
+) -> Array:
+    c = _array(c)
+    if (varies(c) or (m > 1 and varies(k))) and c.shape[axis] == 1:  # as in _mulx
+        longer = np.concatenate([c, np.zeros_like(c)], axis)
+        return np.delete(copy_of(func)(longer, m, k, lbnd, scl, axis), -1, axis)
+    return copy_of(func)(c, m, k, lbnd, scl, axis)
+
+
+def _mul(func: Any, c1: Any, c2: Any) -> Array:
+    product = copy_of(func)(c1, c2)
+    if any(not varies(c) and not np.any(c) for c in (c1, c2)):  # zero at every point
+        return call_function(np.zeros, (1, product.dtype), {})
+    return product
+
+
+def _div(func: Any, c1: Any, c2: Any) -> tuple[Array, Array]:
+    return copy_of(func)(c1, divisor(c2, -1))
+
+
+def _divmod(self: Any, other: Any) -> Any:
+    divisor(getattr(other, "coef", 1), -1)  # NumPy would hide the refusal behind NotImplemented
+    return copy_of(polynomial.Polynomial.__divmod__)(self, other)
+
+
+def _companion(func: Any, c: Any) -> Array:
+    return copy_of(func)(divisor(c, -1))
+
+
+_SPECIAL: dict[str, Function] = {
+    "line": _line,
+    "mulx": _mulx,
+    "int": _int,
+    "mul": _mul,
+    "div": _div,
+    "companion": _companion,
+}
+_KEEP_THEIR_SHAPE = ("val", "grid", "vander", "fit", "der", "roots", "weight")
+
+
+def _mapdomain(x: Any, old: Any, new: Any) -> Any:
+    if not hasattr(x, "coef"):
+        return copy_of(polyutils.mapdomain)(x, old, new)
+    offset, factor = copy_of(polyutils.mapparms)(old, new)  # NumPy would make x an array of objects
+    return offset + factor * x
+
+
+def _roots_in(module: Any, prefix: str) -> Function:
+    solve, vander, val, der = (
+        getattr(module, prefix + name) for name in ("roots", "vander", "val", "der")
+    )
+    return roots_by(
+        solve,
+        lambda r, count: copy_of(vander)(r, count - 1),
+        lambda r, c: copy_of(val)(r, copy_of(der)(c)),
+    )
+
+
+def _def_basis(module: Any, prefix: str) -> None:
+    for name in module.__all__:
+        func, job = getattr(module, name), name.removeprefix(prefix)
+        if type(getattr(func, "_implementation", func)) is not types.FunctionType:
+            continue
+        ours = functools.partial(_SPECIAL[job], func) if job in _SPECIAL else copy_of(func)
+        if job == "roots":
+            ours = _roots_in(module, prefix)
+        def_helper(func, ours)
+        is_safe = job.startswith(_KEEP_THEIR_SHAPE) or job == "interpolate"
+        on_handles[func] = ours if is_safe else in_numpys_shape(func, ours)
+
+
+def_helper(polyutils.trimseq, lambda c: c if varies(c) else polyutils.trimseq(c))
+def_helper(np.common_type, lambda *arrays: np.common_type(*map(peek, arrays)))
+def_helper(polyutils.mapdomain, _mapdomain)
+for _func in (polyutils.getdomain, polyutils.mapdomain, polyutils.mapparms):
+    on_handles[_func] = copy_of(_func)
+for _module, _prefix, _class in [
+    (polynomial.polynomial, "poly", polynomial.Polynomial),
+    (polynomial.chebyshev, "cheb", polynomial.Chebyshev),
+    (polynomial.legendre, "leg", polynomial.Legendre),
+    (polynomial.laguerre, "lag", polynomial.Laguerre),
+    (polynomial.hermite, "herm", polynomial.Hermite),
+    (polynomial.hermite_e, "herme", polynomial.HermiteE),
+]:
+    _def_basis(_module, _prefix)
+    def_borrowed_class(_class, __divmod__=_divmod)

@@ -1,0 +1,65 @@
+"""Picking each element of the result from one of several arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ...tracer import peek
+from .. import linear_core as core
+from ..movers import def_moves_data, move
+from ..numpy_wrapper import (
+    PYTHON_DTYPES,
+    Array,
+    ArrayLike,
+    Axis,
+    asarray,
+    composite,
+    refuse_out,
+    static,
+)
+from .reductions import in_dtype
+
+def_moves_data(sliding_window_view)
+
+
+def _in_common_dtype(choices: Any) -> list[Array]:
+    """Python's numbers adapt to the precision of the other choices."""
+    choices = [x if type(x) in PYTHON_DTYPES else asarray(x) for x in choices]
+    dtype = np.result_type(*map(peek, choices))
+    return [in_dtype(asarray(x), dtype) for x in choices]
+
+
+@composite(np.select, integers=True)
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    conditions = [asarray(condition) for condition in condlist]
+    np.select([np.zeros((), x.dtype) for x in conditions], [0] * len(choicelist))  # NumPy's errors
+    *choices, result = _in_common_dtype([*choicelist, default])
+    for condition, choice in zip(conditions[::-1], choices[::-1]):  # so that the first one wins
+        result = np.where(condition, choice, result)
+    return result
+
+
+@composite(np.choose, integers=True)
+def _choose(a: ArrayLike, choices: Any, out: Any = None, mode: Any = "raise") -> Array:
+    refuse_out(out)
+    np.choose(np.zeros((), a.dtype), [0], mode=mode)  # NumPy's errors
+    choices = np.stack(np.broadcast_arrays(*_in_common_dtype(choices)))
+    if mode in ("raise", 2) and np.any((a < 0) | (a >= len(choices))):
+        raise ValueError("invalid entry in choice array")
+    which = np.take(np.arange(len(choices)), a, mode=mode)
+    return choices[which, *np.indices(choices.shape[1:], sparse=True)]
+
+
+@composite(np.extract, integers=True)
+def _extract(condition: ArrayLike, arr: ArrayLike) -> Array:
+    return np.compress(np.ravel(condition), np.ravel(arr))
+
+
+@composite(np.insert, integers=True)
+def _insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axis = None) -> Array:
+    places = static(obj, "an index")
+    values = core.to_dtype(values, arr.dtype)
+    return move(lambda a, b: np.insert(a, places, b, axis), arr, values, name="numpy.insert")
