@@ -17,9 +17,12 @@ from ..core import ZERO, JVPNode, def_linear, defjvp, defjvp_argnums, detach, re
 from ..tracer import Primitive, primitive
 from . import linear_core as core
 from .linear_core import scale
-from .numpy_wrapper import Array, Shape, is_complex, shape_of, zeros
+from .numpy_wrapper import Array, Shape, dtype_of, is_complex, shape_of, zeros
 from .ordering import stable_order
 from .partials import (
+    arccosh_slope,
+    arcsin_slope,
+    arcsinh_slope,
     cosine,
     direction,
     like,
@@ -27,6 +30,7 @@ from .partials import (
     one_minus_square,
     power_slope,
     product_of_others,
+    scale_twice,
     sech_squared,
     share,
     shifted_in,
@@ -38,8 +42,8 @@ from .partials import (
 LN2, LN10 = math.log(2), math.log(10)
 
 
-def inverse(x: Array) -> Array:
-    return 1 / x if isinstance(x, np.inexact) else np.divide(1, x)
+def inverse(x: Array, numerator: float = 1) -> Array:
+    return numerator / x if isinstance(x, np.inexact) else np.divide(numerator, x)
 
 
 # ----- Piecewise constant -----
@@ -64,21 +68,24 @@ def _multiply(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs
     return term + scale(gs[1], args[0]) if len(gs) == 2 else term
 
 
+def _divide(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
+    y = like(args[1], ans)
+    if len(gs) == 2:  # in no more steps, this avoids ans / y, which may overflow
+        return scale(gs[0] - scale(gs[1], ans), inverse(y))
+    return scale(gs[0], inverse(y) if argnums[0] == 0 else -ans / y)
+
+
 # The commonest steps have one rule for both arguments, which saves a call or two.
 defjvp_argnums(np.add, lambda argnums, gs, *_: gs[0] + gs[1] if len(gs) == 2 else gs[0])
 defjvp_argnums(np.subtract, _subtract)
 defjvp_argnums(np.multiply, _multiply)
+defjvp_argnums(np.divide, _divide)
 defjvp(np.positive, lambda g, ans, x: g)
 defjvp(np.negative, lambda g, ans, x: -g)
-defjvp(
-    np.divide,
-    lambda g, ans, x, y: scale(g, inverse(like(y, ans))),
-    lambda g, ans, x, y: scale(g, -ans / like(y, ans)),
-)
-defjvp(np.reciprocal, lambda g, ans, x: scale(g, -ans * ans))
+defjvp(np.reciprocal, lambda g, ans, x: scale_twice(g, ans, -ans))
 defjvp(np.square, lambda g, ans, x: scale(g, 2 * x))
-defjvp(np.sqrt, lambda g, ans, x: scale(g, inverse(2 * ans)))
-defjvp(np.cbrt, lambda g, ans, x: scale(g, inverse(3 * ans * ans)))
+defjvp(np.sqrt, lambda g, ans, x: scale(g, inverse(ans + 0.0, 0.5)))  # sqrt(-0.0) is -0.0
+defjvp(np.cbrt, lambda g, ans, x: scale(g, np.reciprocal(3 * ans * ans)))
 for _power in (np.power, np.float_power):
     defjvp(
         _power,
@@ -109,9 +116,9 @@ defjvp(np.exp, lambda g, ans, x: scale(g, ans))
 defjvp(np.exp2, lambda g, ans, x: scale(g, LN2 * ans))
 defjvp(np.expm1, lambda g, ans, x: scale(g, np.exp(x)))
 defjvp(np.log, lambda g, ans, x: scale(g, inverse(x)))
-defjvp(np.log2, lambda g, ans, x: scale(g, np.divide(1 / LN2, x)))
-defjvp(np.log10, lambda g, ans, x: scale(g, np.divide(1 / LN10, x)))
-defjvp(np.log1p, lambda g, ans, x: scale(g, inverse(1 + x)))
+defjvp(np.log2, lambda g, ans, x: scale(g, np.reciprocal(x) / LN2))
+defjvp(np.log10, lambda g, ans, x: scale(g, np.reciprocal(x) / LN10))
+defjvp(np.log1p, lambda g, ans, x: scale(g, np.reciprocal(1 + x)))
 defjvp(
     np.logaddexp,
     lambda g, ans, x, y: scale(g, share(like(x, ans), like(y, ans))),
@@ -119,12 +126,32 @@ defjvp(
 )
 defjvp(
     np.logaddexp2,
-    lambda g, ans, x, y: scale(g, share(LN2 * like(x, ans), LN2 * like(y, ans))),
-    lambda g, ans, x, y: scale(g, share(LN2 * like(y, ans), LN2 * like(x, ans))),
+    lambda g, ans, x, y: scale(g, share(like(x, ans), like(y, ans), LN2)),
+    lambda g, ans, x, y: scale(g, share(like(y, ans), like(x, ans), LN2)),
 )
 
 # ----- Trigonometry -----
-# A complex inverse is differentiated through its answer, which knows the side of the branch cut.
+
+
+def _arctan(g: Array, ans: Array, x: Array) -> Array:
+    if is_complex(x):
+        root = arcsinh_slope(x)
+        return scale_twice(g, root, root)
+    size = np.minimum(np.maximum(abs(detach(x)), 1), np.finfo(dtype_of(ans)).max)
+    shrink = 1 / size  # keeps x * x from overflowing
+    return scale_twice(g, shrink, np.reciprocal(shrink + shrink * x * x))
+
+
+def _arctanh(g: Array, ans: Array, x: Array) -> Array:
+    return _arctan(g, ans, 1j * x) if is_complex(x) else scale(g, inverse(one_minus_square(x)))
+
+
+def _turn(g: Array, x: Array, y: Array) -> Array:
+    """``g * x / (x**2 + y**2)``. An angle has no slope at the origin."""
+    length = np.hypot(x, y)
+    across = np.where(length == 0, np.nan, cosine(x, y, length))
+    return scale_twice(g, across, np.reciprocal(length))
+
 
 defjvp(np.sin, lambda g, ans, x: scale(g, np.cos(x)))
 defjvp(np.cos, lambda g, ans, x: scale(g, -np.sin(x)))
@@ -132,34 +159,13 @@ defjvp(np.tan, lambda g, ans, x: scale(g, sech_squared(1j * x) if is_complex(x) 
 defjvp(np.sinh, lambda g, ans, x: scale(g, np.cosh(x)))
 defjvp(np.cosh, lambda g, ans, x: scale(g, np.sinh(x)))
 defjvp(np.tanh, lambda g, ans, x: scale(g, sech_squared(x)))
-defjvp(
-    np.arcsin,
-    lambda g, ans, x: scale(
-        g, 1 / (np.cos(ans) if is_complex(x) else np.sqrt(one_minus_square(x)))
-    ),
-)
-defjvp(
-    np.arccos,
-    lambda g, ans, x: scale(
-        g, -1 / (np.sin(ans) if is_complex(x) else np.sqrt(one_minus_square(x)))
-    ),
-)
-defjvp(np.arctan, lambda g, ans, x: scale(g, inverse(1 + x * x)))
-defjvp(
-    np.arcsinh, lambda g, ans, x: scale(g, 1 / (np.cosh(ans) if is_complex(x) else np.hypot(1, x)))
-)
-defjvp(
-    np.arccosh,
-    lambda g, ans, x: scale(
-        g, 1 / (np.sinh(ans) if is_complex(x) else np.sqrt(x - 1) * np.sqrt(x + 1))
-    ),
-)
-defjvp(np.arctanh, lambda g, ans, x: scale(g, inverse(one_minus_square(x))))
-defjvp(
-    np.arctan2,
-    lambda g, ans, y, x: scale(g, x / np.hypot(x, y) / np.hypot(x, y)),
-    lambda g, ans, y, x: scale(g, -like(y, ans) / np.hypot(x, y) / np.hypot(x, y)),
-)
+defjvp(np.arcsin, lambda g, ans, x: scale(g, arcsin_slope(x)))
+defjvp(np.arccos, lambda g, ans, x: scale(g, -arcsin_slope(x)))
+defjvp(np.arctan, _arctan)
+defjvp(np.arcsinh, lambda g, ans, x: scale(g, arcsinh_slope(x)))
+defjvp(np.arccosh, lambda g, ans, x: scale(g, arccosh_slope(x)))
+defjvp(np.arctanh, _arctanh)
+defjvp(np.arctan2, lambda g, ans, y, x: _turn(g, x, y), lambda g, ans, y, x: -_turn(g, y, x))
 defjvp(
     np.hypot,
     lambda g, ans, x, y: scale(g, cosine(x, y, ans)),
@@ -176,7 +182,10 @@ defjvp(sinc, lambda g, ans, x: scale(g, math.pi * sinc_derivative(math.pi * like
 
 
 def _absolute(g: Array, ans: Array, x: Array) -> Array:
-    return np.real(scale(g, np.conj(direction(x, ans)))) if is_complex(x) else scale(g, np.sign(x))
+    if not is_complex(x):
+        return scale(g, np.sign(x))
+    a, b = np.real(x), np.imag(x)
+    return scale(np.real(g), cosine(a, b, ans)) + scale(np.imag(g), cosine(b, a, ans))
 
 
 def _sign(g: Array, ans: Array, x: Array) -> Array:

@@ -18,7 +18,10 @@ from .numpy_wrapper import Array, dtype_of, inline_primitive, is_complex, shape_
 @inline_primitive
 def sech_squared(x: Array) -> Array:
     """``1 - tanh(x)**2``, which cancels to nothing beyond x = 19."""
-    decay = np.exp(-2 * (np.where(np.real(x) < 0, -x, x) if is_complex(x) else np.abs(x)))
+    if is_complex(x):
+        cosh = np.cosh(x)
+        return np.where(np.isinf(cosh), 0, np.square(1 / cosh))
+    decay = np.exp(-2 * np.abs(x))
     return 4 * decay / np.square(1 + decay)
 
 
@@ -27,10 +30,36 @@ def one_minus_square(x: Array) -> Array:
     return (1 - x) * (1 + x)
 
 
+# In the slopes of the inverse functions, the sign of a zero imaginary part chooses the side of a
+# branch cut. Subtracting a real number keeps that sign and adding one does not, hence `x - -1`.
+
+
 @inline_primitive
-def share(x: Array, y: Array) -> Array:
-    """``exp(x) / (exp(x) + exp(y))``, and a half even where both are infinite."""
-    return 1 / (1 + np.exp(np.where(x == y, 0, y - x)))
+def arcsin_slope(x: Array) -> Array:
+    """``1 / sqrt(1 - x**2)``."""
+    if is_complex(x):
+        return 1 / (np.sqrt(-(x - 1)) * np.sqrt(x - -1))
+    return 1 / np.sqrt(one_minus_square(x))
+
+
+@inline_primitive
+def arcsinh_slope(x: Array) -> Array:
+    """``1 / sqrt(1 + x**2)``."""
+    if is_complex(x):  # multiplying by 1j would lose a negative zero, but the slope is even
+        return arcsin_slope(1j * np.where(np.signbit(np.real(x)), -x, x))
+    return 1 / np.hypot(1, x)
+
+
+@inline_primitive
+def arccosh_slope(x: Array) -> Array:
+    """``1 / sqrt(x**2 - 1)``."""
+    return 1 / (np.sqrt(x - 1) * np.sqrt(x - -1))
+
+
+@inline_primitive
+def share(x: Array, y: Array, rate: float = 1) -> Array:
+    """``b**x / (b**x + b**y)`` for ``b = exp(rate)``, and a half even where both are infinite."""
+    return 1 / (1 + np.exp(np.where(x == y, 0, y - x if rate == 1 else rate * (y - x))))
 
 
 @inline_primitive
@@ -49,12 +78,20 @@ def sinc_derivative(t: Array, order: int) -> Array:
 
 defjvp(sech_squared, lambda g, ans, x: scale(g, -2 * np.tanh(x) * ans))
 defjvp(one_minus_square, lambda g, ans, x: scale(g, -2 * x))
+defjvp(arcsin_slope, lambda g, ans, x: scale_twice(g, ans, scale(ans, x) * ans))
+for _slope in (arcsinh_slope, arccosh_slope):
+    defjvp(_slope, lambda g, ans, x: scale_twice(g, ans, scale(ans, -x) * ans))
 defjvp(
     share,
-    lambda g, ans, x, y: scale(g, ans * share(y, x)),
-    lambda g, ans, x, y: scale(g, -ans * share(y, x)),
+    lambda g, ans, x, y, rate=1: scale(g, rate * ans * share(y, x, rate)),
+    lambda g, ans, x, y, rate=1: scale(g, -rate * ans * share(y, x, rate)),
 )
 defjvp(sinc_derivative, lambda g, ans, t, order: scale(g, sinc_derivative(t, order + 1)))
+
+
+def scale_twice(g: Array, first: Array, second: Array) -> Array:
+    """``scale(g, first * second)``, for when that product alone may overflow or underflow."""
+    return scale(scale(g, first), second)
 
 
 def like(x: Array, ans: Array) -> Array:
@@ -74,7 +111,8 @@ def direction(x: Array, length: Array) -> Array:
 @inline_primitive
 def cosine(x: Array, y: Array, length: Array) -> Array:
     """``x / hypot(x, y)``, given that length. The quotient rule would cancel for a small ``y``."""
-    return direction(x, length)
+    x = like(x, length)
+    return np.where(abs(x) == length, np.sign(x), x / length)  # not 0 / 0, nor inf / inf
 
 
 defjvp(
@@ -102,7 +140,8 @@ def tie_share(ans: Array, x: Array, y: Array) -> Array:
 
 def whole_quotient(ans: Array, x: Array, y: Array) -> Array:
     """How many times ``y`` was taken from ``x`` to leave the remainder ``ans``."""
-    return np.rint((detach(x) - detach(ans)) / like(detach(y), ans))
+    y = like(detach(y), ans)
+    return np.rint(detach(x) / y - detach(ans) / y)  # x - ans may overflow
 
 
 def shifted_in(x: Array, fill: int) -> Array:
