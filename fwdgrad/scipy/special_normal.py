@@ -55,3 +55,17 @@ def_partials(
     lambda ans, h, a: _density(h) * _density(a * h) / (1 + a * a),
 )
 def_partials(special.fresnel, lambda ans, x: (np.sin(np.pi / 2 * x * x), np.cos(np.pi / 2 * x * x)))
+
+
+def _voigt_slopes(x: Array, sigma: Array, gamma: Array) -> tuple[Array, Array, Array]:
+    """The profile is the real part of ``wofz(z) / (sigma * ROOT_2PI)``."""
+    z, size = (x + 1j * gamma) / (ROOT_2 * sigma), 1 / (ROOT_2PI * sigma * sigma)
+    w = special.wofz(z)
+    slope = -1j * _erfcx_slope(w, -1j * z)
+    along = size / ROOT_2 * slope
+    return np.real(along), -size * np.real(w + z * slope), -np.imag(along)
+
+
+def_partials(
+    special.voigt_profile, *[lambda ans, *args, i=i: _voigt_slopes(*args)[i] for i in range(3)]
+)

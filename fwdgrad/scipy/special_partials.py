@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core import defjvp_argnums
+from ..containers import map_leaves
+from ..core import defjvp_argnums, detach
 from ..errors import DifferentiationError
-from ..numpy.linear_core import scale
-from ..numpy.numpy_wrapper import Array, dtype_of, is_complex
+from ..numpy.linear_core import scale, to_dtype
+from ..numpy.moduli import with_tangent_of
+from ..numpy.numpy_wrapper import Array, call_opaque, composite, dtype_of, is_complex
 from ..numpy.partials import like
 from ..tracer import as_primitive
 
@@ -22,16 +24,26 @@ def double(x: Array) -> Array:
     return like(x, np.complex128(0) if is_complex(x) else np.float64(0))
 
 
-def def_partials(fun: Any, *partials: Partial | str) -> None:
+def _operand(x: Array, partial: Partial | str) -> Array:
+    is_order = isinstance(partial, str) and dtype_of(x).kind in "iub"
+    return (
+        to_dtype(x, np.dtype("long")) if is_order else double(x)
+    )  # an integer picks the algorithm
+
+
+def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> None:
     """Give each argument its partial ``(ans, *args)``, or its name if it has no derivative here.
 
     Partials are computed in double precision, as SciPy computes the values, so that one choice
     between a formula and its series serves every dtype. Several results have a tuple of partials.
+    A function that is not ``analytic`` has no such partials at complex arguments.
     """
     op = as_primitive(fun)
 
     def rule(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
-        several, args = isinstance(ans, tuple), [double(x) for x in args]
+        several, args = isinstance(ans, tuple), list(map(_operand, args, partials))
+        if not analytic and any(map(is_complex, args)):
+            raise refusal(op.name, "at a complex argument")
         if np.finfo(dtype_of(ans[0] if several else ans)).bits < 64:
             ans = op(*args)
         terms = []
@@ -44,6 +56,23 @@ def def_partials(fun: Any, *partials: Partial | str) -> None:
         return totals if several else totals[0]
 
     defjvp_argnums(op, rule)
+
+
+def differentiate_as(func: Any) -> Callable[[Partial], Partial]:
+    """For a Python function: SciPy gives the value or the error, and a twin the derivatives."""
+
+    def register(twin: Partial) -> Partial:
+        @composite(func)
+        @functools.wraps(twin)
+        def definition(*args: Any, **kwargs: Any) -> Array:
+            with np.errstate(all="ignore"):
+                same = twin(*args, **kwargs)
+            args, kwargs = map_leaves(detach, (args, kwargs))
+            return with_tangent_of(call_opaque(func, args, kwargs), same)
+
+        return twin
+
+    return register
 
 
 def refusal(name: str, case: str) -> DifferentiationError:
