@@ -64,7 +64,7 @@ def kind_of(func):
 def survey(module_name):
     """The names of a module, by kind. Of those without a definition, only the ones that dispatch."""
     module, found = importlib.import_module(module_name), defaultdict(list)
-    for name in sorted(set(module.__all__)):
+    for name in sorted(set(getattr(module, "__all__", dir(module)))):
         func = getattr(module, name, None)
         if not callable(func) or name.startswith("_"):
             continue

@@ -12,7 +12,7 @@ CASES = [
     case(lambda x: x[np.diag_indices_from(x)], real(2, 2)),
     case(lambda x: x[np.tril_indices_from(x)] + x[np.triu_indices_from(x)], real(2, 2)),
     case(lambda x: x.astype(np.common_type(x)) * np.can_cast(x.dtype, complex), real(2)),
-    case(lambda x: x * np.can_cast(x, complex) * np.min_scalar_type(x).itemsize, real(2)),
+    case(lambda x: x * np.can_cast(x, complex) * (np.min_scalar_type(x) == x.dtype), real(2)),
     case(lambda x: np.einsum("i,i", x, x, optimize=np.einsum_path("i,i", x, x)[0]), real(2)),
     case(lambda x: x[np.unravel_index(np.argmax(x), x.shape)], real(2, 3)),
     case(np.ix_, real(2), [True, False, True], real(3)),
