@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..mutable.calls import assign, boxes_in, call_function, call_plain
-from ..mutable.handles import is_plain
+from ..mutable.handles import is_plain, opened, wrapped
 from ..numpy.numpy_wrapper import Array
 from .functions import replaces, replaces_class
+from .sampling import SAMPLERS, fixed
 
 GENERATORS = (np.random.Generator, np.random.RandomState)
 
-# By name, for when an argument is traced. Each takes the real generator first.
+# By name, for when an argument is traced. Each takes the real generator and then handles, where
+# those in `SAMPLERS` take boxes.
 traced_methods: dict[str, Callable[..., Any]] = {}
 
 
@@ -25,14 +27,23 @@ def _method(name: str) -> Callable[..., Any]:
         if all(map(is_plain, boxes)):
             result = call_plain(real, args, kwargs, boxes)
             return [*map(generator_like, result)] if name == "spawn" else result
-        out = kwargs.pop("out", None)
-        if out is not None:
-            drawn = np.empty(out.shape, out.dtype, "C" if out.flags.c_contiguous else "F")
-            assign(out, ..., real(*args, **kwargs, out=drawn), f"with {name}")
-            return out
         if name in traced_methods:
             return traced_methods[name](self._original, *args, **kwargs)
-        return call_function(real, args, kwargs)
+        out, args = kwargs.get("out"), opened(args)
+        kwargs = {key: opened(x) for key, x in kwargs.items()}
+        if name in SAMPLERS:
+            drawn = SAMPLERS[name](self._original, *args, **kwargs)
+        else:
+            if out is not None:
+                kwargs["out"] = np.empty(
+                    out.shape, out.dtype, "C" if out.flags.c_contiguous else "F"
+                )
+            args, kwargs = fixed((args, kwargs), f"a traced parameter for {name}")
+            drawn = real(*args, **kwargs)
+        if out is None:
+            return wrapped(drawn)
+        assign(out, ..., drawn, f"with {name}")
+        return out
 
     method.__name__ = name
     return method
