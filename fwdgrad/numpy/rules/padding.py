@@ -114,11 +114,4 @@ def _statistic(reduce: Any, lengths: Any, a: Array, axis: int, side: int, width:
     return core.broadcast_to(value, _margin_shape(a, axis, width))
 
 
-def _median(a: Array, axis: int, keepdims: bool) -> Array:
-    length = a.shape[axis]
-    middle = sliced(np.sort(a, axis), axis, (length - 1) // 2, length // 2 + 1)
-    median = np.mean(middle, axis, keepdims=keepdims)
-    return np.where(np.any(np.isnan(a), axis, keepdims=keepdims), median * np.nan, median)
-
-
-_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": _median}
+_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}

@@ -1,0 +1,82 @@
+"""Reductions that skip NaN. Each first puts a constant in its place, which also drops its tangent."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ...core import JVPNode, register_notrace
+from ..moduli import as_root
+from ..numpy_wrapper import Array, ArrayLike, Axis, composite, refuse_out
+from .reductions import axes_of
+from .twins import twin_of, twinned
+
+register_notrace(JVPNode, np.nanargmax)
+register_notrace(JVPNode, np.nanargmin)
+
+
+def _filled(a: Array, fill: int) -> Array:
+    return np.where(np.isnan(a), fill, a)
+
+
+def _skipping(func: Any, neutral: int, /, a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+    return func(_filled(a, neutral), *args, **kwargs)
+
+
+composite(np.nansum)(functools.partial(_skipping, np.sum, 0))
+composite(np.nanprod)(functools.partial(_skipping, np.prod, 1))
+composite(np.nancumsum)(functools.partial(_skipping, np.cumsum, 0))
+composite(np.nancumprod)(functools.partial(_skipping, np.cumprod, 1))
+
+
+@twin_of(np.nanmax, np.nanmin)
+def _nan_extreme(
+    ans: Array,
+    a: ArrayLike,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The mean of the entries that equal the answer."""
+    refuse_out(out)
+    axes = axes_of(a, axis)
+    best = np.reshape(ans, [1 if i in axes else n for i, n in enumerate(a.shape)])
+    hit = (a == best) & where
+    total, ties = (np.sum(x, axes, keepdims=True) for x in (np.where(hit, a, 0), hit))
+    if initial is not None:
+        total, ties = total + np.where(initial == best, initial, 0), ties + (initial == best)
+    return total / np.maximum(ties, 1)
+
+
+@twin_of(np.nanmean)
+def _nanmean(
+    ans: Array,
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Array:
+    return np.mean(_filled(a, 0), axis, dtype, out, where=~np.isnan(a) & where)
+
+
+def _spread(
+    func: Any, /, ans: Array, a: ArrayLike, *args: Any, where: ArrayLike = True, **kwargs: Any
+) -> Array:
+    return func(_filled(a, 0), *args, where=~np.isnan(a) & where, **kwargs)
+
+
+twin_of(np.nanvar)(functools.partial(_spread, np.var))
+_root_of_nanvar = twinned(np.nanstd, functools.partial(_spread, np.std))
+
+
+@composite(np.nanstd)
+def _nanstd(a: ArrayLike, *args: Any, where: ArrayLike = True, **kwargs: Any) -> Array:
+    root = _root_of_nanvar(a, *args, where=where, **kwargs)
+    return as_root(root, lambda a: np.nanvar(a, *args, where=where, **kwargs), a)

@@ -1,0 +1,60 @@
+"""Functions whose value NumPy computes, and whose derivatives come from a twin.
+
+A twin is the same function in traceable calls. It runs after NumPy has accepted the arguments, so it
+checks nothing, and it need only be right near the given point and up to a constant.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...containers import flatten, leaves_of, map_leaves, unflatten
+from ...core import detach
+from ...tracer import is_differentiated
+from ..moduli import with_tangent_of
+from ..numpy_wrapper import F, call_opaque, composite
+
+
+def constant_call(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's own result, which has no derivative."""
+    return call_opaque(func, *map_leaves(detach, (args, kwargs)))
+
+
+def twinned(func: Callable[..., Any], twin: Callable[..., Any]) -> Callable[..., Any]:
+    """``func``, with the derivatives of ``twin(ans, *args, **kwargs)``.
+
+    The twin returns the leading results, those that may vary, each in any shape of the right size.
+    """
+
+    @functools.wraps(twin)
+    def definition(*args: Any, **kwargs: Any) -> Any:
+        ans = constant_call(func, *args, **kwargs)
+        if not any(map(is_differentiated, leaves_of((args, kwargs)))):
+            return ans
+        with np.errstate(all="ignore"):
+            twins = leaves_of(twin(ans, *args, **kwargs))
+        values, structure = flatten(ans)
+        for i, varying in enumerate(twins):
+            if is_differentiated(varying):
+                values[i] = with_tangent_of(values[i], np.reshape(varying, np.shape(values[i])))
+        return unflatten(structure, values)
+
+    without_ans = list(inspect.signature(twin).parameters.values())[1:]
+    definition.__signature__ = inspect.Signature(without_ans)  # type: ignore[attr-defined]
+    return definition
+
+
+def twin_of(*funcs: Any) -> Callable[[F], F]:
+    """Define NumPy functions by a twin, whose parameters are converted as those of a composite."""
+
+    def register(twin: F) -> F:
+        for func in funcs:
+            composite(func)(twinned(func, twin))
+        return twin
+
+    return register
