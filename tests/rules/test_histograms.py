@@ -25,6 +25,7 @@ CASES = [
     case(lambda x: np.intersect1d(x[:3], x[1:], return_indices=True), real(4)),
     case(lambda x: np.setdiff1d(x, x[1:2]), real(4)),
     case(np.sort_complex, real(3)),
+    case(lambda x: x[:, np.lexsort(x)], real(2, 3)),
     case(lambda x: x[np.lexsort((x, np.isin(x, x[:2])))], real(4)),
 ]
 if hasattr(np, "in1d"):
