@@ -26,12 +26,12 @@ class Step:
     """One operation. Only later steps refer to it, so what no result needs is freed at once."""
 
     __slots__ = ("argnums", "args", "example", "kwargs", "number", "op")
-    _numbers = itertools.count()
+    next_number = itertools.count().__next__
 
     def __init__(self, op: Any, argnums: list[int], args: Any, kwargs: Any, example: Any) -> None:
         self.op, self.kwargs, self.example = op, kwargs, example
         self.args, self.argnums = args, argnums  # steps at argnums, and constants elsewhere
-        self.number = next(self._numbers)
+        self.number = self.next_number()
 
 
 class Tape(LinearTrace):
@@ -85,27 +85,34 @@ class Tape(LinearTrace):
         return TangentBox(step.example, self, step)
 
 
-def steps_to(outputs: Iterable[Step | None]) -> list[Step]:
-    """The steps that the outputs need, in the order in which they were taken."""
+def steps_to(outputs: Iterable[Step | None], since: int = 0) -> list[Step]:
+    """The steps that the outputs need, in order. It does not look behind those before ``since``."""
     pending = [step for step in outputs if step is not None]
     found = set(pending)
     while pending:
         step = pending.pop()
-        for i in step.argnums:
+        for i in step.argnums if step.number >= since else ():
             if (earlier := step.args[i]) not in found:
                 found.add(earlier)
                 pending.append(earlier)
-    return sorted(
-        [step for step in found if step.op is not None], key=operator.attrgetter("number")
-    )
+    return sorted(found, key=operator.attrgetter("number"))
 
 
 class Recording:
     """A linear map from tangents of the inputs to those of the outputs. None stands for zero."""
 
-    def __init__(self, inputs: Sequence[Step], outputs: Sequence[Step | None]) -> None:
-        self.inputs, self.outputs, self.steps = inputs, outputs, steps_to(outputs)
+    def __init__(
+        self, inputs: Sequence[Step], outputs: Sequence[Step | None], since: int = 0
+    ) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        self.steps = [x for x in steps_to(outputs, since) if x.op is not None and x.number >= since]
         self._last_uses: dict[Step | None, Step | None] = {}
+
+    @classmethod
+    def since(cls, number: int, output: Step) -> Recording:
+        """The part of a tape from that step on. Whatever it takes from earlier is an input."""
+        inputs = [x for x in steps_to([output], number) if x.op is None or x.number < number]
+        return cls(inputs, [output], number)
 
     def __call__(self, tangents: Sequence[Array | None]) -> list[Array | None]:
         if not self._last_uses:

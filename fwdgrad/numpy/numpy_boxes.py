@@ -291,6 +291,9 @@ def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
                     return op(other, self) if reflected else op(self, other)
                 if not hasattr(other, "__array__") or getattr(other, "__array_ufunc__", 0) is None:
                     return NotImplemented
+                if type(peek(self)) in PYTHON_DTYPES:  # a Python number leaves it to the other
+                    return NotImplemented
+                other = other if hasattr(other, "__array_ufunc__") else asarray(other)
         return op(other, self) if reflected else op(self, other)
 
     return method

@@ -86,10 +86,10 @@ def _reduce(
     if ufunc in _ASSOCIATIVE:
         neutral = np.nan if ufunc.identity is None else ufunc.identity  # fmax skips a NaN
         a, mask = _in_pairs(ufunc, a if mask is None else np.where(mask, a, neutral)), None
-    total = None if initial is None else in_dtype(asarray(initial), a.dtype)
+    total: Array = None if initial is None else in_dtype(asarray(initial), a.dtype)
     for i in range(a.shape[-1]):
         term = a[..., i] if mask is None else np.where(mask[..., i], a[..., i], 1)
-        step = term if total is None else ufunc(total, term)
+        step: Array = term if total is None else ufunc(total, term)
         total = step if mask is None else np.where(mask[..., i], step, total)
     return core.copy(core.reshape(core.to_shape(total, a.shape[:-1]), shape), "C")[()]
 

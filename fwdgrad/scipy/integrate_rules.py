@@ -1,0 +1,4 @@
+"""`scipy.integrate`, by topic."""
+
+from . import odes as odes
+from . import quadrature as quadrature

@@ -1,0 +1,224 @@
+"""SciPy's solvers, against closed forms of the same functions, in every mode."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
+from scipy.integrate import odeint, quad, solve_ivp
+
+from fwdgrad import DifferentiationError, deriv, grad, hessian, jacfwd, jacrev, jit, make_jvp
+
+P, V = np.array([0.7, 1.3, 0.4]), np.array([0.3, -1.0, 0.6])
+TIGHT = {"rtol": 1e-8, "atol": 1e-10}
+TIMES = np.array([0.0, 0.2, 0.5])
+
+
+def cube_root(p):
+    return np.cbrt(p[0] * p[1])
+
+
+def roots(p):
+    return np.array([np.sqrt(p[0] * p[1]), np.sqrt(p[0] / p[1])])
+
+
+def equations(x, p):
+    return [x[0] * x[1] - p[0], x[0] - p[1] * x[1]]
+
+
+def logistic(p, t=TIMES):
+    return p[1] / (1 + (p[1] / p[2] - 1) * np.exp(-p[0] * t))
+
+
+def growth(t, y, p):
+    rate = y.copy()
+    rate *= p[0] * (1 - y / p[1])
+    return rate
+
+
+def by_method(method):
+    def f(p):
+        return solve_ivp(growth, (0, 0.5), p[2:], method, TIMES, args=(p,), **TIGHT).y[0]
+
+    return f
+
+
+def landing(p):
+    def ground(t, y):
+        return y[0] - p[2]
+
+    ground.terminal = True
+    found = solve_ivp(lambda t, y: [y[1], -p[0]], (0, 9), [p[1], 0], events=ground)
+    return np.array([found.t_events[0][0], found.y_events[0][0, 1], found.t[-1], found.y[1, -1]])
+
+
+def landing_exactly(p):
+    time = np.sqrt(2 * (p[1] - p[2]) / p[0])
+    return np.array([time, -p[0] * time] * 2)
+
+
+def with_workspace(p):
+    out = np.zeros(1)
+
+    def rate(y, t):
+        out[0] = p[0] * y[0] * (1 - y[0] / p[1])
+        return out
+
+    return odeint(rate, [p[2]], TIMES)[:, 0]
+
+
+PAIRS = {
+    "brentq": (lambda p: optimize.brentq(lambda x: x**3 - p[0] * p[1], 0, 3 + p[2]), cube_root),
+    "bisect": (
+        lambda p: (
+            optimize.bisect(lambda x, a: x**3 - a, 0, 3, p[0] * p[1], full_output=True)[1].root
+        ),
+        cube_root,
+    ),
+    "newton": (
+        lambda p: optimize.newton(lambda x: x**3 - p[0] * p[1], p[2], lambda x: 3 * x**2),
+        cube_root,
+    ),
+    "newton on arrays": (lambda p: optimize.newton(lambda x: x**2 - p, np.ones(3)), np.sqrt),
+    "root_scalar": (
+        lambda p: (
+            optimize.root_scalar(lambda x: (x**3 - p[0] * p[1], 3 * x**2), x0=1, fprime=True).root
+        ),
+        cube_root,
+    ),
+    "fsolve": (lambda p: optimize.fsolve(equations, [1, 1], p, xtol=1e-12), roots),
+    "root": (lambda p: optimize.root(lambda x: equations(x, p), p[:2], method="lm").x, roots),
+    "fixed_point": (lambda p: optimize.fixed_point(lambda x: (x + p / x) / 2, p), np.sqrt),
+    "quad": (
+        lambda p: quad(lambda x: np.exp(p[0] * x), p[2], p[1] ** 2)[0],
+        lambda p: (np.exp(p[0] * p[1] ** 2) - np.exp(p[0] * p[2])) / p[0],
+    ),
+    "quad in a limit": (lambda p: quad(np.cos, 0, p[0] * p[1])[0], lambda p: np.sin(p[0] * p[1])),
+    "quad to infinity": (
+        lambda p: quad(lambda x, a: np.exp(-a * x), 0, np.inf, (p[0],), weight="cos", wvar=2)[0],
+        lambda p: p[0] / (p[0] ** 2 + 4),
+    ),
+    "quad of a singularity": (
+        lambda p: quad(lambda x: x ** (p[0] - 1), 0, 1)[0],
+        lambda p: 1 / p[0],
+    ),
+    "quad of zero": (  # the value needs no subdivision, but the tangent does
+        lambda p: quad(lambda x: (p[0] - 0.7) * np.cos(60 * x), 0, 2)[0],
+        lambda p: (p[0] - 0.7) * np.sin(120) / 60,
+    ),
+    "complex quad": (
+        lambda p: quad(lambda x, k=1j * p[0]: np.exp(k * x), 0, p[1], complex_func=True)[0].imag,
+        lambda p: (1 - np.cos(p[0] * p[1])) / p[0],
+    ),
+    **{name: (by_method(name), logistic) for name in ("RK45", "DOP853", "Radau", "BDF", "LSODA")},
+    "moving span": (
+        lambda p: solve_ivp(lambda t, y: p[0] * t * y, (p[2], p[1]), [1], **TIGHT).y[0, -1],
+        lambda p: np.exp(p[0] * (p[1] ** 2 - p[2] ** 2) / 2),
+    ),
+    "dense output": (
+        lambda p: solve_ivp(growth, (0, 1), p[2:], dense_output=True, args=[p], **TIGHT).sol(p[0]),
+        lambda p: logistic(p, p[:1]),
+    ),
+    "complex state": (
+        lambda p: (
+            solve_ivp(lambda t, y, k=1j * p[0]: k * y, (0, 1), [p[1] + 0j], **TIGHT).y[0, -1].real
+        ),
+        lambda p: p[1] * np.cos(p[0]),
+    ),
+    "event": (landing, landing_exactly),
+    "odeint": (
+        lambda p: odeint(growth, p[2], TIMES * p[1], (p,), tfirst=True)[:, 0],
+        lambda p: logistic(p, TIMES * p[1]),
+    ),
+    "workspace": (with_workspace, logistic),
+}
+MODES = {
+    "jvp": lambda f: make_jvp(f)(P)(V)[1],
+    "jacfwd": lambda f: jacfwd(f)(P),
+    "jacrev": lambda f: jacrev(f)(P),
+    "hessian": lambda f: hessian(lambda p: np.sum(f(p) ** 2))(P),
+}
+
+
+SLOW = {(name, "hessian") for name in ("workspace", "Radau", "BDF", "quad of zero")}
+
+
+@pytest.mark.parametrize("name, mode", sorted(set(itertools.product(PAIRS, MODES)) - SLOW))
+def test_against_a_closed_form(name, mode):
+    solved, exact = PAIRS[name]
+    assert_allclose(MODES[mode](solved), MODES[mode](exact), rtol=2e-6, atol=2e-6)
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_values_are_scipys_own(name):
+    solved = PAIRS[name][0]
+    assert_array_equal(make_jvp(solved)(P)(V)[0], solved(P.copy()))
+
+
+@pytest.mark.parametrize("name", ["brentq", "quad", "moving span"])
+def test_third_order(name):
+    solved, exact = (deriv(deriv(deriv(lambda t, f=f: f(P + t * V)))) for f in PAIRS[name])
+    assert_allclose(solved(0.0), exact(0.0), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["brentq", "quad", "RK45", "odeint"])
+def test_jit_runs_a_solver_uncompiled(name):
+    solved, exact = PAIRS[name]
+    compiled = jit(lambda p, v: make_jvp(solved)(p)(v))
+    with pytest.warns(RuntimeWarning, match="a solver calls back"):
+        compiled(P, V)
+    assert_allclose(compiled(1.1 * P, -V), make_jvp(exact)(1.1 * P)(-V), rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["BDF", "LSODA"])
+def test_a_stiff_system(method):
+    def final(log_rates):
+        a, b, c = np.exp(log_rates)
+
+        def rate(t, y):
+            first, second = a * y[0] - b * y[1] * y[2], c * y[1] ** 2
+            return [-first, first - second, second]
+
+        return solve_ivp(rate, (0, 10), [1, 0, 0], method, rtol=1e-7, atol=1e-12).y[:, -1]
+
+    x = np.log([0.04, 1e4, 3e7])
+    expected = (final(x + 1e-2 * V) - final(x - 1e-2 * V)) / 2e-2
+    assert_allclose(make_jvp(final)(x)(V)[1], expected, rtol=1e-3)
+
+
+def test_a_parameter_that_only_acts_later():
+    def f(k):
+        return solve_ivp(lambda t, y: y * (k if t > 1 else 0), (0, 2), [1], **TIGHT).y[0, -1]
+
+    assert_allclose([deriv(f)(0.5), grad(f)(0.5)], np.exp(0.5), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: optimize.fsolve(lambda x: x**2 + a, 1.0),
+        lambda a: optimize.root(lambda x: x**2 + a, 1.0).x,
+        lambda a: optimize.root(lambda x: x**2 + a, 1.0, method="lm").x,
+        lambda a: optimize.brentq(lambda x: x**3 - a, 0, 9, maxiter=2, disp=False),
+        lambda a: optimize.brentq(lambda x: a * np.sign(x - 0.3), 0, 9),
+        lambda a: optimize.newton(lambda x: x**2 + a, 1.0, disp=False),
+        lambda a: quad(lambda x: a / x, 0, 1)[0],
+        lambda a: quad(lambda x: 1 / x, 0, a)[0],
+        lambda a: solve_ivp(lambda t, y: a * y**2, (0, 5), [1]).y,
+        lambda a: odeint(lambda y, t: a * np.cos(99 * t), 1, [0, 50], mxstep=9),
+    ],
+)
+def test_a_failed_solve_has_no_derivative(f):
+    with pytest.raises(DifferentiationError, match=r"did not converge|singular"):
+        deriv(f)(2.0)
+
+
+def test_a_solve_that_involves_no_derivative_is_scipys():
+    def f(a):
+        with pytest.warns(RuntimeWarning):
+            optimize.fsolve(lambda x: x**2 + 1, 1.0)
+        return a * solve_ivp(lambda t, y: np.array([-y[0]]), (0, 1), np.ones(1)).y[0, -1]
+
+    assert deriv(f)(2.0) == f(1.0)
