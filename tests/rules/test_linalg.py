@@ -161,9 +161,3 @@ def test_p_norm_slope_does_not_overflow():
 def test_a_zero_row_leaves_the_others_alone():
     x = np.array([[0.0, 0.0], [0.0, 2.0]])
     assert_array_equal(jvp(lambda x: norm(x, axis=1), (x,), (np.ones((2, 2)),))[1], [0, 1])
-
-
-@pytest.mark.parametrize("order", [2, -2, "nuc"])
-def test_norms_of_singular_values_are_refused(order):
-    with pytest.raises(DifferentiationError, match="ord="):
-        jvp(lambda x: norm(x, order), (np.eye(2),), (np.eye(2),))

@@ -1,15 +1,16 @@
-"""Linear systems and the Cholesky factor."""
+"""Linear systems, inverses and the Cholesky factor."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from ...core import defjvp
-from ...tracer import primitive
+from ...core import JVPNode, defjvp, register_notrace
+from ...tracer import Primitive, primitive
 from .. import linear_core as core
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, zeros
+from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite, zeros
 from ..solves import invert_lower, solve
 from .products import conjugated
 
@@ -24,6 +25,50 @@ def adjoint(x: Array) -> Array:
 @composite(np.linalg.solve)
 def _solve(a: ArrayLike, b: ArrayLike) -> Array:
     return solve(a, b[:, None])[..., 0] if b.ndim == 1 else solve(a, b)
+
+
+@primitive
+def inverse_or_nan(a: Array) -> Array:
+    """For rules, which may not raise where the function itself does not."""
+    try:
+        return np.linalg.inv(a)
+    except np.linalg.LinAlgError:
+        singular = (np.linalg.slogdet(a).sign == 0)[..., None, None]
+        identity = array_module(a).eye(a.shape[-1], dtype=a.dtype)
+        return np.where(singular, np.nan, np.linalg.inv(np.where(singular, identity, a)))
+
+
+inv = Primitive(np.linalg.inv)
+for _inverse in (inv, inverse_or_nan):
+    defjvp(_inverse, lambda g, ans, a: -(ans @ g @ ans))
+register_notrace(JVPNode, np.linalg.matrix_rank)
+
+
+@composite(np.linalg.inv)
+def _inv(a: ArrayLike) -> Array:
+    return inv(a)
+
+
+@composite(np.linalg.tensorinv)
+def _tensorinv(a: ArrayLike, ind: int = 2) -> Array:
+    if ind <= 0:
+        raise ValueError(f"tensorinv needs a positive ind, not {ind}.")
+    inverse = np.linalg.inv(a.reshape(math.prod(a.shape[ind:]), -1))
+    return inverse.reshape(a.shape[ind:] + a.shape[:ind])
+
+
+@composite(np.linalg.tensorsolve)
+def _tensorsolve(a: ArrayLike, b: ArrayLike, axes: Axis = None) -> Array:
+    if axes is not None:
+        order = list(range(a.ndim))
+        for axis in axes:
+            order.append(order.pop(order.index(axis)))
+        a = a.transpose(order)
+    shape = a.shape[b.ndim - a.ndim :]
+    n = math.prod(shape)
+    if a.size != n * n:
+        raise np.linalg.LinAlgError(f"Shapes {a.shape} and {b.shape} make no square system.")
+    return _solve(a.reshape(n, n), b.reshape(b.size)).reshape(shape)
 
 
 @primitive

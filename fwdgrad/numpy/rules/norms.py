@@ -1,4 +1,4 @@
-"""The norms of vectors and matrices that need no singular values. Each has slope zero at zero."""
+"""Norms, each with slope zero at zero, and condition numbers."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...core import defjvp
-from ...errors import UnsupportedOption
+from ...core import defjvp, detach
 from .. import linear_core as core
-from ..moduli import as_root, squared_modulus
+from ..moduli import as_root, squared_modulus, with_tangent_of
 from ..numpy_wrapper import Array, ArrayLike, Axis, Shape, composite, inline_primitive, static
 from ..partials import direction
+from .degeneracy import spoiled
+from .linalg import inverse_or_nan
 from .products import conjugated, reshaped
 from .reductions import root_of_squares
 from .shapes import stand_in
@@ -47,7 +48,9 @@ def _of_vectors(x: Array, ord: Any, axes: Shape) -> Array:
 
 def _of_matrices(x: Array, ord: Any, axes: Shape) -> Array:
     if ord in (2, -2, "nuc"):
-        raise UnsupportedOption(f"ord={ord!r}")
+        s = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        reduce: Any = np.sum if ord == "nuc" else np.max if ord > 0 else np.min
+        return np.expand_dims(reduce(np.abs(s), -1), axes)  # abs gives a zero its slope
     summed, compared = axes if abs(ord) == 1 else axes[::-1]
     extreme: Any = np.max if ord > 0 else np.min
     return extreme(np.sum(np.abs(x), summed, keepdims=True), compared, keepdims=True)
@@ -72,7 +75,9 @@ def _norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = Fal
         np.linalg.norm(np.ones((1,) * x.ndim), ord, axis)  # NumPy's errors
     if axis is not None:
         axes = normalize_axis_tuple(axis if isinstance(axis, tuple) else int(axis), x.ndim)
-    if ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1):
+    is_vector = len(axes) == 1 or 1 in [x.shape[axis] for axis in axes]
+    euclidean = (2,) if len(axes) == 1 else (2, -2, "nuc")
+    if ord in (None, "fro", "f") or (is_vector and ord in euclidean):
         return root_of_squares(reshaped(x, x.shape), tuple(sorted(axes)), bool(keepdims))
     norms = _of_vectors(x, ord, axes) if len(axes) == 1 else _of_matrices(x, ord, axes)
     return _finished(norms, x, ord, axes, keepdims)
@@ -94,3 +99,22 @@ def _vector_norm(
 @composite(np.linalg.matrix_norm)
 def _matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     return _norm(x, ord, (-2, -1), keepdims)
+
+
+@composite(np.linalg.cond)
+def _cond(x: ArrayLike, p: Any = None) -> Array:
+    p = static(p, "p=")
+    if not x.size:
+        return np.linalg.cond(stand_in(x), p)
+    with np.errstate(all="ignore"):
+        if p in (None, 2, -2):
+            s = np.linalg.svdvals(x)
+            largest, smallest = np.max(s, -1), np.min(np.abs(s), -1)
+            ratio = smallest / largest if p == -2 else largest / smallest
+        else:
+            inverse = inverse_or_nan(x)
+            ratio = _norm(x, p, (-2, -1)) * _norm(inverse, p, (-2, -1))
+        singular = ~np.isfinite(ratio) & ~np.any(np.isnan(x), (-2, -1))
+        pole = np.sum(np.real(spoiled(x, singular[..., None, None], 0)), (-2, -1))
+        value = np.where(singular, np.inf, detach(ratio))[()]
+        return with_tangent_of(value, ratio + pole)

@@ -1,0 +1,117 @@
+"""The singular value decomposition."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...core import ZERO, defjvp, detach
+from ...tracer import Primitive, is_differentiated
+from .. import linear_core as core
+from ..moduli import with_tangent_of
+from ..numpy_wrapper import Array, ArrayLike, composite, is_complex
+from .degeneracy import (
+    column_dots,
+    inverse_gaps,
+    phase_rate,
+    product,
+    reciprocal,
+    rounding,
+    row_mask,
+    spoiled,
+    watched,
+)
+from .linalg import adjoint
+
+svd, svdvals = Primitive(np.linalg.svd), Primitive(np.linalg.svdvals)
+
+
+def _rotation(moved: Array, a: Array, u: Array, s: Array, v: Array) -> Array:
+    """How ``v`` turns within its span, as the eigenvectors of ``aᴴ a``. ``moved`` is ``da @ v``."""
+    image = u * s[..., None, :]
+    if is_differentiated(a):  # a @ v is less accurate, but smooth where a singular value is zero
+        image = with_tangent_of(detach(image), a @ v)
+    sums = s[..., None, :] + s[..., None]
+    size = np.where(s[..., :1, None] == 0, 1, detach(s[..., :1, None]))  # squares may overflow
+    gaps = core.scale(inverse_gaps(s, rounding(s)[..., None]), size / sums)
+    coupling = adjoint(image / size) @ moved
+    return v @ core.scale(coupling + adjoint(coupling), gaps)
+
+
+def _watched(ds: Array, s: Array, a: Array) -> Array:
+    """A zero singular value is the tip of a cone, unless the matrix is real and square."""
+    return watched(ds, s, (is_complex(a) or a.shape[-1] != a.shape[-2]) and s <= rounding(s))
+
+
+def _tall_tangents(g: Array, a: Array, whole_u: Array, s: Array, v: Array) -> tuple[Array, ...]:
+    m, n = a.shape[-2:]
+    u, inverse = whole_u[..., :n], reciprocal(s, rounding(s))[..., None, :]
+    moved = product(g, v)
+    stretch = column_dots(moved, u)
+    du = _rotation(product(adjoint(g), u), adjoint(a), v, s, u)
+    dv = _rotation(moved, a, u, s, v)
+    if m > n:
+        du = du + core.scale(moved - u @ (adjoint(u) @ moved), inverse)
+    if is_complex(a):  # LAPACK keeps the first row of v real, and u makes up for it
+        rate = phase_rate(dv, v, row_mask(v, 0))
+        dv = dv + core.scale(rate, 1j * v)
+        du = du + core.scale(rate + core.scale(np.imag(stretch), inverse), 1j * u)
+    if whole_u.shape[-1] > n:
+        du = np.concatenate([du, _complement_tangent(g, whole_u[..., n:], u, inverse, v)], -1)
+    return du, _watched(np.real(stretch)[..., 0, :], s, a), dv
+
+
+def _complement_tangent(g: Array, rest: Array, u: Array, inverse: Array, v: Array) -> Array:
+    """The columns that fill up ``u`` are an arbitrary basis, unless there is one and it is real."""
+    if rest.shape[-1] == 1 and not is_complex(rest):
+        return -(u @ core.scale(v.mT @ product(g.mT, rest), inverse.mT))
+    everywhere = np.bool_(True)
+    anything = np.sum(spoiled(g, everywhere), (-2, -1), keepdims=True)
+    return spoiled(core.to_shape(anything, rest.shape), everywhere)
+
+
+def _svd_tangent(g: Array, ans: Any, a: Array, full_matrices: bool) -> Any:
+    u, s, vh = ans
+    if not a.size:
+        return ZERO
+    if a.shape[-2] >= a.shape[-1]:
+        du, ds, dv = _tall_tangents(g, a, u, s, adjoint(vh))
+    else:
+        dv, ds, du = _tall_tangents(adjoint(g), adjoint(a), adjoint(vh), s, u)
+    return type(ans)(du, ds, adjoint(dv))
+
+
+def singular_value_tangent(g: Array, u: Array, s: Array, vh: Array) -> Array:
+    return _watched(np.real(column_dots(product(g, adjoint(vh)), u))[..., 0, :], s, g)
+
+
+defjvp(svd, _svd_tangent)
+defjvp(svdvals, lambda g, ans, a: singular_value_tangent(g, *svd(a, False)))
+
+_SVDResult = np.linalg._linalg.SVDResult  # type: ignore[attr-defined]
+
+
+def _hermitian_svd(a: Array) -> Any:
+    w, u = np.linalg.eigh(a)
+    order = np.argsort(np.abs(w))[..., ::-1]
+    w, u = np.take_along_axis(w, order, -1), np.take_along_axis(u, order[..., None, :], -1)
+    sign = np.copysign(1, detach(w))
+    return _SVDResult(u, w * sign, adjoint(u * sign[..., None, :]))
+
+
+@composite(np.linalg.svd)
+def _svd(
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    if compute_uv:
+        return _hermitian_svd(a) if hermitian else svd(a, full_matrices)
+    if not hermitian:
+        return svdvals(a)
+    w = np.linalg.eigvalsh(a)
+    return np.sort(w * np.copysign(1, detach(w)))[..., ::-1]  # unlike abs, smooth when squared
+
+
+@composite(np.linalg.svdvals)
+def _svdvals(x: ArrayLike, /) -> Array:
+    return svdvals(x)
