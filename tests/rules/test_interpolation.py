@@ -3,7 +3,7 @@ import pytest
 from checker import case, check, check_compiled, complex_, each, exactly, positive, python, real
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import deriv, hessian, jacfwd, jacrev
+from fwdgrad import deriv, hessian, jacfwd, jacrev, jit
 
 POINTS, KNOTS = exactly([[-2.0, -0.3], [0.9, 3.1]]), exactly([-1.0, 0.2, 1.5])
 PHASES = exactly([0.1, 5.0, 4.0, -6.0])
@@ -47,6 +47,11 @@ def test_on_knots_the_two_sides_share(jacobian):
 def test_the_hessian_on_a_knot_is_symmetric():
     found = hessian(lambda z: np.interp(z[0], [0, 1, 3], z[1:]))(np.array([1.0, 1, 3, 2]))
     assert_allclose([found[0], found[:, 0]], [[0, -0.5, 0.25, 0.25]] * 2)
+
+
+def test_a_compiled_derivative_that_meets_a_knot():
+    slope = jit(deriv(lambda x: np.interp(x, [0, 1, 3], [1, 3, 2])))
+    assert [slope(0.5), slope(1.0)] == [2, 0.75]
 
 
 def test_just_before_a_late_knot():

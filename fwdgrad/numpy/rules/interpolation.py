@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...core import JVPNode, defjvp, defjvp_argnums, register_notrace
-from ...tracer import Primitive, is_differentiated, primitive
+from ...tracer import Box, Primitive, is_differentiated, primitive
 from ..linear_core import getitem, scale, to_dtype
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
+from ..numpy_wrapper import Array, ArrayLike, array_module, composite
 
 _DOUBLE = np.dtype(np.float64)
 
@@ -76,12 +76,13 @@ def _on_segment(segment: Array, gs: dict[int, Array], x: Array, xp: Array, fp: A
 
 def _interp_rule(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
     given = dict(zip(argnums, gs))
-    x, xp, fp = (a if is_complex(a) else to_dtype(a, _DOUBLE) for a in args[:3])
+    x, xp, fp = map(to_dtype, args[:3], (_DOUBLE, _DOUBLE, ans.dtype))
     before, after = _segments(x, xp)
-    g = _on_segment(after, given, x, xp, to_dtype(fp, ans.dtype))
-    if argnums[0] < 2 or is_differentiated(x) or is_differentiated(xp):
+    g = _on_segment(after, given, x, xp, fp)
+    moves = argnums[0] < 2 or is_differentiated(x) or is_differentiated(xp)
+    if moves and (isinstance(after, Box) or (before != after).any()):  # jit must not branch
         # On a knot the two sides share the derivative, as in a tie of np.maximum.
-        g = 0.5 * (g + _on_segment(before, given, x, xp, to_dtype(fp, ans.dtype)))
+        g = 0.5 * (g + _on_segment(before, given, x, xp, fp))
     for argnum, outside in ((3, -1), (4, len(xp))):
         if args[argnum] is not None:
             g = np.where(after == outside, given.get(argnum, 0), g)
