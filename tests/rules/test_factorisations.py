@@ -209,6 +209,7 @@ def test_qr_before_a_dependent_column():
         *[(lambda a, f=f: f(a).eigenvalues, np.eye(2)) for f in (la.eigh, la.eig)],
         (lambda a: la.svd(a).S, np.eye(2)),
         (la.svdvals, np.eye(3, 2) * [1, 0]),
+        (la.svdvals, np.diag([2.0, 0, 0])),
     ],
 )
 def test_a_minimum_at_repeated_values_gets_no_wrong_hessian(f, a):

@@ -29,11 +29,12 @@ svd, svdvals = Primitive(np.linalg.svd), Primitive(np.linalg.svdvals)
 
 def _rotation(moved: Array, a: Array, u: Array, s: Array, v: Array) -> Array:
     """How ``v`` turns within its span, as the eigenvectors of ``aᴴ a``. ``moved`` is ``da @ v``."""
-    image = u * s[..., None, :]
+    size = np.where(s[..., :1, None] == 0, 1, detach(s[..., :1, None]))  # squares may overflow
+    # Never quite zero, or it would hide the infinite gap between two zero singular values.
+    image = u * (s[..., None, :] + np.finfo(s.dtype).eps ** 3 * size)
     if is_differentiated(a):  # a @ v is less accurate, but smooth where a singular value is zero
         image = with_tangent_of(detach(image), a @ v)
     sums = s[..., None, :] + s[..., None]
-    size = np.where(s[..., :1, None] == 0, 1, detach(s[..., :1, None]))  # squares may overflow
     gaps = core.scale(inverse_gaps(s, rounding(s)[..., None]), size / sums)
     coupling = adjoint(image / size) @ moved
     return v @ core.scale(coupling + adjoint(coupling), gaps)
