@@ -18,8 +18,10 @@ from fwdgrad.numpy.rules.underived import Refusal
 from fwdgrad.tracer import dispatched
 
 DISPATCHING = ["numpy", "numpy.linalg", "numpy.fft"]
+SCIPY = """special stats linalg optimize integrate interpolate fft signal ndimage sparse
+    sparse.linalg"""
 OTHERS = ["numpy.lib.scimath", "numpy.lib.stride_tricks", "numpy.polynomial.polynomial"]
-OTHERS += [f"scipy.{name}" for name in "special".split()]
+OTHERS += [f"scipy.{name}" for name in SCIPY.split()]
 MISSING = "Missing"
 
 INTRODUCTION = """# Supported functions
