@@ -20,6 +20,7 @@ import fwdgrad
 from fwdgrad.core import JVPNode, JVPTrace
 from fwdgrad.mutable.calls import on_handles
 from fwdgrad.numpy.numpy_wrapper import composites, full_name
+from fwdgrad.numpy.rules.underived import Refusal
 from fwdgrad.tracer import Primitive, dispatched
 
 
@@ -49,7 +50,9 @@ def ufuncs_without_a_rule():
 
 def rules_without_a_case():
     """Run every case to second order, and cross off each rule that the engine turns to."""
-    unreached = registered_primitives() | {func: full_name(func) for func in composites}
+    unreached = registered_primitives() | {
+        func: full_name(func) for func, f in composites.items() if type(f) is not Refusal
+    }
     process = JVPTrace.process
 
     def spy_on_primitives(trace, op, args, kwargs):

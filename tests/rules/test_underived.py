@@ -8,7 +8,16 @@ from checker import case, check, each, real
 
 from fwdgrad import DifferentiationError, deriv, jit, stop_gradient
 
+
+def as_an_index(x):
+    for call in (lambda: np.unravel_index(x, (2, 2)), lambda: np.ravel_multi_index((x,), (2,))):
+        with pytest.raises(TypeError, match="int"):  # NumPy's own error
+            call()
+    return x
+
+
 CASES = [
+    case(as_an_index, real(2)),
     case(lambda x: x[np.diag_indices_from(x)], real(2, 2)),
     case(lambda x: x[np.tril_indices_from(x)] + x[np.triu_indices_from(x)], real(2, 2)),
     case(lambda x: x.astype(np.common_type(x)) * np.can_cast(x.dtype, complex), real(2)),
