@@ -7,6 +7,7 @@ variate, and do the rest in traced arithmetic. Each function takes the real gene
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from ..containers import map_leaves
 from ..core import JVPNode, defjvp, detach, register_notrace
-from ..numpy.linear_core import getitem, to_dtype
+from ..numpy.linear_core import getitem, scale, to_dtype
 from ..numpy.numpy_wrapper import Array, Shape, asarray
 from ..numpy.rules.shapes import as_shape
 from ..tracer import Primitive, is_differentiated, peek, plain, primitive
@@ -84,11 +85,42 @@ def _lognormal(generator: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = No
 
 def _gamma(generator: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Array:
     size, shape, scale = _prepared(generator.gamma, size, shape, scale)
-    return _finished(scale * _standard_gamma(generator, shape, size), size)
+    return _finished(scale * asarray(_standard_gamma(generator, shape, size)), size)
 
 
-def _standard_gamma(generator: Any, shape: Array, size: Shape | None) -> Array:
-    return generator.standard_gamma(fixed(shape, "a traced shape for gamma"), size)
+def _chisquare(generator: Any, df: Any, size: Any = None) -> Array:
+    size, df = _prepared(generator.chisquare, size, df)
+    return _gamma(generator, df / 2, 2.0, size)
+
+
+def _standard_gamma(
+    generator: Any, shape: Any, size: Any = None, *args: Any, **kwargs: Any
+) -> Array:
+    shape = asarray(shape)
+    if (out := kwargs.pop("out", None)) is not None:  # the caller stores the result there
+        kwargs["out"] = np.empty_like(peek(out))
+    constant = fixed(detach(shape), "a traced shape for gamma")
+    draw = generator.standard_gamma(constant, size, *args, **kwargs)
+    return _gamma_variate(shape, draw)
+
+
+@primitive
+def _gamma_variate(shape: Array, draw: Array) -> Array:
+    """The draw, which moves with the shape so as to stay the same quantile of its distribution.
+
+    NumPy draws by rejection, so this is not the slope for a fixed seed, which jumps. But it gives
+    the right derivative of every expectation.
+    """
+    return draw
+
+
+def _gamma_variate_rule(g: Array, ans: Array, shape: Array, draw: Array) -> Array:
+    importlib.import_module("fwdgrad.scipy.support").load("scipy.special")
+    slopes = importlib.import_module("fwdgrad.scipy.special_distributions")
+    return scale(g, slopes.gamma_quantile_in_a(shape, ans))
+
+
+defjvp(_gamma_variate, _gamma_variate_rule)
 
 
 # ----- The multivariate normal -----
@@ -199,6 +231,8 @@ SAMPLERS: dict[str, Callable[..., Array]] = {
     "uniform": _uniform,
     "lognormal": _lognormal,
     "gamma": _gamma,
+    "standard_gamma": _standard_gamma,
+    "chisquare": _chisquare,
     "multivariate_normal": _multivariate_normal,
     "choice": _choice,
     "permuted": _permuted,

@@ -11,7 +11,7 @@ from ..numpy.linear_core import scale
 from ..numpy.numpy_wrapper import Array
 from .special_gamma import digamma_step
 from .special_incomplete import beta_density, betainc_in_a, gamma_density, gammainc_in_a
-from .special_partials import Partial, def_partials, ratio
+from .special_partials import Partial, def_partials, double, ratio
 
 
 def implicit_slope(partial: Partial, density: Partial, *args: Array) -> Array:
@@ -64,6 +64,11 @@ def_distribution(
 )
 def_distribution("pdtr pdtrc pdtri", _flat, density=lambda k, m: -gamma_density(np.floor(k) + 1, m))
 
+
+def gamma_quantile_in_a(a: Array, x: Array) -> Array:
+    return implicit_slope(gammainc_in_a, gamma_density, double(a), double(x))
+
+
 # ----- From the incomplete beta function -----
 
 def_distribution(
@@ -100,7 +105,8 @@ def _f_density(m: Array, n: Array, f: Array) -> Array:
 
 def _f_in_m(m: Array, n: Array, f: Array) -> Array:
     x, y = _split(m * f / n)
-    return betainc_in_a(m / 2, n / 2, x, y) / 2 + scale(x * y, beta_density(m / 2, n / 2, x, y)) / m
+    inside = betainc_in_a(m / 2, n / 2, x, y) / 2 + x * y * beta_density(m / 2, n / 2, x, y) / m
+    return np.where(x * y == 0, 0, inside)
 
 
 def_distribution(
@@ -116,10 +122,10 @@ def _t_density(df: Array, t: Array) -> Array:
 def _t_in_df(df: Array, t: Array) -> Array:
     """By the incomplete beta function of ``t**2``, and by a series where that is not smooth."""
     y, x = _split(t * t / df)
-    far = -np.sign(t) * betainc_in_a(df / 2, 0.5, x, y) / 4 - scale(_t_density(df, t), t) / (2 * df)
+    far = -np.sign(t) * betainc_in_a(df / 2, 0.5, x, y) / 4 - t * _t_density(df, t) / (2 * df)
     growth = (digamma_step(df / 2, 0.5) - 1 / df) / 2
     near = _t_density(df, 0.0) * t * (growth + t * t * (1 / df - growth * (df + 1)) / (6 * df))
-    return np.where(t * t < 1e-7 * df / (1 + df), near, far)
+    return np.where(t * t < 1e-7 * df / (1 + df), near, np.where(x == 0, 0, far))
 
 
 def_distribution("stdtr - stdtrit", _t_in_df, density=_t_density)

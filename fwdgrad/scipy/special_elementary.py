@@ -71,7 +71,11 @@ def_partials(special.entr, lambda ans, x: -1 - np.log(x))
 def_partials(
     special.rel_entr, lambda ans, x, y: 1 + _log_ratio(x, y), lambda ans, x, y: -ratio(x, y)
 )
-def_partials(special.kl_div, lambda ans, x, y: _log_ratio(x, y), lambda ans, x, y: 1 - ratio(x, y))
+def_partials(
+    special.kl_div,
+    lambda ans, x, y: _log_ratio(x, y),
+    lambda ans, x, y: np.where(np.abs(x - y) < y / 2, (y - x) / y, 1 - ratio(x, y)),
+)
 def_partials(
     special.huber,
     lambda ans, delta, r: np.where(np.abs(r) <= delta, 0, np.abs(r) - delta),
@@ -84,11 +88,15 @@ def _pseudo_huber_in_delta(ans: Array, delta: Array, r: Array) -> Array:
     return np.square(r * ratio(r, length + delta)) / np.where(length == 0, 1, length)
 
 
-def_partials(
-    special.pseudo_huber,
-    _pseudo_huber_in_delta,
-    lambda ans, delta, r: delta * cosine(r, delta, np.hypot(delta, r)),
-)
+def _pseudo_huber_in_r(ans: Array, delta: Array, r: Array) -> Array:
+    """``delta * r / length``, with the smaller factor outside, lest the product rule cancel."""
+    length = np.hypot(delta, r)
+    return np.where(
+        np.abs(r) < delta, r * cosine(delta, r, length), delta * cosine(r, delta, length)
+    )
+
+
+def_partials(special.pseudo_huber, _pseudo_huber_in_delta, _pseudo_huber_in_r)
 
 # ----- Power transforms, whose formulas are 0 / 0 at a power of zero -----
 

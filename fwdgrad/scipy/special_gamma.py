@@ -112,7 +112,9 @@ def_partials(
 
 def _poch_in_z(ans: Array, z: Array, m: Array) -> Array:
     at_zero = ans * special.psi(z + m) + special.gamma(z + m) * _rgamma_slope(z)
-    return np.where(ans == 0, at_zero, ans * digamma_step(z, m))
+    both_poles = (z % 1 == 0) & (m % 1 == 0) & (z <= 0) & (z + m <= 0)  # they cancel by reflection
+    step = digamma_step(np.where(both_poles, 1 - z, z), np.where(both_poles, -m, m))
+    return np.where(ans == 0, at_zero, ans * step)
 
 
 def _binom_through(n: Array, k: Array, rest: Array) -> Array:

@@ -15,7 +15,7 @@ def_partials(
     special.hyp1f1,
     "a",
     "b",
-    lambda ans, a, b, x: scale(ratio(a, b), special.hyp1f1(a + 1, b + 1, x)),
+    lambda ans, a, b, x: scale(ratio(a, b), np.where(a == -1, 1, special.hyp1f1(a + 1, b + 1, x))),
 )
 def_partials(
     special.hyp2f1,

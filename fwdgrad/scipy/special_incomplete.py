@@ -66,7 +66,7 @@ def gammainc_in_a(a: Array, x: Array) -> Array:
     width = 1 / (1 + np.abs(a - x) + np.sqrt(x))
     mean = _tail_mean(integrand, width, np.where(is_lower, a, x))
     tail = np.where(is_lower, special.gammainc(a, x), -special.gammaincc(a, x))
-    return scale(tail, mean + (np.log(x) - special.psi(a)))
+    return np.where(tail == 0, 0, tail * (mean + (np.log(x) - special.psi(a))))
 
 
 # The beta functions take ``y = 1 - x`` as well, for callers that know it better than by subtracting.
@@ -98,4 +98,4 @@ def betainc_in_a(a: Array, b: Array, x: Array, y: Array) -> Array:
     mean = _tail_mean(integrand, width, np.where(is_lower, a, b))
     upper = np.where(x < y, special.betaincc(a, b, x), special.betainc(b, a, y))
     tail = np.where(is_lower, special.betainc(a, b, x), -upper)
-    return scale(tail, mean + (log_x + digamma_step(a, b)))
+    return np.where(tail == 0, 0, tail * (mean + (log_x + digamma_step(a, b))))

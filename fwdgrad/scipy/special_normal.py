@@ -9,15 +9,28 @@ from scipy import special
 
 from ..core import defjvp
 from ..numpy.linear_core import scale
-from ..numpy.numpy_wrapper import Array
-from .special_partials import def_partials, power_series
+from ..numpy.numpy_wrapper import Array, inline_primitive
+from .special_partials import def_partials, double, power_series
 
 ERF_SLOPE, ROOT_2, ROOT_2PI = 2 / math.sqrt(math.pi), math.sqrt(2), math.sqrt(2 * math.pi)
 _ODD_FACTORIALS = [0.0, *[float(math.prod(range(1, 2 * k, 2))) for k in range(1, 21)]]
 
 
+@inline_primitive
+def bell(x: Array, rate: float) -> Array:
+    return np.exp(-rate * x * x)
+
+
+def _levelling(g: Array, slope: Array) -> Array:
+    """An infinite bound of a distribution adds nothing, even though its tangent is infinite."""
+    return scale(g, slope, either=True)
+
+
+defjvp(bell, lambda g, ans, x, rate: _levelling(g, np.where(ans == 0, 0, -2 * rate * x * ans)))
+
+
 def _density(x: Array) -> Array:
-    return np.exp(-0.5 * x * x) / ROOT_2PI
+    return bell(x, 0.5) / ROOT_2PI
 
 
 def _erfcx_slope(ans: Array, x: Array) -> Array:
@@ -37,14 +50,14 @@ def _log_ndtr_slope(x: Array) -> Array:
     return np.where(np.real(x) < 0, left, _density(x) / special.ndtr(x))
 
 
-defjvp(special.erf, lambda g, ans, x: scale(g, ERF_SLOPE * np.exp(-x * x)))
-defjvp(special.erfc, lambda g, ans, x: scale(g, -ERF_SLOPE * np.exp(-x * x)))
+defjvp(special.erf, lambda g, ans, x: _levelling(g, ERF_SLOPE * bell(x, 1.0)))
+defjvp(special.erfc, lambda g, ans, x: _levelling(g, -ERF_SLOPE * bell(x, 1.0)))
 defjvp(special.erfi, lambda g, ans, x: scale(g, ERF_SLOPE * np.exp(x * x)))
-defjvp(special.ndtr, lambda g, ans, x: scale(g, _density(x)))
+defjvp(special.ndtr, lambda g, ans, x: _levelling(g, _density(x)))
 def_partials(special.erfinv, lambda ans, y: np.exp(ans * ans) / ERF_SLOPE)
 def_partials(special.erfcinv, lambda ans, y: -np.exp(ans * ans) / ERF_SLOPE)
 def_partials(special.ndtri, lambda ans, p: ROOT_2PI * np.exp(0.5 * ans * ans))
-def_partials(special.log_ndtr, lambda ans, x: _log_ndtr_slope(x))
+defjvp(special.log_ndtr, lambda g, ans, x: _levelling(g, _log_ndtr_slope(double(x))))
 def_partials(special.ndtri_exp, lambda ans, y: ROOT_2PI / 2 * special.erfcx(-ans / ROOT_2))
 def_partials(special.erfcx, _erfcx_slope)
 def_partials(special.wofz, lambda ans, z: -1j * _erfcx_slope(ans, -1j * z))
@@ -63,7 +76,9 @@ def _voigt_slopes(x: Array, sigma: Array, gamma: Array) -> tuple[Array, Array, A
     w = special.wofz(z)
     slope = -1j * _erfcx_slope(w, -1j * z)
     along = size / ROOT_2 * slope
-    return np.real(along), -size * np.real(w + z * slope), -np.imag(along)
+    series = power_series([k * c for k, c in enumerate(_ODD_FACTORIALS)], 0.5 / z / z)
+    spread = np.where(np.abs(z) > 8, -1j * ERF_SLOPE * series / z, w + z * slope)
+    return np.real(along), -size * np.real(spread), -np.imag(along)
 
 
 def_partials(

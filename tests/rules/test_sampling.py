@@ -122,8 +122,6 @@ def test_repeated_eigenvalues_keep_the_covariance_of_the_draws_right(method):
     [
         lambda x: draw("poisson", x),
         lambda x: draw("beta", 1.0, b=x[0]),
-        lambda x: draw("gamma", x),
-        lambda x: draw("standard_gamma", x, out=np.zeros(3)),
         lambda x: draw("dirichlet", [x[0], 1.0]),
         lambda x: draw("choice", X, p=x / x.sum()),
         lambda x: np.random.triangular(0, x, 3),  # noqa: NPY002

@@ -1,10 +1,14 @@
 """`scipy.special` in every mode. test_special_accuracy.py follows the rules into the tails."""
 
 import numpy as np
-from checker import case, check, complex_, each, exactly, positive, python, real
+import pytest
+from checker import case, check, check_compiled, complex_, each, exactly, positive, python, real
+from numpy.testing import assert_allclose
 from scipy import special
 
 import fwdgrad.scipy.special as ours
+from fwdgrad import DifferentiationError, deriv, grad, hessian, jacfwd, jacrev, jvp
+from fwdgrad.numpy import random
 
 X, P, U, Z = real(2), positive(2), real(2, low=0.2, high=0.8), complex_(2)
 ORDERS = np.array([0, 3])
@@ -64,9 +68,123 @@ FUNCTION_CASES = [
     case(np.i0, X),
     *([case(ours.softplus, X)] if hasattr(special, "softplus") else []),
 ]
-CASES = UFUNC_CASES + FUNCTION_CASES
 
 
-@each(CASES)
+def gamma_draws(shape):
+    return random.default_rng(0).standard_gamma(shape, 3)
+
+
+# The generator's steps are not smooth in the shape, so this has a test of its own below.
+CASES = [*UFUNC_CASES, *FUNCTION_CASES, case(gamma_draws, positive())]
+COMPILED = "expit erf gammaln xlogy sici gammainc eval_legendre logsumexp polygamma"
+
+
+@each(UFUNC_CASES + FUNCTION_CASES)
 def test_rule(case):
-    check(case)
+    check(case.without(check_compiled))  # too slow for so many that jit treats alike
+
+
+@each([next(c for c in CASES if c.fun.__name__ == name) for name in COMPILED.split()])
+def test_compiled(case):
+    check_compiled(case)
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda v: special.jv(v, 1.0), "jv in its argument v"),
+        (lambda a: special.hyp1f1(a, 2.0, 1.0), "hyp1f1 in its argument a"),
+        (lambda n: ours.polygamma(n, 1.0), "polygamma in its argument n"),
+        (lambda n: ours.spherical_jn(n, 1.0, True), "spherical_jn in its argument n"),
+        (lambda x: special.ive(1, x + 1j), "ive at a complex argument"),
+        (special.ber, "no derivative rule for ber"),
+    ],
+)
+def test_refusals(f, message):
+    with pytest.raises(DifferentiationError, match=message):
+        deriv(f)(2.0)
+
+
+def test_errors_are_scipys():
+    with pytest.raises(ValueError, match="not met"):
+        deriv(ours.multigammaln)(0.5, 3)
+
+
+@pytest.mark.parametrize("jacobian", [jacfwd, jacrev])
+def test_a_dominant_entry_keeps_its_small_slopes(jacobian):
+    x, tiny = np.array([0.0, -50.0]), np.exp(-50.0)
+    expected = tiny * np.array([[1, -1], [-1, 1]])
+    assert_allclose(jacobian(ours.softmax)(x), expected)
+    assert_allclose(jacobian(grad(ours.logsumexp))(x), expected)
+    assert_allclose(jacobian(ours.log_softmax)(x), [[tiny, -tiny], [-1, 1]])
+
+
+def test_logsumexp_with_entries_that_do_not_count():
+    masked = np.array([-np.inf, 1000, 1000])
+    assert_allclose(grad(ours.logsumexp)(masked), [0, 0.5, 0.5])
+    assert_allclose(4 * hessian(ours.logsumexp)(masked), [[0, 0, 0], [0, 1, -1], [0, -1, 1]])
+    assert_allclose(grad(ours.logsumexp)(np.full(2, -np.inf)), [0.5, 0.5])
+    assert_allclose(grad(ours.logsumexp)(np.array([500.0, 0.0]), b=[0, 2]), [0, 1])
+    assert_allclose(grad(lambda b: ours.logsumexp([1.0, 0.0], b=b))(np.array([0.0, 1])), [np.e, 1])
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "slope", "curvature"),
+    [
+        (lambda x: special.gammainc(1, x), 0.0, 1, -1),
+        (lambda x: special.gammainc(2, x), 0.0, 0, 1),
+        (lambda x: special.gammainc(2, x), np.inf, 0, 0),
+        (lambda a: special.gammainc(a, 0), 2.0, 0, 0),
+        (lambda a: special.gammaincc(a, np.inf), 2.0, 0, 0),
+        (lambda x: special.betainc(2, 1, x), 0.0, 0, 2),
+        (lambda x: special.betainc(2, 1, x), 1.0, 2, 2),
+        (lambda a: special.betainc(a, 2, 0) + special.betainc(a, 2, 1), 2.0, 0, 0),
+        (lambda df: special.stdtr(df, np.inf), 3.0, 0, 0),
+        (lambda df: special.fdtr(df, df, 0) + special.fdtr(df, df, np.inf), 3.0, 0, 0),
+        (lambda p: special.bdtr(3, 3, p), 0.5, 0, 0),
+        (lambda m: special.pdtr(0, m), 0.0, -1, 1),
+        (lambda y: special.xlogy(0, y), 0.0, 0, 0),
+        (lambda p: special.boxcox(0, p), 2.0, 0.25, -0.25),
+        (lambda x: special.hyp1f1(-2, -2, x), 0.5, 1.5, 1),
+        (lambda z: special.poch(z, 2), -3.0, -5, 2),
+        (special.log_ndtr, np.inf, 0, 0),
+        (special.erf, -np.inf, 0, 0),
+        (lambda sigma: special.ndtr(np.inf / sigma), 2.0, 0, 0),
+        (special.expit, np.inf, 0, 0),
+    ],
+)
+@pytest.mark.parametrize("operator", [deriv, grad])
+def test_ends_of_the_domain(operator, f, x, slope, curvature):
+    assert_allclose([operator(f)(x), operator(operator(f))(x)], [slope, curvature], atol=1e-15)
+
+
+def test_many_shapes_at_once_agree_with_few():
+    a = np.linspace(0.1, 20, 3000)
+    slope = deriv(lambda a: special.gammainc(a, 5.0))
+    assert_allclose(slope(a)[::500], slope(a[::500]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [0.05, 1.0, 7.5])
+def test_a_gamma_draw_stays_the_same_quantile(shape):
+    draws, step = np.random.default_rng(0).standard_gamma(shape, 3), 1e-4 * shape
+    ranks = special.gammainc(shape, draws)
+    ahead, behind = (special.gammaincinv(shape + h, ranks) for h in (step, -step))
+    assert_allclose(deriv(gamma_draws)(shape), (ahead - behind) / (2 * step), rtol=1e-4)
+    assert_allclose(grad(lambda a: gamma_draws(a).sum())(shape), deriv(gamma_draws)(shape).sum())
+    curvature = (ahead - 2 * draws + behind) / step**2
+    assert_allclose(deriv(deriv(gamma_draws))(shape), curvature, rtol=1e-3)
+
+
+@pytest.mark.parametrize("make", ["default_rng", "RandomState"])
+@pytest.mark.parametrize(
+    ("name", "args", "slope"),
+    [("standard_gamma", (), 1), ("gamma", (3.0,), 3), ("chisquare", (), 1)],
+)
+def test_gamma_draws_are_numpys_and_give_the_slope_of_their_mean(make, name, args, slope):
+    def draws(shape, module=random, size=4000):
+        return getattr(getattr(module, make)(0), name)(shape, *args, size=size)
+
+    for size in (None, 4000):
+        value, tangent = jvp(lambda shape, size=size: draws(shape, size=size), [2.5], [1.0])
+        assert_allclose(value, draws(2.5, np.random, size), rtol=1e-15)
+    assert_allclose(np.mean(tangent), slope, rtol=0.03)
