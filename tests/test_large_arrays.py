@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import make_jvp
+from fwdgrad import grad, jacfwd, jit, make_jvp
 from fwdgrad.numpy.blocks import LARGE
 from fwdgrad.numpy.ordering import stable_order
 
@@ -54,3 +54,52 @@ def test_blocks_keep_numpys_error_state():
 @pytest.mark.parametrize("axis", [0, 1])
 def test_stable_order(x, axis):
     assert_array_equal(stable_order(x, axis), np.argsort(x, axis, kind="stable"))
+
+
+T = np.linspace(0, 3, 9000)
+
+
+def peaks(p):
+    terms = [p[k] * np.exp(-(((T - p[k + 1]) / p[k + 2]) ** 2)) for k in (0, 3)]
+    return terms[0] - terms[1] + p[1]
+
+
+def filled(p):
+    out = np.zeros((2, len(T)))
+    out[0] = peaks(p)
+    out[1, 1:] += p[0] * T[1:]
+    return out
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit], ids=["eager", "jit"])
+@pytest.mark.parametrize(
+    "f",
+    [
+        peaks,
+        filled,
+        lambda p: np.where(T > 1, peaks(p), p[2]).astype(np.float32)[::-1] * 1j,
+        lambda p: np.concatenate([p[:2, None] * T, np.roll(peaks(p), 3)[None]]).sum(1),
+        lambda p: np.stack([T, T]) @ peaks(p) + peaks(p)[7] + np.cumsum(peaks(p))[-1],
+        lambda p: grad(lambda p: np.sum(peaks(p) ** 2))(p),
+        lambda p: np.sqrt(p[0] * T) * 0 + p[4] * T,
+    ],
+)
+def test_a_few_parameters_and_many_points(f, wrap):
+    compiled = wrap(jacfwd(f))
+    for p in RNG.uniform(0.5, 2, (2, 7)):
+        columns = [make_jvp(f)(p)(v)[1] for v in np.eye(7)]
+        assert_allclose(compiled(p), np.stack(columns, -1), rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("index", [np.s_[1:], np.s_[..., :-3], np.s_[2:-1, 1:-2], np.s_[...]])
+def test_compiled_writes_to_most_of_an_array(index):
+    def f(x):
+        y, z = x.T.copy(), np.zeros(x.shape)
+        y[index] = np.sin(y[index])
+        z[index] = x[0, 0]
+        np.add.at(x, index, y[index])
+        return y + z + x, grad(lambda x: np.sum(x[index] ** 3 + x[index] * x[::-1][index]))(x).T
+
+    compiled = jit(f)
+    for x in RNG.normal(size=(2, 70, 70)):
+        assert_allclose(compiled(x), f(x.copy()), atol=1e-13)

@@ -49,7 +49,8 @@ class Arguments:
             self.traced.append(i)
         if kwargs or any(is_container(type(arg)) for arg in args):
             signature += _static_parts(self.structure)
-        self.signature = self.structure, *signature
+        flat = None if kwargs or static else flat_signature(args)
+        self.signature = (self.structure, *signature) if flat is None else flat
         try:
             hash(self.signature)
         except TypeError:
@@ -61,6 +62,19 @@ class Arguments:
             self.structure, [given.get(i, x) for i, x in enumerate(self.leaves)]
         )
         return [self.static.get(i, arg) for i, arg in enumerate(args)], kwargs
+
+
+def flat_signature(args: Sequence[Any]) -> tuple[Any, ...] | None:
+    """The signature of a call whose arguments are all arrays or floats, and else None."""
+    signature: list[Any] = []
+    for x in args:
+        if type(x) is np.ndarray:
+            signature += x.shape, x.strides, x.dtype
+        elif type(x) is float or type(x) is np.float64:
+            signature.append(type(x))
+        else:
+            return None
+    return tuple(signature)
 
 
 def _static_key(position: int, arg: Any) -> Any:

@@ -15,7 +15,7 @@ from ..containers import map_leaves
 from ..operators.boundary import positions
 from ..operators.calling import call_user
 from ..tracer import active_traces
-from .arguments import Arguments, Uncompilable, own_copy
+from .arguments import Arguments, Uncompilable, flat_signature, own_copy
 from .graph import GuardFailed
 
 if TYPE_CHECKING:
@@ -53,7 +53,15 @@ class Jitted:
         self._warned = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(args, kwargs)[0]
+        signature = None if kwargs or self._static else flat_signature(args)
+        paths = self._paths.get(signature)
+        if type(paths) is not list or active_traces.get():
+            return self._run(args, kwargs)[0]
+        try:  # the usual call: plain arrays and numbers, which take the path of the last call
+            return paths[0]([np.asarray(x, order="C") for x in args])
+        except GuardFailed:
+            pass
+        return self._run(args, kwargs, failed=paths[0])[0]
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The C code for the path that these arguments take."""
@@ -74,7 +82,9 @@ class Jitted:
             return name  # used as a decorator, so f itself cannot be found by its name
         return Jitted, (self._f, self._static)
 
-    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Path | str]:
+    def _run(
+        self, args: Sequence[Any], kwargs: dict[str, Any], failed: Path | None = None
+    ) -> tuple[Any, Path | str]:
         if active_traces.get():
             return self._uncompiled(args, kwargs), "it is called inside another operator"
         try:
@@ -89,7 +99,7 @@ class Jitted:
             return self._uncompiled(args, kwargs), paths
         if paths:
             arrays = [np.asarray(x, order="C") for x in call.inputs]
-            for path in paths:
+            for path in [path for path in paths if path is not failed]:
                 try:
                     result = path(arrays)
                 except GuardFailed:

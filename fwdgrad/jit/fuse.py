@@ -1,7 +1,8 @@
 """Gathers nodes into kernels, each of which makes one pass over one shape.
 
-Nodes are taken in order. Each joins the latest kernel of its shape if all that it reads is ready
-by then, and else starts a new one. A value goes to memory only if another step reads it.
+Nodes are taken in order. Each joins the kernel of an operand, or the latest one of its shape, if all
+that it reads is ready by then, and else starts a new one. A value goes to memory only if another step
+reads it.
 """
 
 from __future__ import annotations
@@ -138,18 +139,17 @@ class Schedule:
         shape = _squeeze(shape)
         # Scalar code runs in order, so it can read what it has just written.
         gap = 1 if shape else 0
-        earliest = after + gap
+        earliest, homes = after + gap, []
         for node in map(_aligned, operands):
             if node in self._home:
-                earliest = max(earliest, self._home[node].position)
+                homes.append(self._home[node])
+                earliest = max(earliest, homes[-1].position)
             elif not node.is_uniform:
                 earliest = max(earliest, self._buffer(node.source).written + gap)
-        kernel = self._latest.get(shape)
-        if (
-            kernel is None
-            or kernel.position < earliest
-            or not kernel.has_room_for(reduced, scatters)
-        ):
+        for kernel in [*homes, self._latest.get(shape)]:  # an operand's, where it is in a register
+            if kernel and kernel.position >= earliest and kernel.has_room_for(reduced, scatters):
+                break
+        else:
             kernel = self._latest[shape] = Kernel(len(self.steps), shape)
             self.steps.append(kernel)
         kernel.scatters |= scatters

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..containers import flatten, unflatten
+from ..numpy import linear_core as core
 from ..tracer import Box, Primitive, current
 from .build import BuildError
 from .fuse import Schedule
@@ -31,12 +33,15 @@ class Path:
         self._traced: list[tuple[int, Callable[[Any], Any]]] = []
         for i, leaf in enumerate(map(current, leaves)):
             if trace.owns(leaf):
-                self._traced.append((i, restorer(leaf._value)))
+                leaf, restore = _untransposed(leaf)
+                self._traced.append((i, restore))
                 self._outputs += self._own_memory(trace, leaf)
             elif not (is_numeric(leaf) or isinstance(leaf, int | str | bytes | None)):
                 trace.give_up(f"it returns a {type(leaf).__name__}")
             self._constants.append(None if isinstance(leaf, Box) else _copy_if_array(leaf))
         self._has_arrays = any(isinstance(x, np.ndarray) for x in self._constants)
+        parts = result if type(result) is tuple else [result]
+        self._is_flat = all(isinstance(x, Box) and trace.owns(current(x)) for x in parts)
         self._nodes = trace.graph.needed_for(self._outputs)
         self.source, self.build_failure = "", ""
         self._run: Callable[[Sequence[Any]], list[Any]]
@@ -65,12 +70,26 @@ class Path:
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         arrays = self._run(inputs)
+        if self._is_flat:  # most results are, and a small kernel is quicker than unflatten
+            leaves = [restore(x) for (_, restore), x in zip(self._traced, arrays)]
+            return leaves[0] if self._structure is None else tuple(leaves)
         leaves = self._constants.copy()
         if self._has_arrays:
             leaves = [_copy_if_array(leaf) for leaf in leaves]
         for (i, restore), array in zip(self._traced, arrays):
             leaves[i] = restore(array)
         return unflatten(self._structure, leaves)
+
+
+def _untransposed(leaf: Any) -> tuple[Box, Callable[[Any], Any]]:
+    """A result that is a transpose, as a Jacobian is, is stored as it was before, and then viewed."""
+    strides = leaf._node.view.strides
+    order = tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
+    if leaf._node.op != "view" or 0 in strides or order == tuple(sorted(order)):
+        return leaf, restorer(leaf._value)
+    stored = core.transpose(leaf, order)
+    back = operator.methodcaller("transpose", [order.index(axis) for axis in sorted(order)])
+    return (stored, back) if isinstance(stored, Box) else (leaf, restorer(leaf._value))
 
 
 def _copy_if_array(x: Any) -> Any:

@@ -166,6 +166,10 @@ class Builder(Graph):
         """``base`` with ``value`` at a view of it, or at flat positions."""
         if 0 in where.shape or (accumulate and value.op == "zero"):
             return base
+        if accumulate and base.op == "update" and base.attr == (where, True):  # one pass for both
+            total = self.apply("add", base.dtype, base.inputs[1], value)
+            if value.source is not base:
+                return self.write(base.inputs[0], total, where, True)
         operands = [self.broadcast(value, where.shape)]
         if isinstance(where, Node):
             operands.append(where)

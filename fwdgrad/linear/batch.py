@@ -18,7 +18,8 @@ from ..numpy import solves
 from ..numpy.indexing import gathered_first
 from ..numpy.linear_maps import Linearity
 from ..numpy.numpy_wrapper import Array, Shape, array_module, asarray, shape_of, zeros
-from ..tracer import Primitive, peek
+from ..tracer import Primitive, current, peek
+from . import few_rows
 from .tangents import LinearTrace, TangentBox, example, keeps_type, not_linear
 
 _ALL = slice(None)
@@ -36,22 +37,39 @@ class Batch(LinearTrace):
         super().__init__()
         self.size, self.limit = size, limit
 
-    def box(self, rows: Array) -> TangentBox:
-        return TangentBox(example(rows.shape[1:], rows), self, rows)
+    def box(self, stack: Array) -> TangentBox:
+        return TangentBox(example(stack.shape[1:], stack), self, stack)
 
     def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
-        contents, bound, tangent = list(args), self.size, args[argnums[0]]
+        contents, tangent, in_rows = list(args), args[argnums[0]], False
         for i in argnums:
-            contents[i] = args[i]._node
-        if linearity.elementwise and keeps_type(args, tangent):  # the commonest case
+            contents[i] = node = args[i]._node
+            in_rows |= type(node) is dict
+        if linearity.elementwise and not in_rows and keeps_type(args, tangent):  # the usual case
             return TangentBox(tangent._value, self, linearity.op(*contents, **kwargs))
-        for arg in args[:3]:
-            bound *= math.prod(getattr(arg, "shape", ()))
-        if bound > self.limit:
-            width = result_example(linearity, argnums, args, kwargs).size
-            if self.size * width > self.limit:
-                raise TooWide(self, width)
+        bound = _size_bound(linearity.op, args)
+        may_spread = bound >= few_rows.LONG > tangent.size and self.size <= few_rows.MOST_ROWS
+        if in_rows or may_spread or self.size * bound > self.limit:
+            result = result_example(linearity, argnums, args, kwargs)
+            if self.size * result.size > self.limit:
+                raise TooWide(self, result.size)
+            tangents = [args[i] for i in argnums]
+            if (in_rows or may_spread) and few_rows.suits_rows(linearity, tangents, result):
+                box = TangentBox(
+                    result, self, few_rows.row_by_row(linearity, argnums, args, kwargs, result)
+                )
+                return box if result.size >= few_rows.LONG else self.box(self.node_of(box))
+            for i in argnums:
+                contents[i] = self.node_of(args[i])
         return self.box(batched(linearity, argnums, contents, kwargs))
+
+    def node_of(self, tangent: Any) -> Any:
+        """All of a batch as one array, or None if it is zero."""
+        node = super().node_of(tangent)
+        if type(node) is dict:
+            tangent = current(tangent)
+            node = tangent._node = few_rows.stacked(node, self.size, tangent._value)
+        return node
 
     def apply_opaque(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any) -> Any:
         result = self.by_rows(functools.partial(op, **kwargs), args)
@@ -60,15 +78,23 @@ class Batch(LinearTrace):
 
     def by_rows(self, fun: Callable[..., Any], args: Sequence[Any]) -> Any:
         """Call ``fun`` on one tangent after another."""
-        rows = [
-            flatten(fun(*[x._node[k] if self.owns(x) else x for x in args]))
+        results = [
+            flatten(fun(*[self.node_of(x)[k] if self.owns(x) else x for x in args]))
             for k in range(self.size)
         ]
-        columns = zip(*[leaves for leaves, _ in rows])
+        columns = zip(*[leaves for leaves, _ in results])
         return unflatten(
-            rows[0][1],
+            results[0][1],
             [None if xs[0] is None else self.box(core.stack(*map(asarray, xs))) for xs in columns],
         )
+
+
+def _size_bound(op: Primitive, args: Sequence[Any]) -> int:
+    """No less than the size of the result, and much quicker to find."""
+    if op is core.broadcast_to:
+        return math.prod(args[1])
+    sizes = [math.prod(getattr(arg, "shape", ())) for arg in args]
+    return sum(sizes) if op is core.concatenate or op is core.stack else math.prod(sizes)
 
 
 def _check_linear(op: Primitive, argnums: list[int], args: Any, kwargs: Any, found: Any) -> None:

@@ -37,15 +37,10 @@ def test_a_python_integer_compares_exactly():
     assert [compiled(n, 2.0**53) for n in (1, 2**53 + 1)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda y: np.median(y, overwrite_input=True),
-        primitive(lambda y: y.fill(3.0)),
-    ],
-)
 @pytest.mark.parametrize("prepare", [lambda x: x, np.sin], ids=["argument", "intermediate"])
-def test_a_write_is_never_lost_and_spares_the_caller(write, prepare):
+def test_a_write_is_never_lost_and_spares_the_caller(prepare):
+    write = primitive(lambda y: y.fill(3.0))
+
     def f(x):
         y = prepare(x)
         write(y)
@@ -58,15 +53,13 @@ def test_a_write_is_never_lost_and_spares_the_caller(write, prepare):
     assert_array_equal(x, X)
 
 
-def test_a_write_that_only_later_data_shows():
-    def f(x):
-        np.median(x, overwrite_input=True)
-        return x + 0
-
-    compiled, x = jit(f), X.copy()
+@pytest.mark.parametrize("median", [np.median, np.nanmedian])
+def test_leave_to_overwrite_an_input_is_not_taken(median):
+    compiled, x = jit(lambda x: (median(x, overwrite_input=True), x + 0)), X.copy()
     compiled(np.ones(4))
-    with pytest.warns(RuntimeWarning, match="writes into"):
-        assert_array_equal(compiled(x), f(X.copy()))
+    middle, kept = compiled(x)
+    assert middle == np.median(X)
+    assert_array_equal(kept, X)
     assert_array_equal(x, X)
 
 

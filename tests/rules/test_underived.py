@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pytest
-from checker import case, check, each, real
+from checker import case, check, check_compiled, each, real
 
 from fwdgrad import DifferentiationError, deriv, jit, stop_gradient
 
@@ -17,7 +17,7 @@ def as_an_index(x):
 
 
 CASES = [
-    case(as_an_index, real(2)),
+    case(as_an_index, real(2)).without(check_compiled),  # jit does not compile a caught error
     case(lambda x: x[np.diag_indices_from(x)], real(2, 2)),
     case(lambda x: x[np.tril_indices_from(x)] + x[np.triu_indices_from(x)], real(2, 2)),
     case(lambda x: x.astype(np.common_type(x)) * np.can_cast(x.dtype, complex), real(2)),
