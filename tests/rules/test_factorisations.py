@@ -35,7 +35,13 @@ def unique_part_of_svd(a):
     return u[:, : len(s)], s, vh[: len(s)]
 
 
+def determinant_slope(a):
+    """Checked to second order, this reaches the third derivative of the determinant."""
+    return grad(la.det)(a)
+
+
 CASES = [
+    case(determinant_slope, real(3, 3)),
     *[case(la.det, real(n, n)) for n in (0, 1, 2, 3)],
     case(la.det, complex_(2, 4, 4)),
     case(la.det, exactly([with_singular_values([2, 1, 1, 0], 4, 4, complex), np.eye(4)])),

@@ -29,7 +29,15 @@ def attribute(name, x):
 ALONG_AN_AXIS = "all any argmax argmin argsort cumprod cumsum max mean min prod std sum var"
 WITHOUT_ARGUMENTS = "conj conjugate copy flatten nonzero ravel round squeeze tolist transpose"
 
+
+def with_imaginary_part(z, y):
+    z = z.copy()
+    z.imag = y
+    return z
+
+
 CASES = [
+    case(with_imaginary_part, complex_(2), real(2)),
     *[method(name, real(2, 3), axis=0) for name in ALONG_AN_AXIS.split()],
     *[method(name, real(2, 3)) for name in f"{ALONG_AN_AXIS} {WITHOUT_ARGUMENTS}".split()],
     *[method(name, complex_()) for name in "conj copy item max ravel sum tolist".split()],
