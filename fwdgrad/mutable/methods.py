@@ -37,6 +37,7 @@ from .handles import (
     write,
 )
 from .scalars import with_shortcut
+from .sparse_operands import apparent_class, is_sparse_operand, sparse_operation
 from .writers import Flat, put, unflat
 
 _METADATA = {"flags", "strides", "setflags", "device"}
@@ -57,6 +58,9 @@ def _extends(cls: type) -> Callable[[type], type]:
 
 @_extends(Handle)
 class _Scalar:
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(None) if is_sparse_operand(self) else ArrayMethods.__array__(self, dtype)
+
     def __array_function__(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return call_function(func, args, kwargs)
 
@@ -119,6 +123,8 @@ class _Array:
         if is_plain(self):
             array = np.array(self._value, dtype, copy=copy)
             return buffer_of(self).lend(array) if array is self._value else array
+        if is_sparse_operand(self):
+            return np.array(None)
         array = ArrayMethods.__array__(self, dtype)
         array.flags.writeable = bool(copy) or not active_traces.get()  # a write would be lost
         return array
@@ -259,6 +265,8 @@ def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
             b = other
         elif is_foreign_box(other):
             return NotImplemented
+        elif hasattr(kind, "nnz") and not is_plain(self):
+            return sparse_operation(name, *((other, self) if reflected else (self, other)))
         else:
             b = opened(other)
         if isinstance(a, Box) or isinstance(b, Box):
@@ -309,3 +317,4 @@ for _name in dir(np.ndarray):
     if _name[0] != "_" and callable(getattr(_Traced, _name, getattr(ArrayMethods, _name, None))):
         setattr(ArrayHandle, _name, _method(_name))
 ArrayHandle.real, ArrayHandle.imag = _part(np.real), _part(np.imag)  # type: ignore[method-assign,assignment]
+vars(Handle)["__class__"].__init__(apparent_class)  # the one property that setattr cannot replace

@@ -1,0 +1,49 @@
+"""How ``A @ x`` reaches a traced ``x``, although SciPy's sparse operators know no protocol.
+
+They leave an operation to their right operand only if it is no array or scalar, and converts to a
+0-d array of objects. So that is what a traced value tells them, and nobody else: all that such an
+answer can lead to is `NotImplemented`, and with that to the reflected operator of the traced value.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import FrameType
+from typing import Any
+
+from ..tracer import peek, plain
+from .handles import is_plain
+
+_OPERATORS = {"__matmul__", "__mul__", "__truediv__", "__add__", "__sub__"}
+# What these call to sort out their operand.
+_HELPERS = {"isscalar", "isscalarlike", "isdense", "issparse", "__instancecheck__", "_divide"}
+_HELPERS |= {"_matmul_dispatch", "multiply", "_multiply_2d_with_broadcasting"}
+_ASKING = {*_OPERATORS, *_HELPERS, "__setitem__"}
+
+ASSEMBLE = (
+    "Collect the entries and their places in lists, and make the matrix in one call: "
+    "scipy.sparse.coo_array((entries, (rows, columns))) sums those that share a place."
+)
+
+
+def is_sparse_operand(x: Any) -> bool:
+    """Whether the method of ``x`` that calls this was called by a sparse operator, about ``x``."""
+    frame: FrameType | None = sys._getframe(1).f_back
+    if frame is None or frame.f_code.co_name not in _ASKING or is_plain(x):
+        return False
+    while frame.f_code.co_name in _HELPERS and frame.f_back is not None:
+        frame = frame.f_back
+    if not frame.f_globals.get("__name__", "").startswith("scipy.sparse."):
+        return False
+    if frame.f_code.co_name == "__setitem__":
+        plain(x, "Storing in a constant sparse matrix", ASSEMBLE)
+    return frame.f_code.co_name in _OPERATORS and frame.f_locals.get("other") is x
+
+
+def apparent_class(handle: Any) -> type:
+    return type(handle) if is_sparse_operand(handle) else type(peek(handle))
+
+
+def sparse_operation(name: str, left: Any, right: Any) -> Any:
+    return importlib.import_module("fwdgrad.scipy.sparse_arithmetic").operation(name, left, right)
