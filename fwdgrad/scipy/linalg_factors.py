@@ -50,7 +50,7 @@ def _lu_tangents(g: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     below = np.tril(moved - lower @ np.triu(inside), -1)
     # From a zero pivot on, the multipliers are arbitrary. The last of a square matrix has none.
     free = np.cumsum(np.any(vanishing, -2, keepdims=True), -1) > 0
-    below = spoiled(below, free & np.tri(*lower.shape[-2:], k=-1, dtype=bool))
+    below = spoiled(below, free & np.tri(lower.shape[-2], k, -1, dtype=bool))
     return below, np.triu(solve_triangular(top, g[..., :k, :] - below[..., :k, :] @ upper, True))
 
 

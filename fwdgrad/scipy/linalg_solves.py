@@ -90,7 +90,7 @@ def _substituted(a: Array, b: Array, lower: bool, trans: Any = 0) -> Array:
 
 
 def with_unit_diagonal(a: Array) -> Array:
-    return np.where(np.eye(*a.shape[-2:], dtype=bool), 1, a)
+    return np.where(np.eye(a.shape[-2], a.shape[-1], dtype=bool), 1, a)
 
 
 @by_twin(linalg.solve_triangular)
