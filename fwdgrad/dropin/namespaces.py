@@ -51,7 +51,12 @@ def stand_in(value: Any) -> Any:
         return value
     if isinstance(value, types.ModuleType):
         return substitute_for(value)(_module_for(value))
-    if library == "scipy" and callable(value):
+    if name.startswith("scipy.stats"):
+        importlib.import_module("fwdgrad.scipy.support").load(name)
+        ours = importlib.import_module("fwdgrad.scipy.stats_rules").distribution_like(value)
+        if ours is not None and id(value) not in substitutes:
+            return ours
+    elif library == "scipy" and callable(value):
         importlib.import_module("fwdgrad.scipy.support").load(name)
     elif name.startswith("numpy.polynomial"):
         importlib.import_module("fwdgrad.dropin.series")
