@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -128,6 +129,14 @@ class _Array:
         array = ArrayMethods.__array__(self, dtype)
         array.flags.writeable = bool(copy) or not active_traces.get()  # a write would be lost
         return array
+
+    def __array_namespace__(self: Any, *, api_version: str | None = None) -> Any:
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]  # its error
+        return importlib.import_module("fwdgrad.numpy")
+
+    def to_device(self: Any, device: Any, /, *, stream: Any = None) -> Array:
+        np.empty(0).to_device(device, stream=stream)  # NumPy's error for any but its own
+        return self
 
     def __buffer__(self: Any, flags: int) -> memoryview:
         return memoryview(self.__array__())

@@ -31,12 +31,18 @@ WITHOUT_ARGUMENTS = "conj conjugate copy flatten nonzero ravel round squeeze tol
 
 
 def with_imaginary_part(z, y):
-    z = z.copy()
+    z = np.copy(z)
     z.imag = y
     return z
 
 
+def by_the_array_api(x):
+    xp = x.__array_namespace__()
+    return xp.concat([xp.sin(x.to_device(x.device)), xp.asarray([x[0], 1.0])])
+
+
 CASES = [
+    case(by_the_array_api, real(2)),
     case(with_imaginary_part, complex_(2), real(2)),
     *[method(name, real(2, 3), axis=0) for name in ALONG_AN_AXIS.split()],
     *[method(name, real(2, 3)) for name in f"{ALONG_AN_AXIS} {WITHOUT_ARGUMENTS}".split()],
