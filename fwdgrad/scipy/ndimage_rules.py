@@ -59,7 +59,14 @@ def _image_twin(func: Any) -> Callable[[Callable[..., Array]], Callable[..., Arr
 
 @_image_twin(ndimage.convolve)
 def _convolve(
-    ans: Array, input: Array, weights: Array, mode: str, cval: Array, origin: Any, axes: Any = None
+    ans: Array,
+    input: Array,
+    weights: Array,
+    mode: str,
+    cval: Array,
+    origin: Any,
+    axes: Any = None,
+    is_1d: bool = False,
 ) -> Array:
     ndim = weights.ndim
     axes = range(ndim) if axes is None else [axis % input.ndim for axis in np.atleast_1d(axes)]
@@ -70,6 +77,12 @@ def _convolve(
     widths = [(0, 0)] * input.ndim
     for axis, m, shift in zip(axes, weights.shape, origins):
         widths[axis] = ((m - 1) // 2 - shift, m // 2 + shift)
+        n = input.shape[axis]
+        if not is_1d and mode in ("reflect", "grid-mirror") and 1 < n <= max(widths[axis]) / 4:
+            raise DifferentiationError(
+                "Cannot differentiate scipy.ndimage.convolve or correlate with weights that reach "
+                "four lengths past the image, where SciPy reflects it wrongly. Pad it with np.pad."
+            )
     x = np.moveaxis(extended(input, widths, mode, cval), axes, last)
     counts = [input.shape[axis] for axis in axes]
     return np.moveaxis(convolution(x, weights, [m - 1 for m in weights.shape], counts), last, axes)
@@ -82,7 +95,7 @@ def _correlate(ans: Array, input: Array, weights: Array, **options: Any) -> Arra
 
 @_image_twin(ndimage.correlate1d)
 def _correlate1d(ans: Array, input: Array, weights: Array, axis: int, **options: Any) -> Array:
-    return _correlate(ans, input, weights, axes=[axis], **options)
+    return _correlate(ans, input, weights, axes=[axis], is_1d=True, **options)
 
 
 @_image_twin(ndimage.uniform_filter1d)

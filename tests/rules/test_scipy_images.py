@@ -77,3 +77,8 @@ def test_on_a_sample_the_two_sides_share_the_slope():
 def test_spline_resampling_is_refused():
     with pytest.raises(DifferentiationError, match="order=1"):
         grad(lambda x: ndimage.zoom(x, 2).sum())(np.ones(4))
+
+
+def test_weights_far_longer_than_a_reflected_image_are_refused():
+    with pytest.raises(DifferentiationError, match=r"np\.pad"):
+        grad(lambda x: ndimage.correlate(x, np.ones(17)).sum())(np.ones(2))
