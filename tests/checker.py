@@ -455,6 +455,16 @@ def check_batched(case):
             assert_close(found, expected, 1000 * eps, f"batched, inputs {traced}", 1.0)
 
 
+def check_batched_twice(case):
+    """The inner batch is then one more axis of the values, which the outer one must stay clear of."""
+    inputs = case.inputs()
+    vs, ws, every = directions(inputs, 3), directions(inputs, 4), tuple(range(len(inputs)))
+    second = jvp(lambda *xs: jvp(case, xs, vs)[1], inputs, ws)[1]
+    both = push_two(lambda *xs: push_two(case, xs, ws, vs, every), inputs, ws, vs, every)
+    found, expected = [x[..., 1, 0] for x in both], [g for g in leaves(second) if varies(g)]
+    assert_close(found, expected, epsilon(inputs, case(*inputs)) ** 0.6, "batched twice", 1.0)
+
+
 def check_transposed(case):
     """The recorded map gives the same tangent, and its transpose the same dot product."""
     inputs = case.inputs()
@@ -488,6 +498,7 @@ CHECKS = [
     check_arguments_are_unmodified,
     check_warnings,
     check_batched,
+    check_batched_twice,
     check_transposed,
     check_forward_over_reverse,
     check_compiled,

@@ -18,12 +18,14 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..containers import Structure, flatten
+from ..containers import flatten
+from ..numpy.numpy_boxes import PLAIN_TYPES
 from ..numpy.numpy_wrapper import PYTHON_DTYPES, Array, Shape, dtype_of, shape_of
 from .views import View
 
@@ -102,7 +104,9 @@ def restorer(value: Any) -> Callable[[Array], Any]:
     """What turns the array of a node back into the kind of object that was recorded."""
     if isinstance(value, np.ndarray):
         return np.asarray
-    return (lambda x: x.item()) if type(value) in PYTHON_DTYPES else (lambda x: x[()])
+    return (
+        operator.methodcaller("item") if type(value) in PYTHON_DTYPES else operator.itemgetter(())
+    )
 
 
 def _read_only(array: Array) -> Array:
@@ -119,28 +123,28 @@ class Call:
         args, self.kwargs = arguments
         self.slots = [(i, restorer(args[i])) for i in traced]
         self.args = [None if i in traced else arg for i, arg in enumerate(args)]
-        self.expected = self._describe(*flatten(ans))
+        leaves, self.structure = flatten(ans)
+        self.types = [None if x is None else (shape_of(x), dtype_of(x)) for x in leaves]
         # Some of NumPy's functions write only for some data. Others' may refuse a read-only array.
         self.protects_operands = name.startswith("numpy.")
 
-    @staticmethod
-    def _describe(leaves: list[Any], structure: Structure | None) -> Any:
-        return structure, [None if x is None else (shape_of(x), dtype_of(x)) for x in leaves]
-
-    @np.errstate(all="ignore")
     def __call__(self, operands: Sequence[Array]) -> list[Array]:
         """Return each result as a contiguous array that shares no memory with an operand."""
         args = self.args.copy()
         for (i, restore), operand in zip(self.slots, operands):
             args[i] = restore(_read_only(operand) if self.protects_operands else operand)
         try:
-            leaves, structure = flatten(self.fun(*args, **self.kwargs))
-            results = [np.asarray(x, order="C") for x in leaves]
+            ans = self.fun(*args, **self.kwargs)
+            leaves, structure = flatten(ans) if type(ans) not in PLAIN_TYPES else ([ans], None)
+            results = [x if x is None else np.asarray(x, order="C") for x in leaves]
         except Exception as error:  # the function itself gets to meet the error, and may catch it
             raise GuardFailed from error
-        arrays = [None if leaf is None else array for leaf, array in zip(leaves, results)]
-        if self._describe(arrays, structure) != self.expected:
+        if structure != self.structure:
             raise GuardFailed
-        return [
-            x.copy() if any(np.may_share_memory(x, y) for y in operands) else x for x in results
-        ]
+        for i, x in enumerate(results):
+            if (x if x is None else (x.shape, x.dtype)) != self.types[i]:
+                raise GuardFailed
+            for operand in operands if x is not None else ():
+                if x is operand or (x.base is not None and np.may_share_memory(x, operand)):
+                    x = results[i] = x.copy()
+        return results

@@ -22,7 +22,7 @@ from .fuse import Buffer, CallStep, Kernel, Schedule
 from .graph import GuardFailed
 from .loops import Loops, loop_form
 from .render import render
-from .replay import strided
+from .replay import viewer
 
 _CACHE_LINE = 64
 # C reads the arrays' addresses itself: asking Python for each would cost more than a small kernel.
@@ -93,6 +93,8 @@ class Native:
             allocated = [x for i in positions for x in born[i]]
             released = [x for i in positions for x in dying[i]]
             self._steps.append((allocated, run, released))
+        has_calls = any(isinstance(step, CallStep) for step in schedule.steps)
+        self.run = np.errstate(all="ignore")(self._run) if has_calls else self._run
 
     def _kernels(self, kernels: Sequence[Kernel], code: Code, launch: Any) -> Step:
         words = [thread_count()]
@@ -112,20 +114,19 @@ class Native:
     def _call(self, step: CallStep) -> Step:
         call = step.node.attr
         operands = [
-            (self._places[b][0], None if view == b.node.view else view) for b, view in step.operands
+            (self._places[b][0], None if view == b.node.view else viewer(view, b.node.dtype))
+            for b, view in step.operands
         ]
         results = [(self._places[buffer][0], i) for i, buffer in step.results.items()]
 
         def run(slots: list[Any]) -> None:
-            found = call(
-                [slots[s] if view is None else strided(slots[s], view) for s, view in operands]
-            )
+            found = call([slots[s] if view is None else view(slots[s]) for s, view in operands])
             for slot, i in results:
                 slots[slot] = found[i]
 
         return run
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+    def _run(self, inputs: Sequence[Array]) -> list[Array]:
         slots = self._slots.copy()
         try:
             slots[0] = self._spare_scratch.pop()

@@ -63,7 +63,7 @@ class Path:
         code = Code(schedule)
         self.source = code.text
         try:
-            self._run = Native(schedule, code)
+            self._run = Native(schedule, code).run
         except BuildError as error:
             self._run, self.build_failure = Replay(self._nodes, self._outputs), str(error)
         self._nodes, self._outputs = [], []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,20 @@ from .graph import GuardFailed, Node, last_readers
 from .views import View
 
 
+def viewer(view: View, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
+    """What finds the elements of ``view`` in a contiguous array: in place, unless it rolls."""
+    offset, strides = view.offset * dtype.itemsize, [n * dtype.itemsize for n in view.strides]
+
+    def unrolled(array: Array) -> Array:
+        return np.ndarray(view.shape, dtype, array, offset, strides)
+
+    if not any(view.shifts):
+        return unrolled
+    return lambda array: np.roll(unrolled(array), view.shifts, range(len(view.shape)))
+
+
 def strided(array: Array, view: View) -> Array:
-    """The elements that ``view`` names in a contiguous array; in the same memory unless it rolls."""
-    size = array.itemsize
-    strides = [stride * size for stride in view.strides]
-    result = np.ndarray(view.shape, array.dtype, array, view.offset * size, strides)
-    return np.roll(result, view.shifts, range(result.ndim)) if any(view.shifts) else result
+    return viewer(view, array.dtype)(array)
 
 
 class Replay:

@@ -13,6 +13,7 @@ from ..errors import DifferentiationError
 from ..numpy import numpy_wrapper
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..numpy.numpy_wrapper import Array, asarray, composites, full_name, out_position, static
+from ..numpy.rules.shapes import must_copy
 from ..tracer import Box, active_traces, dispatched, peek, plain
 from ..user_code import caller, is_users
 from .handles import (
@@ -46,7 +47,7 @@ _ALWAYS |= {stride_tricks.as_strided, stride_tricks.sliding_window_view}
 _MAY_VIEW: dict[Any, Callable[..., bool]] = {
     **dict.fromkeys(_ALWAYS, lambda *args, **kwargs: True),
     **dict.fromkeys(
-        (np.array, np.astype, np.meshgrid), lambda *args, copy=True, **kwargs: not copy
+        (np.array, np.astype, np.meshgrid), lambda *args, copy=True, **kwargs: not must_copy(copy)
     ),
     np.einsum: lambda *args, **kwargs: sum(isinstance(x, Box | np.ndarray) for x in args) == 1,
     np.diff: lambda a, n=1, *args, **kwargs: peek(n) == 0,

@@ -37,7 +37,7 @@ from .handles import (
     wrapped,
     write,
 )
-from .scalars import with_shortcut
+from .scalars import element, with_shortcut
 from .sparse_operands import apparent_class, is_sparse_operand, sparse_operation
 from .writers import Flat, put, unflat
 
@@ -106,6 +106,8 @@ class _Array:
         return _rows(self, range(len(self))[::-1])
 
     def __getitem__(self: Any, index: Any) -> Array:
+        if (result := element(self, index)) is not None:
+            return result
         if not is_plain(self) or boxes_in([index]):
             result = read(self, index)
         else:

@@ -20,6 +20,7 @@ from .handles import SURFACE, Handle, wrapped
 Method = Callable[[Any, Any], Any]
 
 _new: Any = object.__new__
+_INTEGERS = {int, np.intp}
 
 
 def is_first_order(box: Any) -> bool:
@@ -40,6 +41,23 @@ def step(trace: Any, op: Primitive, argnums: list[int], gs: list[Any], args: Any
     box._value, box._trace, box._node = ans, trace, node
     handle._value, handle._trace, handle._node = box, SURFACE, None
     return handle
+
+
+def element(array: Any, index: Any) -> Any:
+    """``array[index]`` if that reads one first-order number from a whole array, and else None."""
+    buffer = array._node
+    if buffer is not None and array._array is not buffer.layout:
+        return None
+    box = array._value if buffer is None else buffer.contents
+    if type(box) is not ArrayBox or type(box._trace) is not JVPTrace or box._trace.ended:
+        return None
+    value, g = box._value, box._node.g
+    if type(value) is not np.ndarray or type(g) is not np.ndarray:
+        return None
+    index = index if type(index) is tuple else (index,)
+    if len(index) != value.ndim or not _INTEGERS.issuperset(map(type, index)):
+        return None
+    return Handle(ArrayBox(value[index], box._trace, JVPNode(g[index])))
 
 
 def with_shortcut(general: Method, op: Primitive, reflected: bool) -> Method:

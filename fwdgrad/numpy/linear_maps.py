@@ -64,6 +64,7 @@ def def_linear_map(op: Primitive, transpose: Callable[..., Array], axes: int = 1
     """Declare ``op(x, *options)`` linear in ``x``, with ``transpose(cotangent, x, *options)``.
 
     It works on the last ``axes`` axes of ``x``, and accepts any others before them, even empty ones.
+    No option may have more such axes than ``x``: a batch, which goes first, would meet the wrong one.
     """
     defjvp(op, "same")
     deftranspose(op, transpose)

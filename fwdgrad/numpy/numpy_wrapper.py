@@ -52,7 +52,10 @@ def is_complex(x: Array) -> bool:
 
 def array_module(x: Array) -> Any:
     """The library that ``x`` belongs to, for making constants that can be combined with it."""
-    library = sys.modules.get(type(peek(x)).__module__.partition(".")[0])
+    kind = type(peek(x))
+    if kind is np.ndarray or kind is np.float64:
+        return np
+    library = sys.modules.get(kind.__module__.partition(".")[0])
     return library if hasattr(library, "ndarray") else np
 
 

@@ -28,8 +28,13 @@ def product(g: Array, m: Array) -> Array:
     return np.where(reached > 0, np.nan, np.where(g_bad, 0, g) @ np.where(m_bad, 0, m))
 
 
+def stacked_like(ans: Array, g: Array) -> Array:
+    """The first argument of a linear map has to have all the axes of the stack."""
+    return core.to_shape(g, ans.shape[:-2] + g.shape[-2:])
+
+
 def_linear_map(product, lambda ct, g, m: product(ct, m.mT), axes=2)
-defjvp(product, "same", lambda dm, ans, g, m: product(dm.mT, g.mT).mT)
+defjvp(product, "same", lambda dm, ans, g, m: product(stacked_like(ans, dm).mT, g.mT).mT)
 
 
 def column_dots(g: Array, v: Array) -> Array:

@@ -19,6 +19,7 @@ from .degeneracy import (
     rounding,
     row_mask,
     spoiled,
+    stacked_like,
     watched,
 )
 from .linalg import adjoint, inverse_or_nan
@@ -64,7 +65,7 @@ def_linear_map(
 defjvp(
     resolvent,
     "same",
-    lambda g, x, b, *system: resolvent(product(g, x), *system),
+    lambda g, x, b, *system: resolvent(product(stacked_like(x, g), x), *system),
     lambda g, x, b, *system: -resolvent(_times(g[..., None, :], x), *system),
     _resolvent_by_vectors,
 )

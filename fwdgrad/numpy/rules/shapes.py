@@ -77,6 +77,11 @@ def as_shape(shape: Any) -> Shape:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
 
+def must_copy(copy: Any) -> bool:
+    """What ``copy=`` says. NumPy's own enumeration, which SciPy passes, is no truth value."""
+    return copy.name == "ALWAYS" if hasattr(copy, "name") else bool(copy)
+
+
 @composite(np.array, integers=True)
 def _array(
     object: Any,
@@ -89,7 +94,8 @@ def _array(
 ) -> Array:
     array: Array
     if isinstance(object, Box):
-        array = core.copy(object, order or "K") if copy or not shape_of(object) else object
+        fresh = must_copy(copy) or not shape_of(object)
+        array = core.copy(object, order or "K") if fresh else object
     elif not holds_box(object):
         return np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)
     else:
