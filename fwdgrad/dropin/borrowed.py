@@ -127,12 +127,20 @@ def _call_copy(func: Any, /, *args: Any, **kwargs: Any) -> Any:
     return copy_of(func)(*args, **kwargs)
 
 
-def def_borrowed_class(original: type, **members: Any) -> None:
-    """Stand in for a class with a subclass whose methods are borrowed, or are given as ``members``."""
+def def_subclass(original: type, **members: Any) -> Any:
+    """Stand in for a class, and for its instances, with a subclass that has ``members``."""
     replaces_class(original)(
         lambda *args, **kwargs: type.__call__(_classes[original], *args, **kwargs)
     )
     ours = _classes[original] = substitutes[id(original)][1]
+    for name, member in members.items():
+        setattr(ours, name, member)
+    return ours
+
+
+def def_borrowed_class(original: type, **members: Any) -> None:
+    """Stand in for a class with a subclass whose methods are borrowed, or are given as ``members``."""
+    ours = def_subclass(original)
     inherited = {name: x for base in original.__mro__[-2::-1] for name, x in vars(base).items()}
     inherited.pop("__array__", None)  # it has to give NumPy a real array
     for name, member in inherited.items():
@@ -156,4 +164,7 @@ def instance_like(instance: Any) -> Any:
         return instance
     ours: Any = object.__new__(_classes[type(instance)])
     ours.__dict__ = vars(instance)
+    state = object.__getstate__(instance)
+    for name, value in (state[1] if isinstance(state, tuple) else {}).items():  # its __slots__
+        setattr(ours, name, value)
     return ours

@@ -77,7 +77,9 @@ def stand_in(value: Any) -> Any:
 
 
 def _is_function(value: Any) -> bool:
-    return issubclass(type(value), _FUNCTIONS) or "cython_function" in type(value).__name__
+    kind = type(value)
+    is_multimethod = kind.__module__ == "uarray" and kind.__name__ == "_Function"  # scipy.fft's
+    return issubclass(kind, _FUNCTIONS) or "cython_function" in kind.__name__ or is_multimethod
 
 
 def _is_method(function: Any) -> bool:

@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.interpolate import CubicSpline
 
 from ..checked import holds_box
-from ..dropin.functions import replaces_class, substitutes
+from ..dropin.borrowed import def_subclass
 from ..mutable.handles import opened
 from ..numpy.numpy_wrapper import Array, asarray, call_function
 from ..numpy.rules.twins import twinned
@@ -86,11 +86,4 @@ def _init(
     fill(self, c, x, extrapolate, axis % y.ndim)
 
 
-@replaces_class(CubicSpline)
-def _construct(*args: Any, **kwargs: Any) -> Any:
-    return type.__call__(_Spline, *args, **kwargs)
-
-
-_Spline: type = substitutes[id(CubicSpline)][1]
-for _name, _member in (METHODS | {"__init__": _init}).items():
-    setattr(_Spline, _name, _member)
+def_subclass(CubicSpline, __init__=_init, **METHODS)

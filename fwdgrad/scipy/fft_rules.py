@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from ..dropin.functions import Function, substitute_for
 from ..numpy.linear_maps import def_linear_map
 from ..numpy.numpy_wrapper import Array, array_module, asarray, composite, static
 from ..numpy.rules.fourier import along_axis, resized
@@ -77,8 +76,6 @@ def _def_transform(func: Any, last: Step, others: Step) -> None:
         return x
 
     with_twin = twinned(func, twin)
-
-    substitute_for(func)(Function(func))  # it is a multimethod, which is not taken for a function
 
     @composite(func)
     def definition(*args: Any, **kwargs: Any) -> Array:

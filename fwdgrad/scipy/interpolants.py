@@ -72,18 +72,9 @@ def _call_spline(self: Any, points: Array) -> Array:
     return wrapped(twinned(_scipys_values, _values)(spline.t, spline.c, spline.k, opened(points)))
 
 
-def _restore_slots(self: Any, name: str) -> Any:
-    """The stand-in for an earlier instance has only its ``__dict__``, from which the rest follows."""
-    if name not in ("_y_axis", "_y_extra_shape", "dtype") or "y" not in vars(self):
-        raise AttributeError(name)
-    self._set_yi(self.y, axis=self.axis)
-    return getattr(self, name)
-
-
 def_helper(make_interp_spline, _fit)
 def_borrowed_class(
     interp1d,
-    __getattr__=_restore_slots,
     _call_spline=_call_spline,
     # An earlier instance has chosen among SciPy's own methods.
     _call=property(

@@ -9,9 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from fwdgrad import grad, jvp
-from fwdgrad.scipy import fft, integrate, signal, support
-
-support.load("scipy.fft")
+from fwdgrad.scipy import fft, integrate, signal
 
 GRID, POLES = exactly([0.0, 0.4, 1.0, 1.3]), exactly([1.5, -0.4, 0.3])
 

@@ -72,8 +72,11 @@ def test_an_interpolant_made_before_the_call(kind):
     assert_allclose(deriv(lambda t: curve(t))(t), (curve(t + 1e-6) - curve(t - 1e-6)) / 2e-6)
 
 
-def test_a_spline_made_before_the_call_is_a_constant():
+def test_a_spline_made_before_the_call():
     curve = CubicSpline(KNOTS, KNOTS**3)
+    assert_allclose(deriv(lambda t: curve(t))(1.5), 3 * 1.5**2)
+    assert_allclose(deriv(lambda t: curve.derivative()(t))(1.5), 6 * 1.5)
+    assert_allclose(deriv(lambda t: curve.integrate(0, t))(1.5), 1.5**3)
     assert_allclose(grad(lambda s: s * curve(2.0))(1.0), 8.0)
 
 
