@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -10,6 +11,11 @@ settings.register_profile(
 )
 settings.register_profile("long", max_examples=int(os.environ.get("EXAMPLES", 3000)), **_shared)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(Path(__file__).parent / "gpu"):
+        item.add_marker("cupy")
 
 
 @pytest.fixture(scope="session", autouse=True)
