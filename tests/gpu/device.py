@@ -44,6 +44,6 @@ def counting():
 def no_syncs():
     """Raises `cupyx.DeviceSynchronized` at the line that makes the host wait for the device."""
     with contextlib.ExitStack() as stack:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with warnings.catch_warnings(action="ignore"):  # CuPy has deprecated it
             stack.enter_context(cupyx.allow_synchronize(False))
         yield

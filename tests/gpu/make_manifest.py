@@ -4,6 +4,7 @@ python tests/gpu/make_manifest.py > tests/gpu/stand_in/cupy/manifest.json
 """
 
 import ast
+import contextlib
 import inspect
 import json
 import re
@@ -23,15 +24,8 @@ class Text(str):
     __repr__ = str.__str__
 
 
-class Converted(BaseException):
-    pass
-
-
 class Foreign:
     """Has an array's methods, and each returns the text of its call."""
-
-    def __array__(self, *args, **kwargs):
-        raise Converted
 
     def __getattr__(self, name):
         if name.startswith("_") or not callable(getattr(cupy.ndarray, name, None)):
@@ -62,18 +56,15 @@ def plain(signature):
 
 
 def on_foreign(function):
-    """What a function does with a first argument that is not an array."""
-    rest = list(inspect.signature(function).parameters.values())[1:]
-    rest = [p for p in rest if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    names = {p.name: Text(p.name) for p in rest if p.kind is not p.POSITIONAL_ONLY}
-    for args, kwargs in ([], names), ([1 for p in rest if p.default is p.empty], {}):
-        try:
-            result = function(Foreign(), *args, **kwargs)
-        except Converted:
-            return {"converts": True}
-        except Exception:
-            continue
-        if type(result) is Text and "(" in result and not args:
+    """Which arguments a function converts to arrays, or else the method that it leaves the job to."""
+    parameters = inspect.signature(function).parameters
+    body = ast.unparse(ast.parse(inspect.getsource(inspect.unwrap(function)).strip()))
+    converted = re.findall(r"(\w+) = (?!numpy)[\w.]*\b(?:as|asany)?array\(\1\b", body)
+    if converts := [name for name in parameters if name in converted]:
+        return {"converts": converts}
+    with contextlib.suppress(Exception):
+        result = function(Foreign(), **{name: Text(name) for name in list(parameters)[1:]})
+        if type(result) is Text and "(" in result:
             return {"forwards": result}
     return {}
 

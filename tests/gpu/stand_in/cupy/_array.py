@@ -41,7 +41,7 @@ def _downloading(convert):
 
 class ndarray:
     __module__ = "cupy"
-    __slots__ = "__weakref__", "_base", "_host"
+    __slots__ = "__weakref__", "_base", "_host", "_memory"
     __array_priority__ = 100
     __hash__ = None
 
@@ -56,9 +56,9 @@ class ndarray:
     def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
         self._base = None
         if memptr is None:
-            self._host = wrap(spoiled(np.empty(shape, dtype, order)))._host
+            self._host = self._memory = wrap(spoiled(np.empty(shape, dtype, order)))._host
         else:
-            memory = memptr.mem._host.ravel("K")
+            self._memory = memory = memptr.mem._host.ravel("K")
             self._host = np.ndarray(
                 shape, dtype, memory, memptr.ptr - memptr.mem.ptr, strides, order
             )
@@ -72,7 +72,7 @@ class ndarray:
 
     @property
     def data(self):
-        whole = (self if self._base is None else self._base)._host
+        whole = self._memory
         memory = types.SimpleNamespace(ptr=whole.ctypes.data, size=whole.nbytes, _host=whole)
         address = self._host.ctypes.data if whole.size else 0
         return types.SimpleNamespace(ptr=address, mem=memory, device=self.device, device_id=0)
@@ -170,6 +170,7 @@ def wrap(host, sources=(), keep_layout=False):
         )
     array = object.__new__(ndarray)
     array._host, array._base = host, base
+    array._memory = host if base is None else base._memory
     return array
 
 

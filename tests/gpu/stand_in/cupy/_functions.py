@@ -23,14 +23,13 @@ OPERANDS = _names("a b x y v x1 x2 xp fp a_min a_max min max out weights conditi
 UPLOADED = _names("indices ind obj values fill_value prepend append")
 # Functions whose first argument is not an array.
 NO_OPERAND = _names("""
-    arange bartlett blackman can_cast diag_indices einsum empty eye fftfreq full hamming hanning
-    identity indices isscalar kaiser linspace logspace ones result_type rfftfreq tri tril_indices
-    triu_indices zeros iscomplexobj isrealobj ndim shape size polygamma apply_along_axis""")
+    arange bartlett blackman diag_indices einsum empty eye fftfreq full hamming hanning
+    identity indices kaiser linspace logspace ones rfftfreq tri tril_indices
+    triu_indices zeros polygamma""")
 SEQUENCE_FIRST = _names("""
     column_stack concat concatenate dstack hstack ravel_multi_index row_stack select stack vstack""")
 HOST_RESULT = _names("""
-    can_cast common_type iscomplexobj isfortran isrealobj isscalar item may_share_memory ndim
-    result_type shape shares_memory size tobytes tolist""")
+    common_type isfortran may_share_memory shares_memory""")
 DOWNLOADS = _names("item tobytes tolist array2string array_repr array_str")
 SYNCS = _names("""
     argwhere bincount compress delete extract flatnonzero histogram histogram2d histogramdd
@@ -38,6 +37,9 @@ SYNCS = _names("""
     setxor1d shares_memory trim_zeros union1d unique unique_all unique_counts unique_inverse
     unique_values unravel_index""")
 SYNCS_GIVEN = {"repeat": "repeats", "average": "weights"}  # as an array
+CONVERT_IN_HELPERS = _names("allclose atleast_1d atleast_2d atleast_3d imag real round")
+ONLY_DEFAULT = {f"{kind}_like": {"subok"} for kind in ("empty", "full", "ones", "zeros")}
+ONLY_DEFAULT |= {"astype": {"casting", "subok"}}
 NOT_MODELLED = _names("""
     apply_along_axis apply_over_axes byteswap dump dumps fromfile fromfunction genfromtxt load
     loadtxt mask_indices piecewise save savetxt savez savez_compressed show_config tofile""")
@@ -132,17 +134,29 @@ def where(condition, x=None, y=None):
     return condition.nonzero() if x is None else where_kernel(condition.astype("?"), x, y)
 
 
-def matmul(x1, x2, out=None):
-    return _call("matmul", np.matmul, {"x1": x1, "x2": x2}, {} if out is None else {"out": out})
+def matmul(x1, x2, out=None, *, dtype=None):
+    return _call("matmul", np.matmul, {"x1": x1, "x2": x2}, {"out": out, "dtype": dtype})
 
 
-def size(a, axis=None):
-    return np.size(a._host, axis)
+def _query(name):
+    """A question about shapes or dtypes, which may be asked of anything."""
+
+    def query(*args, **kwargs):
+        if name == "ndim" and hasattr(args[0], name):
+            return args[0].ndim
+        return getattr(np, name)(
+            *(x._host if isinstance(x, ndarray) else x for x in args), **kwargs
+        )
+
+    query.__name__ = query.__qualname__ = name
+    return query
 
 
 # Written by hand, on the stand-in's arrays.
-BY_HAND = {f.__name__: f for f in (array, asarray, asnumpy, get_array_module, where, matmul, size)}
+BY_HAND = {f.__name__: f for f in (array, asarray, asnumpy, get_array_module, where, matmul)}
 BY_HAND |= {"asanyarray": asarray, "is_available": cuda.is_available}
+for _name in "can_cast iscomplexobj isrealobj isscalar ndim result_type shape size".split():
+    BY_HAND[_name] = _query(_name)
 
 
 def _to_host(x, sources):
@@ -182,7 +196,10 @@ def _call(name, function, required, options, keep_layout=False):
         result = function(*args, **kwargs)
     if name in HOST_RESULT or name in DOWNLOADS:
         return result
-    return _to_device(result, sources, keep_layout)
+    result = _to_device(result, sources, keep_layout)
+    if name in ("as_strided", "sliding_window_view"):
+        result._base = None  # CuPy builds these from a pointer, so they claim to own their data
+    return result
 
 
 def _split(parameters, arguments):
@@ -200,15 +217,22 @@ def _split(parameters, arguments):
     return required, options
 
 
-def _function(path, name, parameters, converts=False, forwards=None):
+def _function(path, name, parameters, converts=(), forwards=None):
     is_method = path.startswith("ndarray.")
     declared = signature(f"self, /, {parameters}" if is_method else parameters)
     keep_layout = "order" in declared.parameters or name in ("asfortranarray", "astype", "require")
+    leading = next(iter(declared.parameters), None)
     special = ON_HOST.get(path if is_method else name)
 
     def function(*args, **kwargs):
         bound = declared.bind(*args, **kwargs)
+        for key in converts:
+            if key in bound.arguments and bound.arguments[key] is not None:
+                x = bound.arguments[key]
+                bound.arguments[key] = x if type(x) in SCALARS and key != leading else asarray(x)
         required, options = _split(declared.parameters, bound.arguments)
+        if refused := options.keys() & ONLY_DEFAULT.get(name, ()):
+            raise TypeError(f"{name} does not support {refused} yet")
         if required and name not in NO_OPERAND:
             key, first = next(iter(required.items()))
             if name in SEQUENCE_FIRST:
@@ -216,8 +240,8 @@ def _function(path, name, parameters, converts=False, forwards=None):
                 if not all(isinstance(x, ndarray) for x in first):
                     raise TypeError(f"{name} takes only cupy arrays")
             elif not isinstance(first, ndarray):
-                if converts:
-                    required[key] = asarray(first)
+                if name in CONVERT_IN_HELPERS:
+                    required = {key: asarray(x) for key, x in required.items()}
                 elif forwards and not (type(first) in SCALARS or isinstance(first, np.ndarray)):
                     bound.apply_defaults()
                     return eval(f"{key}.{forwards}", {}, bound.arguments)
