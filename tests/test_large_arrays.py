@@ -56,6 +56,14 @@ def test_stable_order(x, axis):
     assert_array_equal(stable_order(x, axis), np.argsort(x, axis, kind="stable"))
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sums_of_short_rows_are_numpys_own(axis, dtype):
+    x, v = RNG.normal(size=(2, 70, 90, 3)).astype(dtype)
+    found = make_jvp(lambda x: np.sum(x, axis, keepdims=True))(x)(v)
+    assert_array_equal(found, [np.sum(y, axis, keepdims=True) for y in (x, v)])
+
+
 T = np.linspace(0, 3, 9000)
 
 

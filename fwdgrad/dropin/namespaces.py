@@ -11,13 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from . import cupy_functions
 from .borrowed import instance_like
 from .functions import Function, StandIn, Ufunc, substitute_for, substitutes
 
-LIBRARIES = {"numpy", "scipy", "math", "cmath"}
-_PACKAGES = {"numpy", "scipy"}  # these have a drop-in that can be imported, as fwdgrad.numpy
+LIBRARIES = {"numpy", "scipy", "cupy", "cupyx", "math", "cmath"}
+_PACKAGES = {"numpy", "scipy", "cupy"}  # these have a drop-in that can be imported: fwdgrad.numpy
 # These never compute with floats, or they depend on who their caller is.
-_LEFT_ALONE = ("numpy.testing", "numpy.typing", "numpy.exceptions", "numpy.dtypes", "numpy.f2py")
+_LEFT_ALONE = (
+    *[f"numpy.{name}" for name in ("testing", "typing", "exceptions", "dtypes", "f2py")],
+    *["cupy.cuda", "cupy.testing", "cupyx.profiler"],
+)
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type(np.sum))
 
 
@@ -51,7 +55,11 @@ def stand_in(value: Any) -> Any:
         return value
     if isinstance(value, types.ModuleType):
         return substitute_for(value)(_module_for(value))
-    if name.startswith("scipy.stats"):
+    if library in ("cupy", "cupyx"):
+        cupy_functions.connect()
+        if id(value) not in substitutes:
+            return cupy_functions.stand_in(value, _is_function(value) and not _is_method(value))
+    elif name.startswith("scipy.stats"):
         importlib.import_module("fwdgrad.scipy.support").load(name)
         ours = importlib.import_module("fwdgrad.scipy.stats_rules").distribution_like(value)
         if ours is not None and id(value) not in substitutes:

@@ -23,6 +23,7 @@ from . import few_rows
 from .tangents import LinearTrace, TangentBox, example, keeps_type, not_linear
 
 _ALL = slice(None)
+_NEVER_WIDER = {core.reshape, core.transpose, core.roll, core.reduce_sum, core.copy}
 
 
 class TooWide(BaseException):  # not an Exception, which the user's function might catch
@@ -47,6 +48,8 @@ class Batch(LinearTrace):
             in_rows |= type(node) is dict
         if linearity.elementwise and not in_rows and keeps_type(args, tangent):  # the usual case
             return TangentBox(tangent._value, self, linearity.op(*contents, **kwargs))
+        if linearity.op in _NEVER_WIDER and not in_rows:
+            return self.box(_RULES[linearity.op](argnums, *contents, **kwargs))
         bound = _size_bound(linearity.op, args)
         may_spread = bound >= few_rows.LONG > tangent.size and self.size <= few_rows.MOST_ROWS
         if in_rows or may_spread or self.size * bound > self.limit:
@@ -157,6 +160,8 @@ def _moved(x: Array, source: int, destination: int) -> Array:
 
 
 def _getitem(argnums: list[int], x: Array, *index: Any) -> Array:
+    if type(x) is np.ndarray and x.ndim == 2 and len(index) == 1 and type(index[0]) is int:
+        return x[:, index[0]].copy()
     rows = _moved(core.getitem(x, _ALL, *index), gathered_first(index), 0)
     return rows if rows.ndim > 1 else core.copy(rows, "C")  # a scalar is never a view
 

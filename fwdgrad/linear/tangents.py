@@ -13,9 +13,10 @@ from ..core import detach
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy import solves
+from ..numpy.devices import download, upload
 from ..numpy.linear_maps import Linearity
 from ..numpy.numpy_boxes import ArrayBox
-from ..numpy.numpy_wrapper import Array, Shape, array_module
+from ..numpy.numpy_wrapper import Array, Shape, array_module, is_device_zero
 from ..numpy.snapshots import compact
 from ..tracer import Box, Primitive, Trace, as_primitive, current, peek
 
@@ -31,7 +32,7 @@ for _linearity in [
     Linearity(core.where, range(1, 3), True, True),
     *[Linearity(op, _FIRST) for op in (core.cast, core.copy, core.reshape, core.transpose)],
     *[Linearity(op, _FIRST) for op in (core.broadcast_to, core.roll, core.getitem)],
-    *[Linearity(op, _FIRST) for op in (core.reduce_sum, core.cumsum)],
+    *[Linearity(op, _FIRST) for op in (core.reduce_sum, core.cumsum, upload, download)],
     *[Linearity(op, _ALL, True) for op in (core.concatenate, core.stack)],
     Linearity(core.scatter, _BOTH, True),
     Linearity(core.matmul, _BOTH),
@@ -93,6 +94,8 @@ def not_linear(offence: str) -> DifferentiationError:
 
 def check_zero(constant: Any, or_nan: bool = False) -> None:
     value = peek(constant)
+    if is_device_zero(value):
+        return
     is_array = getattr(value, "ndim", 0)
     value = compact(value) if is_array else value
     if (value.any() if is_array else value != 0) and not (

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..containers import flatten, is_container, leaves_of, map_leaves, unflatten
+from ..numpy.devices import is_array
 from ..numpy.linear_maps import Linearity
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..numpy.numpy_wrapper import Array, asarray, shape_of, zeros
@@ -46,7 +47,7 @@ class Tape(LinearTrace):
         """A constant that nobody can overwrite before the tape is run."""
         if type(constant) in SCALAR_TYPES:
             return constant
-        if isinstance(constant := current(constant), np.ndarray):
+        if is_array(constant := current(constant)):
             return self._snapshots.take(constant)
         return map_leaves(self.keep, constant) if is_container(type(constant)) else constant
 

@@ -18,6 +18,7 @@ from ..core import detach
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy import solves
+from ..numpy.devices import download, upload
 from ..numpy.indexing import Index, may_repeat
 from ..numpy.linear_core import scale
 from ..numpy.linear_maps import TRANSPOSE, Linearity, deftranspose, has_transpose
@@ -160,6 +161,8 @@ def _unchanged(ct: Array, *args: Any) -> Array:
 
 for _op in (positive, core.real, core.cast, core.copy, core.broadcast_to):
     deftranspose(_op, _unchanged)
+deftranspose(upload, lambda ct, x: download(ct))
+deftranspose(download, lambda ct, x: upload(ct))
 deftranspose(core.add, _unchanged, _unchanged)
 deftranspose(core.subtract, _unchanged, lambda ct, x, y: -ct)
 deftranspose(core.negative, lambda ct, x: -ct)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core import defjvp
 from ..numpy import linear_core as core
+from ..numpy.devices import is_array, is_writeable, on_device
 from ..numpy.indexing import Index, is_basic
 from ..numpy.numpy_wrapper import Array, array_module, shape_of
 from ..tracer import Box, peek, primitive
@@ -37,8 +38,9 @@ class Buffer:
         if not isinstance(value, Box):
             return cls(value, None)
         bare = peek(value)
-        usable = bare.flags.writeable and bare.shape == shape_of(value) and is_nested(bare)
-        return cls(bare.view() if usable else np.empty_like(bare, subok=False), value)
+        if is_writeable(bare) and bare.shape == shape_of(value) and is_nested(bare):
+            return cls(bare.view(), value)
+        return cls(np.empty_like(bare if on_device(bare) else np.asarray(bare)), value)
 
     def read(self, view: Array) -> Array:
         if view is self.layout:
@@ -50,7 +52,7 @@ class Buffer:
     def select(self, index: Index) -> Array:
         """A part of the contents that later writes do not reach, at the cost of that part alone."""
         part = core.getitem(self.contents, *index)
-        if self.private and isinstance(peek(part), np.ndarray) and _may_be_view(index):
+        if self.private and is_array(peek(part)) and _may_be_view(index):
             return core.copy(part, "K")
         return part
 
@@ -82,8 +84,10 @@ class Buffer:
 
     def lend(self, view: Array) -> Array:
         """The real memory, for outside code. Every view that it makes keeps the loan alive."""
-        holder = types.SimpleNamespace(__array_interface__=view.__array_interface__, memory=view)
-        loan = np.asarray(holder)
+        loan = view.view()
+        if not on_device(view):
+            holder = types.SimpleNamespace(__array_interface__=view.__array_interface__, of=view)
+            loan = np.asarray(holder)
         self.lent_to(loan)
         return loan
 
@@ -118,7 +122,7 @@ def _may_be_view(index: Index) -> bool:
 def _laid_out_like(layout: Array, value: Array) -> Array:
     """``value`` with the shape and memory order of ``layout``, in memory that nobody writes to."""
     bare = peek(value)
-    fits = isinstance(bare, np.ndarray) and bare.strides == layout.strides
+    fits = is_array(bare) and bare.strides == layout.strides
     if fits and isinstance(value, Box) and shape_of(value) == layout.shape:
         return value
     value = core.to_shape(value, layout.shape)

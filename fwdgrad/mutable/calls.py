@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from numpy.lib import stride_tricks
 from ..containers import flatten, is_container, leaves_of, map_leaves, unflatten
 from ..errors import DifferentiationError
 from ..numpy import numpy_wrapper
+from ..numpy.devices import ARRAY_TYPES, is_array, on_device
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..numpy.numpy_wrapper import Array, asarray, composites, full_name, out_position, static
 from ..numpy.rules.shapes import must_copy
@@ -54,7 +56,7 @@ _MAY_VIEW: dict[Any, Callable[..., bool]] = {
     np.linalg.matrix_power: lambda a, n: peek(n) == 1,
 }
 _READS_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
-_NOTHING_INSIDE = {*SCALAR_TYPES, str, type(None), slice, np.ndarray, type}
+NOTHING_INSIDE = {*SCALAR_TYPES, str, type(None), slice, np.ndarray, type}
 
 
 def handle_function(*funcs: Any) -> Callable[[F], F]:
@@ -73,9 +75,9 @@ def boxes_in(values: Any) -> list[Any]:
     for x in values:
         kind = type(x)
         if kind is list or kind is tuple:
-            if not _NOTHING_INSIDE.issuperset(map(type, x)):
+            if not NOTHING_INSIDE.issuperset(map(type, x)):
                 found += boxes_in(x)
-        elif kind not in _NOTHING_INSIDE and isinstance(x, Box):
+        elif kind not in NOTHING_INSIDE and isinstance(x, Box):
             found.append(x)
     return found
 
@@ -142,9 +144,9 @@ def call_plain(func: Any, args: Arguments, kwargs: Keywords, handles: list[Array
 def _adopted(result: Any, handles: list[ArrayHandle], args: Arguments) -> Any:
     """Fresh float arrays become handles, and views of a handle stay tied to it."""
     kind: Any = type(result)
-    if kind is np.ndarray:
+    if kind in ARRAY_TYPES:
         return _adopted_array(result, handles, args, {})
-    if kind in _NOTHING_INSIDE or isinstance(result, Box):
+    if kind in NOTHING_INSIDE or isinstance(result, Box):
         return result
     if not isinstance(result, tuple | list) or not is_container(kind):
         if not isinstance(result, bytes | np.dtype):
@@ -152,11 +154,11 @@ def _adopted(result: Any, handles: list[ArrayHandle], args: Arguments) -> Any:
                 if not isinstance(result, np.ndarray) or np.may_share_memory(result, handle._value):
                     buffer_of(handle).lent_to(result)
         return result
-    if _NOTHING_INSIDE.issuperset(kinds := set(map(type, result))) and np.ndarray not in kinds:
+    if NOTHING_INSIDE.issuperset(kinds := set(map(type, result))) and ARRAY_TYPES.isdisjoint(kinds):
         return result
     fresh: dict[int, ArrayHandle] = {}
     return map_leaves(
-        lambda x: _adopted_array(x, handles, args, fresh) if type(x) is np.ndarray else x, result
+        lambda x: _adopted_array(x, handles, args, fresh) if type(x) in ARRAY_TYPES else x, result
     )
 
 
@@ -164,7 +166,7 @@ def _adopted_array(
     x: Array, handles: list[ArrayHandle], args: Arguments, fresh: dict[int, ArrayHandle]
 ) -> Array:
     for handle in handles:
-        if x is handle._value or (x.base is not None and np.may_share_memory(x, handle._value)):
+        if x is handle._value or (x.base is not None and _overlap(x, handle._value)):
             if active_traces.get() and not is_users(caller().f_globals):
                 return buffer_of(handle).lend(x)
             if x is handle._value:
@@ -173,7 +175,7 @@ def _adopted_array(
             same_kind = x.dtype in (buffer.layout.dtype, buffer.layout.real.dtype)
             return view_on(buffer, x) if same_kind and active_traces.get() else buffer.lend(x)
     owner = x if x.base is None else x.base
-    if not wants_handle(x) or type(owner) is not np.ndarray or not owner.flags.owndata:
+    if not wants_handle(x) or type(owner) not in ARRAY_TYPES or not owner.flags.owndata:
         return x
     if any(_holds_memory(arg, owner) for arg in args):
         return x
@@ -184,11 +186,15 @@ def _adopted_array(
 
 
 def _holds_memory(arg: Any, owner: Array) -> bool:
-    if type(arg) is np.ndarray:
-        return arg is owner or (arg.base is not None and np.may_share_memory(arg, owner))
-    if type(arg) in _NOTHING_INSIDE or isinstance(arg, Box | type) or not hasattr(arg, "__array__"):
+    if type(arg) in ARRAY_TYPES:
+        return arg is owner or (arg.base is not None and _overlap(arg, owner))
+    if type(arg) in NOTHING_INSIDE or isinstance(arg, Box | type) or not hasattr(arg, "__array__"):
         return False
-    return np.may_share_memory(arg, owner)
+    return not on_device(owner) and np.may_share_memory(arg, owner)
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    return on_device(a) == on_device(b) and np.may_share_memory(a, b)
 
 
 # ----- Views -----
@@ -208,10 +214,11 @@ def _call_viewing(func: Any, args: Arguments, kwargs: Keywords) -> Any:
     if func in (np.array, np.asarray) and len(args) == 1 and not kwargs:
         return args[0]
     with np.errstate(all="ignore"):  # the numbers in a layout mean nothing
-        arrays, structure = flatten(func(*map(layout, args), **_each(layout, kwargs)))
+        native = _on_device_layouts(func) if on_device(sources[0]) else func
+        arrays, structure = flatten(native(*map(layout, args), **_each(layout, kwargs)))
     owners = args if func in _ONE_RESULT_EACH else sources[:1] * len(arrays)
     is_view = [
-        type(owner) is ArrayHandle and np.may_share_memory(x, layout(owner))
+        type(owner) is ArrayHandle and _overlap(x, layout(owner))
         for x, owner in zip(arrays, owners)
     ]
     values: list[Any] = [None] * len(arrays)
@@ -222,7 +229,7 @@ def _call_viewing(func: Any, args: Arguments, kwargs: Keywords) -> Any:
     results = []
     for x, owner, shared, value in zip(arrays, owners, is_view, values):
         if not shared:
-            kept = type(owner) is np.ndarray  # a view of the user's own array
+            kept = type(owner) in ARRAY_TYPES  # a view of the user's own array
             results.append(x if kept else wrapped(value, [peek(opened(owner))]))
         elif x is owner._array:
             results.append(owner)
@@ -230,6 +237,14 @@ def _call_viewing(func: Any, args: Arguments, kwargs: Keywords) -> Any:
             known = None if is_plain(owner) else value
             results.append(view_on(owner._node, x, known, owner._pins))
     return unflatten(structure, results)
+
+
+def _on_device_layouts(func: Any) -> Any:
+    """CuPy's function of that name. Where it has none, our own definition shows what is a view."""
+    is_numpys = getattr(np, func.__name__, None) is func
+    return getattr(sys.modules["cupy"], func.__name__ * is_numpys, None) or composites.get(
+        func, func
+    )
 
 
 def _has_arrays(sequence: Any) -> bool:
@@ -275,7 +290,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: Arguments, kwargs: Keywords) -> 
 def store(out: Any, result: Any, func: Any, casting: Any = "same_kind", where: Any = True) -> Any:
     """Put a result where ``out=`` says."""
     result = asarray(opened(result))
-    if not isinstance(out, np.ndarray):
+    if not is_array(out):
         raise TypeError("return arrays must be of ArrayType")
     if result.dtype != out.dtype:  # NumPy's error if it may not be cast
         nothing = np.empty(0, result.dtype)

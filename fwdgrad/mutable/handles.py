@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +13,22 @@ from ..checked import holds_box
 from ..containers import is_container, map_leaves
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
+from ..numpy.devices import (
+    ARRAY_TYPES,
+    address,
+    is_array,
+    is_writeable,
+    on_device,
+    on_one_side,
+    to_device,
+)
 from ..numpy.indexing import Index, is_basic, normal_index
 from ..numpy.numpy_boxes import ArrayBox, ArrayMethods
-from ..numpy.numpy_wrapper import Array, asarray, dtype_of, shape_of, static
+from ..numpy.numpy_wrapper import Array, array_module, asarray, dtype_of, shape_of, static
 from ..tracer import Box, Primitive, Trace, active_traces, current, is_differentiated, peek, plain
 from ..user_code import caller, is_users
 from .buffers import Buffer
-from .locations import address, index_into_whole, is_nested
+from .locations import index_into_whole, is_nested
 
 
 class _Surface(Trace):
@@ -148,9 +158,10 @@ def wrapped(x: Any, operands: Sequence[Any] = ()) -> Any:
         bare = x._value
         while isinstance(bare, Box):
             bare = bare._value
-        return ArrayHandle(x) if isinstance(bare, np.ndarray) else Handle(x)
+        is_whole = type(bare) in ARRAY_TYPES or isinstance(bare, np.ndarray)
+        return ArrayHandle(x) if is_whole else Handle(x)
     kind: Any = type(x)
-    if kind is np.ndarray:
+    if kind in ARRAY_TYPES:
         if x.base is not None or any(x is peek(operand) for operand in operands):
             x = x.copy("K")
         return ArrayHandle(x) if wants_handle(x) else x
@@ -167,12 +178,12 @@ def read(handle: ArrayHandle, index: Any) -> Array:
         return wrapped(handle._node.select(index))
     if at_hand:
         value = core.getitem(contents(handle), *index)
-        if not isinstance(peek(value), np.ndarray):
+        if not is_array(peek(value)):
             return wrapped(value)
     buffer = buffer_of(handle)
     pins = tuple(entry for entry in index if isinstance(entry, Box))
     array = handle._array[tuple(map(peek, index)) if pins else index]
-    if isinstance(array, np.ndarray) and array.base is not None:
+    if is_array(array) and array.base is not None:
         if buffer.contents is None:  # jit does not see what happens to real memory
             static(pins, "an index")
             return view_on(buffer, array)
@@ -197,22 +208,26 @@ def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False)
     basic = is_basic(index) and not accumulate
     if basic and _is_same_view(value, handle, index):
         return  # the last step of a[i] += b, which has written already
-    if not handle._array.flags.writeable:
+    if not getattr(handle._array.flags, "writeable", True):
         raise ValueError("assignment destination is read-only")
     value = opened(value)
     if isinstance(value, list | tuple | range):
         value = asarray(value)
+    if on_device(value) and not on_device(handle):
+        on_one_side([handle, value])  # raises
     if buffer.contents is None:
         if buffer.is_lent:
             value, *entries = map(_for_shared_memory, (value, *index))
             index = tuple(entries)
         if not any(isinstance(x, Box) for x in (value, *index)):
-            store: Any = np.add.at if accumulate else np.ndarray.__setitem__
+            store: Any = array_module(handle).add.at if accumulate else operator.setitem
             store(handle._array, index, value)
             return
     view = _pinned(handle)
     target = view[index if ... in index else (*index, ...)] if basic else view[_peeked(index)]
     value = _storable(value, target, is_element=basic and not target.ndim and ... not in index)
+    if on_device(view):
+        value = to_device(on_one_side([view, value])[1])
     if not (target.size or holds_box(index)):  # under jit, the next call's mask may select more
         return
     if basic and target.shape == view.shape and target.strides == view.strides:
@@ -245,7 +260,7 @@ def _is_same_view(value: Any, handle: ArrayHandle, index: Index) -> bool:
         return False
     a, b = value._array, handle._array[index if ... in index else (*index, ...)]
     same = a.shape == b.shape and a.strides == b.strides and address(a) == address(b)
-    return same and a.dtype == b.dtype and b.flags.writeable and not value._pins + handle._pins
+    return same and a.dtype == b.dtype and is_writeable(b) and not value._pins + handle._pins
 
 
 def _for_shared_memory(x: Any) -> Any:
@@ -259,7 +274,7 @@ def _for_shared_memory(x: Any) -> Any:
 def _storable(value: Any, target: Array, is_element: bool) -> Array:
     """``value`` with the dtype of the target, after NumPy's own checks."""
     dtype, shape = target.dtype, shape_of(target)
-    if not isinstance(value, Box):
+    if not isinstance(value, Box) and not on_device(value):
         if isinstance(value, float) and dtype == np.float64:
             return np.float64(value)
         converted = np.empty(() if is_element else np.shape(value), dtype)
@@ -271,7 +286,7 @@ def _storable(value: Any, target: Array, is_element: bool) -> Array:
                 f"Storing a traced value in an array of {dtype} would drop its derivative. "
                 "Make that array with dtype=float."
             )
-        np.empty(1, dtype)[0] = np.zeros((), dtype_of(value)) if shape_of(value) else peek(value)
+        np.empty(1, dtype)[0] = np.zeros((), value.dtype) if is_array(peek(value)) else peek(value)
     value = core.to_dtype(value, dtype)
     if value.shape and value.shape != shape:
         if is_element:

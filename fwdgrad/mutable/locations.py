@@ -13,6 +13,7 @@ import numpy as np
 
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
+from ..numpy.devices import address
 from ..numpy.indexing import Index
 from ..numpy.numpy_wrapper import Array, Shape, shape_of
 
@@ -43,10 +44,6 @@ class Location(NamedTuple):
 
 def _permuted(x: Array, axes: Shape) -> Array:
     return x if list(axes) == sorted(axes) else core.transpose(x, axes)
-
-
-def address(array: Array) -> int:
-    return array.__array_interface__["data"][0]
 
 
 def slowest_first(shape: Shape, strides: Shape) -> list[int]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DifferentiationError
+from ..numpy.devices import ARRAY_TYPES, download, on_device
 from ..numpy.numpy_boxes import (
     ARITHMETIC,
     COMPARISONS,
@@ -152,6 +153,13 @@ class _Array:
     def __getattr__(self: Any, name: str) -> Any:
         if name in _METADATA:
             return getattr(buffer_of(self) and self._array, name)
+        if on_device(self):
+            if name == "get":
+                return lambda *args, **kwargs: wrapped(download(contents(self)))[...]
+            if name == "__cupy_get_ndarray__" and is_plain(self):  # never for a traced value
+                return lambda: buffer_of(self).lend(self._value)
+            if is_plain(self) and not name.startswith("_"):
+                return getattr(self._value, name)
         if not is_plain(self) or (name.startswith("_") and not name.startswith("__dlpack")):
             return _Scalar.__getattr__(self, name)
         return getattr(self.__array__(), name)
@@ -206,7 +214,7 @@ class _Traced:
     def view(self: Any, *args: Any, **kwargs: Any) -> Array:
         buffer_of(self)
         array = self._array.view(*args, **kwargs)
-        if type(array) is not np.ndarray:
+        if type(array) not in ARRAY_TYPES:
             raise DifferentiationError(f"A traced array cannot become a {type(array).__name__}.")
         if array.dtype != self.dtype:
             return _Scalar.__getattr__(self, "view")(*args, **kwargs)
@@ -242,14 +250,13 @@ def _resize(handle: Any, shape: Any) -> None:
 
 
 def _method(name: str) -> Callable[..., Any]:
-    real, traced = getattr(np.ndarray, name), getattr(_Traced, name, None)
-    traced = traced or getattr(ArrayMethods, name)
+    traced = getattr(_Traced, name, None) or getattr(ArrayMethods, name)
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         if name != "resize" and is_plain(self):
             boxes = boxes_in((self, *args, *kwargs.values()))
             if all(map(is_plain, boxes)):
-                return call_plain(real, (self, *args), kwargs, boxes)
+                return call_plain(getattr(type(self._value), name), (self, *args), kwargs, boxes)
         return traced(self, *args, **kwargs)
 
     method.__name__ = name

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..core import JVPNode, JVPTrace
+from ..linear.tangents import TangentBox
+from ..numpy.linear_core import getitem
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..tracer import Primitive
@@ -34,7 +36,8 @@ def step(trace: Any, op: Primitive, argnums: list[int], gs: list[Any], args: Any
     if rule is None:
         return ans
     g = trace.quiet.copy().run(rule, argnums, gs, ans, args, {})
-    if type(g) is not np.float64 or (type(ans) is not np.float64 and type(ans) is not float):
+    is_double = type(g) is np.float64 or (type(g) is TangentBox and type(g._value) is np.float64)
+    if not is_double or (type(ans) is not np.float64 and type(ans) is not float):
         return wrapped(trace.box(ans, g, op.name))
     node, box, handle = _new(JVPNode), _new(ArrayBox), _new(Handle)  # without their __init__
     node.g = g
@@ -52,12 +55,14 @@ def element(array: Any, index: Any) -> Any:
     if type(box) is not ArrayBox or type(box._trace) is not JVPTrace or box._trace.ended:
         return None
     value, g = box._value, box._node.g
-    if type(value) is not np.ndarray or type(g) is not np.ndarray:
-        return None
     index = index if type(index) is tuple else (index,)
-    if len(index) != value.ndim or not _INTEGERS.issuperset(map(type, index)):
+    if type(value) is not np.ndarray or len(index) != value.ndim:
         return None
-    return Handle(ArrayBox(value[index], box._trace, JVPNode(g[index])))
+    if not _INTEGERS.issuperset(map(type, index)):
+        return None
+    number = value[index]
+    g = g[index] if type(g) is np.ndarray else getitem(g, *map(int, index))
+    return Handle(ArrayBox(number, box._trace, JVPNode(g)))
 
 
 def with_shortcut(general: Method, op: Primitive, reflected: bool) -> Method:

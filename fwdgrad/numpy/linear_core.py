@@ -7,12 +7,18 @@ NumPy allows to the composites in `rules/`. Their tangent rules are in `numpy_jv
 from __future__ import annotations
 
 import cmath
+import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from ..tracer import Primitive, as_primitive, primitive
+from .devices import DEVICE_TYPES, is_writeable, on_device, to_device
 from .numpy_wrapper import Array, Shape, array_module, dtype_of, shape_of
+from .snapshots import compact
+
+_LONG = 8192  # elements, from which a look at the strides or the shape can save a pass
 
 add = as_primitive(np.add)
 subtract = as_primitive(np.subtract)
@@ -43,28 +49,41 @@ def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
 
     With ``either``, so does a zero ``partial``.
     """
+    if type(g) is np.ndarray and g.size > _LONG and not any(g.strides) and not shape_of(partial):
+        return np.broadcast_to(scale(g.flat[0], partial, either=either), g.shape)  # as after a sum
     product = g * partial
+    if type(product) in DEVICE_TYPES:  # to look for a NaN would be to wait for the device
+        if not either and type(partial) not in DEVICE_TYPES and cmath.isfinite(partial):
+            return product
+        masked = (g == 0) | (partial == 0) if either else g == 0
+        if type(masked) not in DEVICE_TYPES:
+            return np.zeros_like(product) if masked else product
+        return np.where(masked, product.dtype.type(0), product)
     if type(product) is not np.ndarray:
         if product == product or not (g == 0 or (either and partial == 0)):
             return product
         return type(product)(0)
-    if not either and _is_surely_finite(partial, product.size):
+    if _needs_no_mask(g, partial, product.size, either):
         return product
     if _may_hold_nan(product):
         np.copyto(product, 0, where=(g == 0) | (either & (partial == 0)))
     return product
 
 
-def _is_surely_finite(partial: Array, size: int) -> bool:
-    """Looks only at a partial that is much smaller than the product, as one that a batch shares."""
+def _needs_no_mask(g: Array, partial: Array, size: int, either: bool) -> bool:
+    """Looks only at a factor with far fewer numbers than the product, as one that a batch shares."""
     if type(partial) is not np.ndarray:
-        return cmath.isfinite(partial)
-    return size > max(8192, 2 * partial.size) and bool(np.isfinite(partial).all())
+        return cmath.isfinite(partial) and not (either and partial == 0)
+    if size <= _LONG:
+        return False
+    if 2 * (partial := compact(partial)).size < size:
+        return bool(np.isfinite(partial).all() and (not either or partial.all()))
+    return not either and 2 * (g := compact(np.asarray(g))).size < size and bool(g.all())
 
 
 def _may_hold_nan(x: Array) -> bool:
     """In one fast pass. A dot product is fastest, until it is long enough to wake BLAS's threads."""
-    if x.size <= 8192:
+    if x.size <= _LONG:
         return cmath.isnan(np.vdot(x, x))
     return cmath.isnan(x.sum() if x.dtype.kind == "c" else x.max())
 
@@ -97,7 +116,26 @@ def broadcast_to(x: Array, shape: Shape) -> Array:
 
 @primitive
 def reduce_sum(x: Array, axes: Shape, keepdims: bool) -> Array:
+    if type(x) in DEVICE_TYPES:
+        return x.sum(axes, keepdims=keepdims)
+    is_long = type(x) is np.ndarray and x.size > _LONG and x.dtype.char in "fd"
+    if (
+        is_long
+        and 1 < x.shape[-1] < 8
+        and x.flags.c_contiguous
+        and axes in ((x.ndim - 2,), (x.ndim - 1,))
+    ):
+        total = _sum_of_short_rows(x, axes[0])
+        return np.expand_dims(total, axes) if keepdims else total
     return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
+
+
+def _sum_of_short_rows(x: Array, axis: int) -> Array:
+    """NumPy starts a loop for each row, as of three coordinates. This adds in the same order."""
+    if axis == x.ndim - 1:
+        return functools.reduce(np.add, np.moveaxis(x, -1, 0))
+    total = np.einsum("...ij->...j", x)
+    return total if np.isfinite(total).all() else np.add.reduce(x, axis)  # for its warning
 
 
 @primitive
@@ -109,7 +147,9 @@ def cumsum(x: Array, axis: int) -> Array:
 def roll(x: Array, shift: int, axis: int) -> Array:
     """Roll along one axis, by ``0 <= shift < x.shape[axis]``."""
     before, cut = (slice(None),) * axis, x.shape[axis] - shift
-    rolled = np.empty_like(x)
+    if x.flags.c_contiguous:
+        return np.concatenate((x[(*before, slice(cut, None))], x[(*before, slice(cut))]), axis)
+    rolled = np.empty_like(x)  # in the memory order of x
     rolled[(*before, slice(shift, None))] = x[(*before, slice(cut))]
     rolled[(*before, slice(shift))] = x[(*before, slice(cut, None))]
     return rolled
@@ -123,12 +163,15 @@ def concatenate(*arrays: Array, axis: int) -> Array:
 @primitive
 def stack(*arrays: Array) -> Array:
     """Join values of one shape along a new first axis."""
-    return array_module(arrays[0]).array(arrays)
+    xp = array_module(*arrays)
+    return np.array(arrays) if xp is np else xp.stack([xp.asarray(x) for x in arrays])
 
 
 @primitive
 def getitem(x: Array, *index: Any) -> Array:
     """``x[index]``. The entries of the index are separate arguments, so that `jit` sees them."""
+    if DEVICE_TYPES and any(map(on_device, index)):
+        x = to_device(x)
     return x[index] if hasattr(x, "shape") else np.asarray(x)[index]
 
 
@@ -141,17 +184,40 @@ def scatter(
     ``value`` has the dtype of ``base`` and broadcasts to the indexed shape. ``in_place`` promises
     that ``base`` came from an earlier scatter and that nobody else holds it, at any level.
     """
-    if not (in_place and shape_of(base) and base.flags.writeable):
+    may_repeat = any(shape_of(entry) and dtype_of(entry).kind != "b" for entry in index)
+    if (
+        type(base) is np.ndarray
+        and base.size > _LONG
+        and not any(base.strides)
+        and not base.flat[0]
+    ):
+        base, accumulate = np.zeros(base.shape, base.dtype), accumulate and may_repeat
+    elif not (in_place and shape_of(base) and is_writeable(base)):
         base = array_module(base).array(
             base, order="C" if 0 in getattr(base, "strides", ()) else "K"
         )
-    if not accumulate:
+    if may_repeat and type(base) in DEVICE_TYPES:
+        _scatter_on_device(base, to_device(value), index, accumulate)
+    elif not accumulate:
         base[index] = value
-    elif any(shape_of(entry) and dtype_of(entry).kind != "b" for entry in index):
-        np.add.at(base, index, value)  # an index may repeat
+    elif may_repeat:
+        np.add.at(base, index, value)
     else:
         base[index] += value
     return base
+
+
+def _scatter_on_device(base: Array, value: Array, index: Any, accumulate: bool) -> None:
+    xp = array_module(base)
+    if accumulate:
+        for part in (xp.real, xp.imag)[: 1 + (base.dtype.kind == "c")]:  # it has no complex atomics
+            xp.add.at(part(base), index, part(value))
+        return
+    # Any of several writes to one place may win there, so all of them get the value of the last.
+    last = xp.zeros(base.shape, np.int32)
+    shape = last[index].shape
+    xp.maximum.at(last, index, xp.arange(math.prod(shape), dtype=np.int32).reshape(shape))
+    base[index] = xp.broadcast_to(value, shape).ravel()[last[index]]
 
 
 def to_dtype(x: Array, dtype: np.dtype[Any]) -> Array:

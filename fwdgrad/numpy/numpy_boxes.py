@@ -13,6 +13,7 @@ from ..core import detach
 from ..errors import DifferentiationError
 from ..tracer import Box, Primitive, as_primitive, current, peek, plain
 from .blocks import for_large_arrays, is_large
+from .devices import DEVICE_TYPES, download, is_array, on_device, on_one_side, to_device
 from .indexing import normal_index
 from .linear_core import getitem, to_dtype, to_shape
 from .numpy_vspaces import SCALAR_TYPES
@@ -189,6 +190,8 @@ class ArrayBox(ArrayMethods):
             raise DifferentiationError("Cannot trace an array of objects. Give it dtype=float.")
         if dtype.kind not in "fc":
             return None
+        if DEVICE_TYPES and on_device(value):
+            tangent = to_device(tangent)
         if getattr(tangent, "dtype", None) is dtype and tangent.shape == shape:
             return tangent
         tangent = asarray(tangent)
@@ -255,8 +258,13 @@ def _defers(operands: Any) -> bool:
     return bool(kinds) and any(kind in foreign_boxes or _is_handle_type(kind) for kind in kinds)
 
 
-python_scalar = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
-python_scalar.rules = as_primitive(np.positive).rules
+_item = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
+_item.rules = as_primitive(np.positive).rules
+
+
+def python_scalar(x: Array) -> Array:
+    return _item(download(x) if on_device(x) else x)
+
 
 PLAIN_TYPES = {np.ndarray, *SCALAR_TYPES}
 _NEVER_FIRST = {ArrayBox, *PLAIN_TYPES}
@@ -271,6 +279,8 @@ def _operator_primitive(name: str, ufunc: Any) -> Primitive:
 
 def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
     def method(self: ArrayBox, other: Any) -> Any:
+        if DEVICE_TYPES and on_device(self) != on_device(other):
+            self, other = on_one_side([self, other])
         trace = self._trace
         if type(other) in PLAIN_TYPES or (type(other) is type(self) and other._trace is trace):
             if not trace.ended:  # the commonest call, with no top level to look for
@@ -284,7 +294,7 @@ def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
                 if type(peek(self)) in PYTHON_DTYPES or (op.name == "multiply" and not self.shape):
                     return NotImplemented  # [0.0] * n repeats the list
                 other = asarray(other)
-            elif isinstance(other, np.ndarray):
+            elif is_array(other):
                 other = asarray(other)
             elif not isinstance(other, int | float | complex):
                 if op.name in ("equal", "not_equal") and isinstance(other, str | None):

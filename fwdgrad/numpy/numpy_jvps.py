@@ -155,10 +155,13 @@ def _turn(g: Array, x: Array, y: Array) -> Array:
 
 defjvp(np.sin, lambda g, ans, x: scale(g, np.cos(x)))
 defjvp(np.cos, lambda g, ans, x: scale(g, -np.sin(x)))
-defjvp(np.tan, lambda g, ans, x: scale(g, sech_squared(1j * x) if is_complex(x) else 1 + ans * ans))
+defjvp(
+    np.tan,
+    lambda g, ans, x: scale(g, sech_squared(1j * x, 1j * ans) if is_complex(x) else 1 + ans * ans),
+)
 defjvp(np.sinh, lambda g, ans, x: scale(g, np.cosh(x)))
 defjvp(np.cosh, lambda g, ans, x: scale(g, np.sinh(x)))
-defjvp(np.tanh, lambda g, ans, x: scale(g, sech_squared(x)))
+defjvp(np.tanh, lambda g, ans, x: scale(g, sech_squared(x, ans)))
 defjvp(np.arcsin, lambda g, ans, x: scale(g, arcsin_slope(x)))
 defjvp(np.arccos, lambda g, ans, x: scale(g, -arcsin_slope(x)))
 defjvp(np.arctan, _arctan)

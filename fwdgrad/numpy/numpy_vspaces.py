@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import DifferentiationError
 from ..tracer import peek
 from ..vspace import PointVSpace, VSpace
+from .devices import on_device, upload
 from .linear_core import to_dtype
 from .numpy_wrapper import Array, array_module, asarray, dtype_of, shape_of
 
@@ -82,6 +83,15 @@ class ArrayVSpace(VSpace):
             raise TypeError(
                 f"{name} is complex, but its value is real. Make the value complex too."
             )
+        if array_module(array) is not self._xp:
+            if (
+                self.shape and isinstance(peek(vector), np.ndarray | self._xp.ndarray)
+            ) or on_device(array):
+                raise DifferentiationError(
+                    f"{name} is a {array_module(array).__name__} array, but its value is a "
+                    f"{self._library} one. Move it with cupy.asarray or cupy.asnumpy."
+                )
+            array = upload(array)
         array = to_dtype(array, self.dtype)
         return array if self.shape else array[()]
 
@@ -97,5 +107,9 @@ def _space_of(value: Array) -> VSpace:
     )
 
 
-for value_type in (np.ndarray, np.memmap, *SCALAR_TYPES):
+def register(value_type: type) -> None:
     VSpace.register(value_type, _space_of)
+
+
+for _type in (np.ndarray, np.memmap, *SCALAR_TYPES):
+    register(_type)

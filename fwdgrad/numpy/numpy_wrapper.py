@@ -17,6 +17,7 @@ from ..core import JVPNode, defjvp_argnums
 from ..errors import DifferentiationError, UnsupportedOption
 from ..tracer import Box, Primitive, as_primitive, dispatched, peek, plain
 from .blocks import for_large_arrays, is_large
+from .devices import ARRAY_TYPES, DEVICE_TYPES, on_device, on_one_side, to_device
 
 Array: TypeAlias = Any  # an array or a scalar, plain or in a box
 ArrayLike: TypeAlias = Any  # a composite's parameter that is converted to an Array on the way in
@@ -50,26 +51,35 @@ def is_complex(x: Array) -> bool:
     return dtype_of(x).kind == "c"
 
 
-def array_module(x: Array) -> Any:
-    """The library that ``x`` belongs to, for making constants that can be combined with it."""
-    kind = type(peek(x))
-    if kind is np.ndarray or kind is np.float64:
-        return np
-    library = sys.modules.get(kind.__module__.partition(".")[0])
-    return library if hasattr(library, "ndarray") else np
+def array_module(*arrays: Array) -> Any:
+    """NumPy or CuPy, for making constants that can be combined with the arrays."""
+    return sys.modules["cupy"] if DEVICE_TYPES and any(map(on_device, arrays)) else np
 
 
 def zeros(shape: Shape, like: Array) -> Array:
     """Read-only zeros of the dtype of ``like``, which take no memory."""
     xp, dtype = array_module(like), dtype_of(like)
-    return xp.broadcast_to(xp.zeros((), dtype), shape) if shape else dtype.type(0)
+    if xp is not np:
+        return xp.broadcast_to(_device_zero(dtype, peek(like).device.id), (1, *shape))[0]
+    return np.broadcast_to(np.zeros((), dtype), shape) if shape else dtype.type(0)
+
+
+@functools.cache
+def _device_zero(dtype: np.dtype[Any], device: int) -> Array:
+    return sys.modules["cupy"].zeros(1, dtype)
+
+
+def is_device_zero(x: Array) -> bool:
+    """Whether it comes from `zeros`, which we can tell without waiting for the device."""
+    return type(x) in DEVICE_TYPES and x.data.ptr == _device_zero(x.dtype, x.device.id).data.ptr
 
 
 def asarray(x: Any) -> Array:
     """Like `np.asarray`, but boxes stay boxes, and nested lists of them become one."""
     if isinstance(x, tuple | list):
-        return composites[np.array](x) if holds_box(x) else np.asarray(x)
-    if type(x) is np.ndarray or isinstance(x, Box | np.generic):
+        on_host = not (holds_box(x) or (DEVICE_TYPES and any(map(on_device, leaves_of(x)))))
+        return np.asarray(x) if on_host else composites[np.array](x)
+    if type(x) in ARRAY_TYPES or isinstance(x, Box | np.generic):
         return x
     if isinstance(x, np.ndarray) and (hasattr(x, "mask") or isinstance(x, np.matrix)):
         raise DifferentiationError(
@@ -132,6 +142,9 @@ class _Composite:
         if not self.integers and not _traces_floats(args, kwargs):
             return call_opaque(self.func, args, kwargs)
         convert, kwargs = self.converters, kwargs and _given(kwargs)
+        if DEVICE_TYPES and any(map(on_device, leaves_of((args, kwargs)))):
+            args, kwargs = on_one_side((args, kwargs))
+            convert = {key: _as_device_array if f is asarray else f for key, f in convert.items()}
         given = [convert[i](x) if i in convert and x is not None else x for i, x in enumerate(args)]
         named = {
             k: convert[k](x) if k in convert and x is not None else x for k, x in kwargs.items()
@@ -154,6 +167,10 @@ class _Composite:
             unknown = [f"{name}=" for name in kwargs if name not in signature.parameters]
             return ", ".join(unknown) or f"{len(args)} positional arguments"
         return ""
+
+
+def _as_device_array(x: Any) -> Array:
+    return to_device(asarray(x))
 
 
 def _traces_floats(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
@@ -228,6 +245,8 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str,
         _first_call(ufunc)
     if method == "__call__" and not kwargs:
         operands = [x if isinstance(x, _OPERANDS) else asarray(x) for x in inputs]
+        if DEVICE_TYPES:
+            operands = on_one_side(operands)
         if ufunc in composites:
             return composites[ufunc](*operands)
         op = dispatched[ufunc]

@@ -7,6 +7,7 @@ import numpy as np
 from ..core import JVPNode, register_notrace
 from ..tracer import primitive
 from .blocks import by_rows
+from .devices import on_device
 from .numpy_wrapper import Array
 
 _WORTH_PACKING = 2048  # elements
@@ -19,7 +20,7 @@ def stable_order(x: Array, axis: int) -> Array:
     Sorting numbers is several times faster than sorting positions by them, so each position rides
     along in the lowest bits of its number.
     """
-    if x.size < _WORTH_PACKING or x.dtype.char not in "fd" or np.isnan(x.max()):
+    if on_device(x) or x.size < _WORTH_PACKING or x.dtype.char not in "fd" or np.isnan(x.max()):
         return np.argsort(x, axis, kind="stable")
     rows = x.swapaxes(axis, -1)
     return (by_rows(_by_packing, rows) if x.ndim > 1 else _by_packing(rows)).swapaxes(axis, -1)

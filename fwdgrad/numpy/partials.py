@@ -16,8 +16,8 @@ from .numpy_wrapper import Array, dtype_of, inline_primitive, is_complex, shape_
 
 
 @inline_primitive
-def sech_squared(x: Array) -> Array:
-    """``1 - tanh(x)**2``, which cancels to nothing beyond x = 19."""
+def sech_squared(x: Array, tanh: Array) -> Array:
+    """``1 - tanh**2``, which cancels to nothing beyond x = 19. Its own slope needs that ``tanh``."""
     if is_complex(x):
         cosh = np.cosh(x)
         return np.where(np.isinf(cosh), 0, np.square(1 / cosh))
@@ -76,7 +76,7 @@ def sinc_derivative(t: Array, order: int) -> Array:
     return np.where(np.abs(t) < 2, near * t if order % 2 else near, far)
 
 
-defjvp(sech_squared, lambda g, ans, x: scale(g, -2 * np.tanh(x) * ans))
+defjvp(sech_squared, lambda g, ans, x, tanh: scale(g, -2 * tanh * ans), None)
 defjvp(one_minus_square, lambda g, ans, x: scale(g, -2 * x))
 defjvp(arcsin_slope, lambda g, ans, x: scale_twice(g, ans, scale(ans, x) * ans))
 for _slope in (arcsinh_slope, arccosh_slope):
@@ -127,9 +127,27 @@ def power_slope(ans: Array, x: Array, y: Array) -> Array:
     """``y * x**(y - 1)``, which is zero for ``y == 0`` even at ``x == 0``."""
     x = like(x, ans)
     if isinstance(y, int | float) and y != 0:
-        return y * (x if y == 2 else x ** (float(y) - 1))
+        if y == 2:
+            return 2 * x
+        is_whole = y in _SMALL_POWERS and shape_of(x) and not is_complex(x)
+        return y * (whole_power(x, int(y) - 1) if is_whole else x ** (float(y) - 1))
     y = like(y, ans)
     return scale(y, np.power(x, y - 1))
+
+
+_SMALL_POWERS = {*range(-16, 17)} - {0, 1}
+
+
+@inline_primitive
+def whole_power(x: Array, n: int) -> Array:
+    """By repeated squaring, which on an array is many times faster than `np.power`."""
+    power = factor = np.reciprocal(x) if n < 0 else x
+    for bit in f"{abs(n):b}"[1:]:
+        power = power * power * factor if bit == "1" else power * power
+    return power
+
+
+defjvp(whole_power, lambda g, ans, x, n: scale(g, power_slope(ans, x, n)))
 
 
 def tie_share(ans: Array, x: Array, y: Array) -> Array:

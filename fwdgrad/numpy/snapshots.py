@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .numpy_wrapper import Array
+from .devices import is_array, on_device
+from .numpy_wrapper import Array, is_device_zero
 
 _WORTH_SHARING = 256  # elements; a smaller array is copied faster than it is looked up
 
@@ -26,10 +27,12 @@ class Snapshots:
         self._taken: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
 
     def take(self, x: Any) -> Any:
-        if not isinstance(x, np.ndarray):
+        if not is_array(x) or is_device_zero(x):
             return x
         source = compact(x)
-        copy = source.copy("K") if source.size < _WORTH_SHARING else self._shared_copy(source)
+        # Comparing arrays on a device would mean waiting for it.
+        is_shared = source.size >= _WORTH_SHARING and not on_device(x)
+        copy = self._shared_copy(source) if is_shared else source.copy("K")
         return copy if source is x else np.broadcast_to(copy, x.shape)
 
     def _shared_copy(self, x: Array) -> Array:

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..containers import flatten, leaves_like, unflatten
+from ..dropin.cupy_functions import connect as connect_cupy
 from ..errors import DifferentiationError
 from ..mutable.handles import opened, wrapped
+from ..numpy.devices import is_array
 from ..numpy.linear_core import copy, to_dtype
 from ..numpy.numpy_vspaces import ArrayVSpace
-from ..numpy.numpy_wrapper import PYTHON_DTYPES, dtype_of, zeros
+from ..numpy.numpy_wrapper import PYTHON_DTYPES, asarray, dtype_of, shape_of, zeros
 from ..tracer import Box, active_traces, current, peek
 from ..user_code import pointing_at_user
 from ..vspace import PointVSpace, vspace
@@ -51,6 +53,7 @@ class Tree:
     """A nested value, seen as the list of those of its leaves that can vary."""
 
     def __init__(self, value: Any) -> None:
+        connect_cupy()
         leaves, self.structure = flatten(value)
         refuse_outer_autograd(*leaves)
         self.all_leaves = [opened(leaf) for leaf in leaves]
@@ -140,11 +143,8 @@ def _as_float(leaf: Any, space: Any) -> Any:
 def zero_tangent(value: Any) -> Any:
     """The tangent of a result that does not depend on the input."""
     space = vspace(value)  # refuses an object that may hide traced values
-    if (
-        isinstance(space, ArrayVSpace | PointVSpace)
-        and np.asarray(peek(value)).dtype.kind in "biufc"
-    ):
-        return zeros(np.shape(value), value)
+    if isinstance(space, ArrayVSpace | PointVSpace) and asarray(peek(value)).dtype.kind in "biufc":
+        return zeros(shape_of(value), value)
     return space.zeros()
 
 
@@ -168,11 +168,11 @@ class Results:
             return x
         if type(x) in PYTHON_DTYPES:
             return PYTHON_DTYPES[type(x)].type(x) if type(x) in (float, complex) else x
-        if not isinstance(x, np.ndarray | np.generic):
+        if not (is_array(x) or isinstance(x, np.generic)):
             return x
-        if not isinstance(peek(x if like is None else like), np.ndarray):
+        if not is_array(peek(x if like is None else like)):
             return x[()] if isinstance(x, np.ndarray) else x
-        if not fresh or not isinstance(x, np.ndarray) or x.base is not None or id(x) in self.taken:
+        if not fresh or not is_array(x) or x.base is not None or id(x) in self.taken:
             x = copy(x, "C" if 0 in x.strides else "K")
         self.taken.add(id(x))
         return x

@@ -7,12 +7,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..containers import is_container
 from ..errors import DifferentiationError
 from ..imports import SwappedImports
 from ..mutable.handles import ArrayHandle, Handle, opened, wrapped
+from ..numpy.devices import ARRAY_TYPES, is_writeable
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..user_code import pointing_at_user
@@ -47,8 +46,8 @@ def _traced_as_handle(x: Any) -> Any:
 def _private(x: Any) -> Any:
     if isinstance(x, Handle):
         x = opened(x)
-    if type(x) is np.ndarray:
-        if not x.flags.writeable and x.base is None:
+    if type(x) in ARRAY_TYPES:
+        if not is_writeable(x) and x.base is None:
             return ArrayHandle(x) if x.dtype.kind in "fc" else x
         return ArrayHandle(x.copy("K")) if x.dtype.kind in "fc" else x.copy("K")
     return _traced_as_handle(x)

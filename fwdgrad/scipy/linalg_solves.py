@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ..core import ZERO, JVPNode, detach, register_notrace
+from ..core import ZERO, detach
 from ..errors import UnsupportedOption
 from ..numpy.numpy_wrapper import Array
 from ..numpy.rules.eigen import from_triangle
@@ -122,9 +122,6 @@ def row_order(pivots: Array, rows: int) -> Array:
         for i, j in enumerate(pivots[index].tolist()):
             one[i], one[j] = one[j], one[i]
     return order[..., None]
-
-
-register_notrace(JVPNode, row_order)
 
 
 def _rows(x: Array, order: Array) -> Array:

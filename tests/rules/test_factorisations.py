@@ -41,7 +41,7 @@ def determinant_slope(a):
 
 
 CASES = [
-    case(determinant_slope, real(3, 3)),
+    case(determinant_slope, exactly(with_singular_values([2, 1, 1, 0], 4, 4))),
     *[case(la.det, real(n, n)) for n in (0, 1, 2, 3)],
     case(la.det, complex_(2, 4, 4)),
     case(la.det, exactly([with_singular_values([2, 1, 1, 0], 4, 4, complex), np.eye(4)])),

@@ -10,7 +10,7 @@ from fwdgrad import DifferentiationError, deriv, jit, stop_gradient
 
 
 def as_an_index(x):
-    for call in (lambda: np.unravel_index(x, (2, 2)), lambda: np.ravel_multi_index((x,), (2,))):
+    for call in (lambda: np.unravel_index(x, (2, 2)), lambda: np.ravel_multi_index(x, (2, 2))):
         with pytest.raises(TypeError, match="int"):  # NumPy's own error
             call()
     return x

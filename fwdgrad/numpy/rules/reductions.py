@@ -20,6 +20,7 @@ from ..numpy_wrapper import (
     ArrayLike,
     Axis,
     Shape,
+    array_module,
     asarray,
     composite,
     inline_primitive,
@@ -237,9 +238,8 @@ def _sort(
     a, axis = along_axis(a, axis)
     # One flat index is faster than an index for each axis.
     step = math.prod(a.shape[axis + 1 :])
-    starts = np.arange(math.prod(a.shape[:axis]))[:, None] * (a.shape[axis] * step) + np.arange(
-        step
-    )
+    arange = array_module(a).arange
+    starts = arange(math.prod(a.shape[:axis]))[:, None] * (a.shape[axis] * step) + arange(step)
     starts = starts.reshape(*a.shape[:axis], 1, *a.shape[axis + 1 :])
     order = stable_order(a, axis)
     return core.getitem(core.reshape(a, (a.size,)), (order if step == 1 else order * step) + starts)

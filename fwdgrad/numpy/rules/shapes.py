@@ -14,12 +14,14 @@ from ...containers import map_leaves
 from ...errors import UnsupportedOption
 from ...tracer import Box, peek
 from .. import linear_core as core
+from ..devices import is_array
 from ..numpy_wrapper import (
     PYTHON_DTYPES,
     Array,
     ArrayLike,
     Axis,
     Shape,
+    array_module,
     asarray,
     composite,
     composites,
@@ -40,7 +42,7 @@ def stand_in(x: Any) -> Any:
 def layout_of(x: Array) -> Any:
     """A plain array with the shape and strides of ``x``, to ask NumPy about memory order."""
     value = peek(x)
-    return value if isinstance(value, np.ndarray) and value.shape == x.shape else np.empty(x.shape)
+    return value if is_array(value) and value.shape == x.shape else array_module(x).empty(x.shape)
 
 
 def in_order(x: Array, order: Any) -> Array:
@@ -230,7 +232,9 @@ def _flip(m: ArrayLike, axis: Axis = None) -> Array:
 @composite(np.roll, integers=True)
 def _roll(a: ArrayLike, shift: Axis, axis: Axis = None) -> Array:
     if axis is None:
-        return _roll(a, shift, 0) if a.ndim == 1 else _roll(_ravel(a), shift, 0).reshape(a.shape)
+        if type(shift) is int and len(shape := a.shape) == 1:
+            return core.roll(a, shift % (shape[0] or 1), 0)
+        return _roll(_ravel(a), shift, 0).reshape(a.shape)
     axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
     if type(shift) is not int and np.ndim(shift) > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")

@@ -1,4 +1,4 @@
-// Runs CUDA C on the CPU, one block at a time. Not modelled: warps, atomics, dynamic shared
+// Runs CUDA C on the CPU, one block at a time. Not modelled: warps, most atomics, dynamic shared
 // memory, races between blocks, and the rounding of the device's math functions.
 #include <math.h>
 #include <stdlib.h>
@@ -21,6 +21,7 @@ inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 template <class T> T min(T a, T b) { return b < a || a != a ? b : a; }
 template <class T> T max(T a, T b) { return b > a || a != a ? b : a; }
 template <class T> T __ldg(const T* p) { return *p; }
+template <class T> T atomicAdd(T* p, T x) { T old = *p; *p += x; return old; }
 template <class T> T rsqrt(T x) { return 1 / sqrt(x); }
 template <class T> T normcdf(T x) { return erfc(-x * M_SQRT1_2) / 2; }
 inline float rsqrtf(float x) { return rsqrt(x); }

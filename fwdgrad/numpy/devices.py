@@ -1,0 +1,74 @@
+"""The few ways in which a CuPy array differs from NumPy's. Nothing here imports CuPy."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ..containers import leaves_of, map_leaves
+from ..core import defjvp
+from ..errors import DifferentiationError
+from ..tracer import Box, peek, primitive
+
+# `cupy.ndarray` joins both once the user has imported CuPy: see `dropin.cupy_functions.connect`.
+ARRAY_TYPES: set[type] = {np.ndarray}
+DEVICE_TYPES: set[type] = set()
+
+
+def is_array(x: Any) -> bool:
+    return type(x) in ARRAY_TYPES or isinstance(x, np.ndarray) or x.__class__ in DEVICE_TYPES
+
+
+def on_device(x: Any) -> bool:
+    return type(peek(x)) in DEVICE_TYPES
+
+
+def is_writeable(array: Any) -> bool:
+    """CuPy has no such flag, so we go by whether the array is broadcast."""
+    return 0 not in array.strides if type(array) in DEVICE_TYPES else array.flags.writeable
+
+
+def address(array: Any) -> int:
+    return array.data.ptr if type(array) in DEVICE_TYPES else array.__array_interface__["data"][0]
+
+
+@primitive
+def upload(x: Any) -> Any:
+    return sys.modules["cupy"].asarray(x)
+
+
+@primitive
+def download(x: Any) -> Any:
+    return x.get()[()] if type(x) in DEVICE_TYPES else x
+
+
+defjvp(upload, "same")
+defjvp(download, "same")
+
+
+def to_device(x: Any) -> Any:
+    return x if on_device(x) else upload(x)
+
+
+def on_one_side(operands: Any) -> Any:
+    """Nested operands, made to fit together if one of them is on the device."""
+    if not any(map(on_device, leaves_of(operands))):
+        return operands
+    return map_leaves(_beside_device_arrays, operands)
+
+
+def _beside_device_arrays(x: Any) -> Any:
+    """Numbers, indices and masks may come from the host. Moving data is the user's decision."""
+    bare = peek(x)
+    if isinstance(bare, np.ndarray) and bare.ndim and bare.dtype.kind in "fc":
+        raise DifferentiationError(
+            f"A NumPy array of shape {bare.shape} meets a CuPy array. Move it to the GPU with "
+            "cupy.asarray, or make it there: cupy.zeros for np.zeros, or np.zeros_like(x)."
+        )
+    if isinstance(x, Box):
+        if type(bare) in (int, bool):  # traced by jit, perhaps as an option
+            return x
+        return to_device(x)
+    return x[()] if isinstance(x, np.ndarray) and not x.ndim else x
