@@ -3,8 +3,9 @@
 1. `record` runs the function once, and `lower` turns each primitive into nodes of a `graph`.
 2. `simplify` rewrites nodes as they are made.
 3. `fuse` gathers them into kernels, and `loops` gives each kernel its loop nest.
-4. `render` writes those as C.
+4. `render` writes those as C, and `cuda` as CUDA, from the same `statements`.
 5. `build` compiles and caches that, and `native` runs it. Without a compiler, `replay` does.
+   `device` compiles and runs the CUDA.
 
 `function` is the front: it keeps the recorded `paths` for each signature of the `arguments`, and
 loads the rest on use.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..containers import Structure, flatten, is_container, unflatten
+from ..numpy.devices import DEVICE_TYPES
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..operators.boundary import positions
 from ..tracer import Box, current
@@ -39,6 +40,8 @@ class Arguments:
                 continue
             elif kind in SCALAR_TYPES:
                 signature.append(kind)
+            elif kind in DEVICE_TYPES:
+                signature.append((leaf.shape, leaf.strides, leaf.dtype, leaf.device.id))
             elif isinstance(leaf, Box):  # of an operator that runs in another thread
                 raise Uncompilable
             else:
@@ -72,6 +75,8 @@ def flat_signature(args: Sequence[Any]) -> tuple[Any, ...] | None:
             signature += x.shape, x.strides, x.dtype
         elif type(x) is float or type(x) is np.float64:
             signature.append(type(x))
+        elif type(x) in DEVICE_TYPES:
+            signature += x.shape, x.strides, x.dtype, x.device.id
         else:
             return None
     return tuple(signature)
@@ -116,7 +121,7 @@ def _exact(value: Any) -> Any:
 def own_copy(x: Any) -> Any:
     """An argument that the function may write into. It keeps its strides, which order="A" reads."""
     if not isinstance(x, np.ndarray):
-        return x
+        return x.copy("K") if type(x) in DEVICE_TYPES else x
     if type(x) is not np.ndarray or x.flags.forc or x.dtype.hasobject:
         return x.copy("K")
     start, stop = np.lib.array_utils.byte_bounds(x)

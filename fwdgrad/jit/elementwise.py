@@ -1,4 +1,4 @@
-"""The elementwise operations of the graph: what each is in NumPy, and in C."""
+"""The elementwise operations of the graph: what each is in NumPy, and in C and CUDA."""
 
 from __future__ import annotations
 
@@ -74,6 +74,7 @@ ELEMENTWISE = UFUNCS | {
     "copy": Operation(np.array, "bif", "{0}"),
     "cast": Operation(np.asarray, "bif", "{0}"),  # assigning to the node's type converts
     "where": Operation(np.where, "bif", "{pick}({0}, {1}, {2})"),
+    "wrap": Operation(np.mod, "i", "({0} % {1} + {1}) % {1}"),  # for a positive divisor
     "scale": Operation(scale.fun, "f", "{pick}({0} == 0, 0, {0} * {1})"),
     "scale_either": Operation(
         lambda g, partial: scale.fun(g, partial, either=True),

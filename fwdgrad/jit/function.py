@@ -9,9 +9,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ..containers import map_leaves
+from ..dropin.cupy_functions import connect
 from ..operators.boundary import positions
 from ..operators.calling import call_user
 from ..tracer import active_traces
@@ -58,13 +57,13 @@ class Jitted:
         if type(paths) is not list or active_traces.get():
             return self._run(args, kwargs)[0]
         try:  # the usual call: plain arrays and numbers, which take the path of the last call
-            return paths[0]([np.asarray(x, order="C") for x in args])
+            return paths[0](args)
         except GuardFailed:
             pass
         return self._run(args, kwargs, failed=paths[0])[0]
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
-        """The C code for the path that these arguments take."""
+        """The C or CUDA code for the path that these arguments take."""
         path = self._run(args, kwargs)[1]
         if isinstance(path, str):
             raise ValueError(f"There is no source: the function runs uncompiled, since {path}.")
@@ -87,6 +86,7 @@ class Jitted:
     ) -> tuple[Any, Path | str]:
         if active_traces.get():
             return self._uncompiled(args, kwargs), "it is called inside another operator"
+        connect()
         try:
             call = Arguments(args, kwargs, self._static)
         except Uncompilable as error:
@@ -97,23 +97,22 @@ class Jitted:
         paths = self._paths.get(call.signature, [])
         if isinstance(paths, str):
             return self._uncompiled(args, kwargs), paths
-        if paths:
-            arrays = [np.asarray(x, order="C") for x in call.inputs]
-            for path in [path for path in paths if path is not failed]:
-                try:
-                    result = path(arrays)
-                except GuardFailed:
-                    continue
-                if path is not paths[0]:
-                    self._paths[call.signature] = [path, *[p for p in paths if p is not path]]
-                return result, path
+        for path in paths:
+            if path is failed:
+                continue
+            try:
+                result = path(call.inputs)
+            except GuardFailed:
+                continue
+            if path is not paths[0]:
+                self._paths[call.signature] = [path, *[p for p in paths if p is not path]]
+            return result, path
         outcome: Path | str = f"it takes more than {MAX_PATHS} paths, depending on the data"
         if len(paths) < MAX_PATHS:
             from .paths import record  # the compiler is loaded only once it is needed
 
             result, outcome = record(
-                lambda boxes: call_user(self._f, *call.rebuild(boxes)),
-                [*map(own_copy, call.inputs)],
+                lambda boxes: call_user(self._f, *call.rebuild(boxes)), call.inputs
             )
         else:
             result = self._uncompiled(args, kwargs)

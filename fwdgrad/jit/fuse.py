@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..numpy.numpy_wrapper import Shape
@@ -52,7 +52,7 @@ class Kernel:
     shape: Shape  # without axes of length one
     reduced: Shape = ()
     scatters: bool = False  # positions may repeat, so its iterations have to run in order
-    parts: int = 0  # fixed only if the first axis is reduced: each part has its own partial result
+    parts: int = 0  # if a reduction fixes them: each part has its own partial result
     body: list[Instruction] = dataclasses.field(default_factory=list)
     values: dict[Node, int] = dataclasses.field(default_factory=dict)
 
@@ -85,8 +85,20 @@ def _aligned(node: Node) -> Node:
     return node
 
 
+def _parts_for_threads(shape: Shape, reduced: Shape) -> int:
+    if 0 not in reduced:
+        return 0
+    return max(1, min(math.prod(shape) // PART_SIZE, shape[0] // 8, MAX_PARTS))
+
+
 class Schedule:
-    def __init__(self, nodes: Sequence[Node], outputs: Sequence[Node]) -> None:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        outputs: Sequence[Node],
+        reduction_parts: Callable[[Shape, Shape], int] = _parts_for_threads,
+    ) -> None:
+        self._reduction_parts = reduction_parts
         self.steps: list[Kernel | CallStep] = []
         self.buffers: dict[Node, Buffer] = {}
         self._last_reader = last_readers(nodes, outputs)
@@ -218,8 +230,7 @@ class Schedule:
         reduced = tuple(i for i, axis in enumerate(long_axes) if axis in axes)
         kernel = self._kernel(operand.shape, [operand], reduced=reduced)
         kernel.reduced, shape = reduced, kernel.shape
-        if 0 in reduced:
-            kernel.parts = max(1, min(math.prod(shape) // PART_SIZE, shape[0] // 8, MAX_PARTS))
+        kernel.parts = self._reduction_parts(shape, reduced)
         target = node
         if kernel.parts > 1:
             target = Node("partial", (), (kernel.parts, *node.shape), node.dtype, None)

@@ -19,12 +19,14 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..containers import flatten
+from ..numpy.devices import DEVICE_TYPES
 from ..numpy.numpy_boxes import PLAIN_TYPES
 from ..numpy.numpy_wrapper import PYTHON_DTYPES, Array, Shape, dtype_of, shape_of
 from .views import View
@@ -104,15 +106,28 @@ def restorer(value: Any) -> Callable[[Array], Any]:
     """What turns the array of a node back into the kind of object that was recorded."""
     if isinstance(value, np.ndarray):
         return np.asarray
+    if type(value) in DEVICE_TYPES:
+        return sys.modules["cupy"].asarray
     return (
         operator.methodcaller("item") if type(value) in PYTHON_DTYPES else operator.itemgetter(())
     )
 
 
+def contiguous(x: Any) -> Array:
+    return (sys.modules["cupy"] if type(x) in DEVICE_TYPES else np).asarray(x, order="C")
+
+
 def _read_only(array: Array) -> Array:
+    if type(array) in DEVICE_TYPES:  # CuPy has no such flag
+        return array
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def _may_be_view(x: Array, other: Array) -> bool:
+    owns_memory = x.base is None and type(x) is np.ndarray  # not all of CuPy's views have a base
+    return not owns_memory and type(x) is type(other) and np.may_share_memory(x, other)
 
 
 class Call:
@@ -127,6 +142,7 @@ class Call:
         self.types = [None if x is None else (shape_of(x), dtype_of(x)) for x in leaves]
         # Some of NumPy's functions write only for some data. Others' may refuse a read-only array.
         self.protects_operands = name.startswith("numpy.")
+        self.is_harmless = False  # whether it may run although an earlier guard has failed
 
     def __call__(self, operands: Sequence[Array]) -> list[Array]:
         """Return each result as a contiguous array that shares no memory with an operand."""
@@ -136,7 +152,7 @@ class Call:
         try:
             ans = self.fun(*args, **self.kwargs)
             leaves, structure = flatten(ans) if type(ans) not in PLAIN_TYPES else ([ans], None)
-            results = [x if x is None else np.asarray(x, order="C") for x in leaves]
+            results: list[Any] = [x if x is None else contiguous(x) for x in leaves]
         except Exception as error:  # the function itself gets to meet the error, and may catch it
             raise GuardFailed from error
         if structure != self.structure:
@@ -145,6 +161,6 @@ class Call:
             if (x if x is None else (x.shape, x.dtype)) != self.types[i]:
                 raise GuardFailed
             for operand in operands if x is not None else ():
-                if x is operand or (x.base is not None and np.may_share_memory(x, operand)):
+                if x is operand or _may_be_view(x, operand):
                     x = results[i] = x.copy()
         return results

@@ -11,9 +11,10 @@ import numpy as np
 
 from ..numpy import linear_core as core
 from ..numpy import numpy_jvps as table
-from ..numpy.indexing import coordinates, is_basic, without_ellipsis
+from ..numpy.devices import ARRAY_TYPES, download, is_array, on_device, upload
+from ..numpy.indexing import coordinates, is_basic, may_repeat, without_ellipsis
 from ..numpy.numpy_wrapper import PYTHON_DTYPES, Array, Shape, dtype_of, shape_of
-from ..tracer import Box, Primitive, as_primitive, peek
+from ..tracer import Box, Primitive, as_primitive, peek, primitive
 from .elementwise import UFUNCS
 from .graph import BOOL, DOUBLE, INDEX, Node
 from .simplify import Builder
@@ -44,7 +45,7 @@ def node_of(graph: Builder, x: Array, dtype: Any = None) -> Node:
     if isinstance(x, Box):
         return x._node if dtype is None else graph.cast(x._node, dtype)
     with np.errstate(all="ignore"):
-        if isinstance(x, np.ndarray):
+        if is_array(x):
             return graph.cast(graph.constant(x), dtype or x.dtype)
         return graph.literal(x, (), dtype or dtype_of(x))
 
@@ -105,6 +106,11 @@ def _where(graph: Builder, ans: Array, condition: Array, x: Array, y: Array) -> 
 @lowers(core.cast, core.copy, core.real, core.conjugate, as_primitive(np.positive))
 def _same_numbers(graph: Builder, ans: Array, x: Array, *options: Any) -> Node:
     return node_of(graph, x, dtype_of(ans))
+
+
+@lowers(upload)
+def _upload(graph: Builder, ans: Array, x: Array) -> Node | None:
+    return x._node if ans.size == 1 else None  # a kernel takes one number as a parameter
 
 
 # ----- Reductions -----
@@ -182,16 +188,31 @@ def _positions(graph: Builder, index: tuple[Any, ...], view: View) -> Node:
     total = graph.literal(view.offset, (), INDEX)
     for along, (n, stride, _) in zip(along_axes, view.axes):
         if isinstance(along, Box):
-            i = _checked_index(graph, node_of(graph, along, INDEX), n)
+            i = (_wrapped_index if graph.for_device else _checked_index)(graph, along, n)
             step = graph.apply("multiply", INDEX, i, graph.literal(stride, (), INDEX))
         else:
-            step = graph.constant(np.asarray(np.asarray(along, INDEX) % max(n, 1) * stride))
+            step = graph.constant(
+                np.asarray(np.asarray(download(along), INDEX) % max(n, 1) * stride)
+            )
         total = graph.apply("add", INDEX, total, step)
     return graph.broadcast(total, shape)
 
 
-def _checked_index(graph: Builder, i: Node, n: int) -> Node:
+@primitive
+def position_in(i: Any, n: int) -> int:
+    return range(n)[i]
+
+
+def _wrapped_index(graph: Builder, index: Array, n: int) -> Node:
+    """As in CuPy: an array of indices wraps around, and the host checks a plain integer."""
+    if not is_array(peek(index)):
+        return node_of(graph, position_in(index, n))
+    return graph.apply("wrap", INDEX, node_of(graph, index, INDEX), graph.literal(n, (), INDEX))
+
+
+def _checked_index(graph: Builder, index: Array, n: int) -> Node:
     """A traced index, counted from the start, with a guard that it is in ``range(n)``."""
+    i = node_of(graph, index, INDEX)
     zero, length = graph.literal(0, (), INDEX), graph.literal(n, (), INDEX)
     from_end = graph.apply("less", BOOL, i, zero)
     i = graph.apply("where", INDEX, from_end, graph.apply("add", INDEX, i, length), i)
@@ -223,6 +244,8 @@ def _scatter(
 ) -> Node | None:
     if accumulate and ans.dtype == BOOL:
         return None
+    if on_device(ans) and not _any_order_will_do(ans, index, accumulate):
+        return None
     whole, old, new = View.whole(ans.shape), node_of(graph, base), node_of(graph, value, ans.dtype)
     where: Any = whole.indexed(index) if is_basic(index) else _positions(graph, index, whole)
     is_block = all(x is ... or (type(x) is slice and x.step in (None, 1)) for x in index)
@@ -234,6 +257,21 @@ def _scatter(
         slices = [x for x in without_ellipsis(index, ans.ndim) if x is not ...]
         return _framed(graph, old, new, slices, accumulate)
     return graph.write(old, new, where, accumulate)
+
+
+def _any_order_will_do(array: Array, index: tuple[Any, ...], accumulate: bool) -> bool:
+    """A GPU adds floats atomically. Of several writes to one place, though, any might win."""
+    if is_basic(index):
+        return True
+    if accumulate:
+        return array.dtype.kind == "f"
+    if not may_repeat(index):
+        return True
+    if any(isinstance(entry, Box) for entry in index) or not array.size:
+        return False
+    along_axes, _ = coordinates(tuple(map(download, index)), array.shape)
+    places = np.ravel_multi_index(tuple(along_axes), array.shape, mode="wrap")
+    return np.unique(places).size == places.size
 
 
 def _framed(graph: Builder, base: Node, value: Node, block: list[slice], accumulate: bool) -> Node:
@@ -261,6 +299,6 @@ def can_compile(x: Any) -> bool:
     value = peek(x)
     if type(value) is int:
         return -(2**63) <= value < 2**63
-    if type(value) in PYTHON_DTYPES or type(value) is np.ndarray or isinstance(value, np.generic):
+    if type(value) in PYTHON_DTYPES or type(value) in ARRAY_TYPES or isinstance(value, np.generic):
         return dtype_of(value) in COMPILED_DTYPES
     return isinstance(value, tuple | slice | str | np.dtype | None) or value is ...

@@ -70,7 +70,8 @@ class Native:
         arrays = [buffer for buffer in buffers if buffer.in_python]
         offsets, self._scratch_size = _pack([b for b in buffers if not b.in_python])
         self._places = {b: (0, offset) for b, offset in offsets.items()}
-        self._places |= {buffer: (slot, 0) for slot, buffer in enumerate(arrays, 1)}
+        slot_of = {buffer: slot for slot, buffer in enumerate(arrays, 1)}
+        self._places |= {buffer: (slot, 0) for buffer, slot in slot_of.items()}
         self._spare_scratch: list[Array] = []
         self._slots: list[Any] = [None]
         self._slots += [
@@ -89,7 +90,7 @@ class Native:
         for positions in _runs(schedule.steps):
             steps: list[Any] = [schedule.steps[i] for i in positions]
             is_call = isinstance(steps[0], CallStep)
-            run = self._call(steps[0]) if is_call else self._kernels(steps, code, launch)
+            run = call_step(steps[0], slot_of) if is_call else self._kernels(steps, code, launch)
             allocated = [x for i in positions for x in born[i]]
             released = [x for i in positions for x in dying[i]]
             self._steps.append((allocated, run, released))
@@ -111,21 +112,6 @@ class Native:
 
         return run
 
-    def _call(self, step: CallStep) -> Step:
-        call = step.node.attr
-        operands = [
-            (self._places[b][0], None if view == b.node.view else viewer(view, b.node.dtype))
-            for b, view in step.operands
-        ]
-        results = [(self._places[buffer][0], i) for i, buffer in step.results.items()]
-
-        def run(slots: list[Any]) -> None:
-            found = call([slots[s] if view is None else view(slots[s]) for s, view in operands])
-            for slot, i in results:
-                slots[slot] = found[i]
-
-        return run
-
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
         slots = self._slots.copy()
         try:
@@ -135,7 +121,7 @@ class Native:
             slots[0] = memory[-memory.ctypes.data % _CACHE_LINE :]
         try:
             for slot, position in self._inputs:
-                slots[slot] = inputs[position]
+                slots[slot] = np.asarray(inputs[position], order="C")
             for born, step, dying in self._steps:
                 for slot, shape, dtype in born:
                     slots[slot] = np.empty(shape, dtype)
@@ -145,6 +131,22 @@ class Native:
         finally:
             self._spare_scratch.append(slots[0])
         return [slots[slot] for slot in self._outputs]
+
+
+def call_step(step: CallStep, slot_of: dict[Buffer, int]) -> Step:
+    call = step.node.attr
+    operands = [
+        (slot_of[b], None if view == b.node.view else viewer(view, b.node.dtype))
+        for b, view in step.operands
+    ]
+    results = [(slot_of[buffer], i) for i, buffer in step.results.items()]
+
+    def run(slots: list[Any]) -> None:
+        found = call([slots[s] if view is None else view(slots[s]) for s, view in operands])
+        for slot, i in results:
+            slots[slot] = found[i]
+
+    return run
 
 
 def _runs(steps: Sequence[Kernel | CallStep]) -> list[list[int]]:

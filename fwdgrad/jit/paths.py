@@ -6,20 +6,22 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..containers import flatten, unflatten
 from ..numpy import linear_core as core
+from ..numpy.devices import is_array, on_device
+from ..numpy.numpy_wrapper import array_module
 from ..tracer import Box, Primitive, current
+from .arguments import own_copy
 from .build import BuildError
+from .device import OnDevice
 from .fuse import Schedule
 from .graph import Node, restorer
 from .lower import can_compile
 from .native import Code, Native
-from .record import RecordTrace, is_numeric
+from .record import REACHES_DEVICE, RecordTrace, is_numeric
 from .replay import Replay
 
-_fresh_copy = Primitive(np.array, "copy")
+_fresh_copy = Primitive(lambda x: array_module(x).array(x), "copy")
 _WITHOUT_OWN_MEMORY = {"input", "constant", "view", "result", "literal", "zero", "copy"}
 
 
@@ -39,10 +41,11 @@ class Path:
             elif not (is_numeric(leaf) or isinstance(leaf, int | str | bytes | None)):
                 trace.give_up(f"it returns a {type(leaf).__name__}")
             self._constants.append(None if isinstance(leaf, Box) else _copy_if_array(leaf))
-        self._has_arrays = any(isinstance(x, np.ndarray) for x in self._constants)
+        self._has_arrays = any(is_array(x) for x in self._constants)
         parts = result if type(result) is tuple else [result]
         self._is_flat = all(isinstance(x, Box) and trace.owns(current(x)) for x in parts)
         self._nodes = trace.graph.needed_for(self._outputs)
+        self._for_device, self._on_host = trace.graph.for_device, trace.graph.on_host
         self.source, self.build_failure = "", ""
         self._run: Callable[[Sequence[Any]], list[Any]]
 
@@ -51,7 +54,7 @@ class Path:
         node = leaf._node
         if trace.failure:
             return []
-        if not can_compile(leaf) or node.size == 0:
+        if not can_compile(leaf) or node.size == 0 or trace.stays_on_host(leaf):
             copied = _fresh_copy(leaf)
             return [copied._node] if trace.owns(copied) else []
         if node.op in _WITHOUT_OWN_MEMORY or node in self._outputs:
@@ -59,6 +62,14 @@ class Path:
         return [node]
 
     def compile(self) -> None:
+        if self._for_device:
+            program = OnDevice(self._nodes, self._outputs, self._on_host)
+            self._run, self.source = program.run, program.source
+        else:
+            self._compile_for_host()
+        self._nodes, self._outputs, self._on_host = [], [], set()
+
+    def _compile_for_host(self) -> None:
         schedule = Schedule(self._nodes, self._outputs)
         code = Code(schedule)
         self.source = code.text
@@ -66,7 +77,6 @@ class Path:
             self._run = Native(schedule, code).run
         except BuildError as error:
             self._run, self.build_failure = Replay(self._nodes, self._outputs), str(error)
-        self._nodes, self._outputs = [], []
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         arrays = self._run(inputs)
@@ -93,13 +103,15 @@ def _untransposed(leaf: Any) -> tuple[Box, Callable[[Any], Any]]:
 
 
 def _copy_if_array(x: Any) -> Any:
-    return x.copy("K") if isinstance(x, np.ndarray) else x
+    return x.copy("K") if is_array(x) else x
 
 
-def record(run: Callable[[list[Any]], Any], inputs: Sequence[Any]) -> tuple[Any, Path | str]:
+def record(
+    run: Callable[[list[Any]], Any], inputs: Sequence[Any], for_device: bool = False
+) -> tuple[Any, Path | str]:
     """Run a function of ``inputs``. Return its result, and its path or why there is none."""
-    with RecordTrace() as trace:
-        result = run([trace.input(x, position) for position, x in enumerate(inputs)])
+    with RecordTrace(for_device or any(map(on_device, inputs))) as trace:
+        result = run([trace.input(own_copy(x), position) for position, x in enumerate(inputs)])
         trace.check_escaped()
         path = Path(trace, result)
         leaves, structure = flatten(result)
@@ -107,7 +119,12 @@ def record(run: Callable[[list[Any]], Any], inputs: Sequence[Any]) -> tuple[Any,
     result = unflatten(structure, map(_copy_if_array, values))
     failure = trace.failure
     trace.give_up("it has ended")  # so that a value that outlives the trace does not hold the graph
+    if failure == REACHES_DEVICE:  # through a constant, which the arguments did not foretell
+        return record(run, inputs, for_device=True)
     if failure:
         return result, failure
-    path.compile()
+    try:
+        path.compile()
+    except BuildError as error:
+        return result, str(error)
     return result, path

@@ -11,28 +11,30 @@ from typing import Any
 
 import numpy as np
 
-from ..containers import flatten, map_leaves, unflatten
+from ..containers import flatten, leaves_of, map_leaves, unflatten
 from ..numpy import linear_core as core
+from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, download, is_writeable, on_device
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..numpy.numpy_wrapper import PYTHON_DTYPES, dtype_of, shape_of
-from ..tracer import Box, Primitive, Trace, current, peek
-from .graph import BOOL, Call, Node
-from .lower import COMPILED_DTYPES, LOWER, can_compile, node_of
+from ..tracer import Box, Primitive, Trace, current, peek, primitive
+from .graph import BOOL, Call, GuardFailed, Node
+from .lower import COMPILED_DTYPES, LOWER, can_compile, node_of, position_in
 from .simplify import Builder
 
 MAX_NODES = 250_000
+REACHES_DEVICE = "it moves to the GPU"
 
 
 def is_numeric(x: Any) -> bool:
     """Whether a value can be an input, or the result of a step."""
     if type(x) is int:
         return can_compile(x)
-    return type(x) in SCALAR_TYPES or (type(x) is np.ndarray and x.dtype.kind in "biufc")
+    return type(x) in SCALAR_TYPES or (type(x) in ARRAY_TYPES and x.dtype.kind in "biufc")
 
 
 def _contents(values: Sequence[Any]) -> list[tuple[Any, bytes]]:
-    return [(x, x.tobytes()) for x in values if type(x) is np.ndarray and x.flags.writeable]
+    return [(x, x.tobytes()) for x in values if type(x) in ARRAY_TYPES and is_writeable(x)]
 
 
 def _changed(contents: list[tuple[Any, bytes]]) -> bool:
@@ -46,12 +48,24 @@ def _may_be_dropped(op: Primitive, operands: Sequence[Any]) -> bool:
     return all(type(x) not in PYTHON_DTYPES and x.dtype.kind in "fc" for x in operands)
 
 
+def _is_harmless(op: Primitive) -> bool:
+    """Whether a call does nothing worse than raise, whatever its operands hold."""
+    is_ufunc = isinstance(op.fun, np.ufunc)
+    return is_ufunc or LOWER in op.rules or op in (core.cumsum, position_in, _require_bits)
+
+
+@primitive
+def _require_bits(x: Any, bits: bytes) -> None:
+    if np.asarray(download(x)).tobytes() != bits:
+        raise GuardFailed
+
+
 class RecordTrace(Trace):
     differentiates = False
 
-    def __init__(self) -> None:
+    def __init__(self, for_device: bool) -> None:
         super().__init__()
-        self.graph = Builder()
+        self.graph = Builder(for_device)
         self.failure = ""  # why the function cannot be compiled; it then runs on, unrecorded
         self._errstate = np.geterr()
         self._uses = 0  # of boxes, to notice one that a primitive reaches through a closure
@@ -63,6 +77,15 @@ class RecordTrace(Trace):
 
     def input(self, value: Any, position: int) -> Box:
         node = self.graph.add("input", (), shape_of(value), dtype_of(value), position)
+        return self._boxed(value, node)
+
+    def stays_on_host(self, value: Any) -> bool:
+        """In a program for the GPU, nothing that the host computes is compiled."""
+        return self.graph.for_device and not on_device(value)
+
+    def _boxed(self, value: Any, node: Node) -> Box:
+        if self.stays_on_host(value):
+            self.graph.on_host.add(node)
         return ArrayBox(value, self, node)
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -78,11 +101,12 @@ class RecordTrace(Trace):
         if kwargs.get("in_place") and not self.owns(args[0]):
             args[0] = args[0].copy()  # as it is before the write
         ans = self._evaluate(op, values, kwargs)
-        self._check_state()
+        self._check_state(ans)
         if (
             LOWER in op.rules
             and not self.failure
             and is_numeric(ans)
+            and not self.stays_on_host(ans)
             and all(map(can_compile, (ans, *args)))
         ):
             node = op.rules[LOWER](self.graph, ans, *args, **kwargs)
@@ -111,7 +135,9 @@ class RecordTrace(Trace):
             self.give_up("it writes into an array that depends on its arguments")
         self._escaped = []
 
-    def _check_state(self) -> None:
+    def _check_state(self, ans: Any) -> None:
+        if DEVICE_TYPES and not self.graph.for_device and any(map(on_device, leaves_of(ans))):
+            self.give_up(REACHES_DEVICE)
         if len(self.graph) > MAX_NODES:
             self.give_up(f"it takes more than {MAX_NODES:,} operations")
         errstate = np.geterr()
@@ -134,31 +160,39 @@ class RecordTrace(Trace):
         if op is core.scatter:
             kwargs["in_place"] = False
         step = Call(op.name, op.fun, (kept, kwargs), traced, ans)
-        call = graph.add("call", [args[i]._node for i in traced], (), None, step)
+        call = graph.add("call", [self._operand(args[i]) for i in traced], (), None, step)
+        step.is_harmless = _is_harmless(op)
+        if all(map(self.stays_on_host, leaves or [None])):
+            graph.on_host.add(call)
         if not _may_be_dropped(op, [values[i] for i in traced]):
             graph.effects.append(call)  # its errors and the shapes of its results matter too
         boxes = list(leaves)
         for i, x in enumerate(leaves):
             if x is not None:
                 node = graph.add("result", [call], shape_of(x), dtype_of(x), i)
-                boxes[i] = ArrayBox(x, self, node)
+                boxes[i] = self._boxed(x, node)
         return unflatten(structure, boxes)
+
+    def _operand(self, box: Box) -> Node:
+        """A number that was moved to the device gets there through a kernel, with no transfer."""
+        was_moved = box._node.source in self.graph.on_host and on_device(box)
+        return self.graph.copy(box._node) if was_moved else box._node
 
     def escape(self, box: Box, action: str, fix: str) -> Any:
         self._uses += 1
         value = box._value
         if not self.failure:
             self._escaped += _contents([value])
-            condition = self._is_still(box, np.array(peek(value)))
-            self.graph.guard(condition)
+            self._guard(box, np.array(download(peek(value))))
         return value
 
-    def _is_still(self, box: Any, value: Any) -> Node:
+    def _guard(self, box: Any, value: Any) -> None:
         graph = self.graph
-        if value.dtype == BOOL and value.all():
-            return box._node
         # == would confuse the two zeros, and never accept a NaN.
-        if value.dtype in COMPILED_DTYPES and (value.dtype.kind != "f" or np.all(abs(value) > 0)):
-            return graph.apply("equal", BOOL, box._node, node_of(graph, value))
-        same_bits = Primitive(lambda x: np.asarray(x).tobytes() == value.tobytes(), "guard")(box)
-        return same_bits._node if self.owns(same_bits) else graph.literal(True, (), BOOL)
+        comparable = value.dtype.kind != "f" or np.all(abs(value) > 0)
+        if self.stays_on_host(box) or value.dtype not in COMPILED_DTYPES or not comparable:
+            _require_bits(box, value.tobytes())
+        elif value.dtype == BOOL and value.all():
+            graph.guard(box._node)
+        else:
+            graph.guard(graph.apply("equal", BOOL, box._node, node_of(graph, value)))

@@ -1,24 +1,17 @@
-"""Writes loop forms as C. Only numbers and our own names reach the text."""
+"""Writes loop forms as C."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .elementwise import ELEMENTWISE, LIBRARY
 from .fuse import Instruction
-from .loops import Address, Loops, is_sequential
+from .loops import Loops, is_sequential
+from .statements import IDENTITY, Statements, block, c_type
 
-_STORED = {"b1": "unsigned char", "i4": "int", "i8": "index", "f4": "float", "f8": "double"}
-_IN_REGISTER = _STORED | {"b1": "index"}  # as wide as the numbers that a mask selects between
 _SHORTEST_VECTOR_LOOP = 8
-_IDENTITY = {
-    "add": "0",
-    "multiply": "1",
-    "maximum": "-__builtin_inf()",
-    "minimum": "__builtin_inf()",
-}
 _OPENMP = {"add": "+", "multiply": "*", "maximum": "max", "minimum": "min"}
 
 _PRELUDE = """\
@@ -48,46 +41,29 @@ def render(kernels: Sequence[Loops], has_vector_form: Callable[[str], bool]) -> 
     return "\n".join([_PRELUDE, *declarations, "", *functions, table])
 
 
-def _code(dtype: Any) -> str:
-    return f"{dtype.kind}{dtype.itemsize}"
-
-
 def _declare(op: str, dtype: Any, has_vector_form: Callable[[str], bool]) -> str:
-    kind, name = _STORED[_code(dtype)], LIBRARY[op] + "f" * (dtype.itemsize == 4)
+    kind, name = c_type(dtype), LIBRARY[op] + "f" * (dtype.itemsize == 4)
     arity = ELEMENTWISE[op].evaluate.nin  # type: ignore[attr-defined]
     simd = 'simd("notinbranch"), ' if has_vector_form(f"{'v' * arity}_{name}") else ""
     return f"__attribute__(({simd}const)) {kind} {name}({', '.join([kind] * arity)});"
 
 
-def _literal(text: str) -> str:
-    special = {
-        "True": "1",
-        "False": "0",
-        "nan": '__builtin_nan("")',
-        str(-(2**63)): f"-{2**63 - 1} - 1",
-    }
-    return special.get(text, text.replace("inf", "__builtin_inf()"))
-
-
-def _indent(lines: Iterable[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
-
-
-class _Function:
-    """Instruction ``k`` defines ``vk``, loop ``d`` counts ``id``, and pointer ``n`` is ``pn``."""
+class _Function(Statements):
+    boolean = "index"  # as wide as the numbers that a mask selects between
 
     def __init__(self, loops: Loops) -> None:
-        self.loops, self.body, self.depth = loops, loops.body, len(loops.extents)
+        super().__init__(loops)
         self.vectorised = (
             self.depth > 0
             and loops.extents[-1] >= _SHORTEST_VECTOR_LOOP
             and not is_sequential(loops.body)
         )
-        self.reductions = [(k, x) for k, x in enumerate(self.body) if x.op == "reduce"]
         self.in_registers = self.depth > 0 and loops.reduced[-1]  # the running totals, that is
 
     def text(self, name: str) -> str:
-        pointers = {x.access.pointer: _STORED[_code(x.dtype)] for x in self.body if x.access}
+        pointers = {
+            x.access.pointer: c_type(x.dtype, "unsigned char") for x in self.body if x.access
+        }
         lines = [f"{kind} *const p{n} = ({kind} *)p[{n}];" for n, kind in sorted(pointers.items())]
         lines.append("index failed = 0;")
         if self.depth:
@@ -96,7 +72,7 @@ class _Function:
             lines.append(f"const index start = {bounds if parts > 1 else f'0, stop = {n}'};")
         lines += [self._clear(instruction) for _, instruction in self.reductions]
         lines += [*self._level(0), "return failed;"]
-        return "\n".join([f"static int {name}(char **p, index part) {{", *_indent(lines), "}", ""])
+        return "\n".join([*block(f"static int {name}(char **p, index part)", lines), ""])
 
     def _level(self, level: int) -> list[str]:
         """The code that lies inside ``level`` loops."""
@@ -123,21 +99,7 @@ class _Function:
         return 0 if x.op == "literal" else self.depth
 
     def _for(self, level: int, start: str, stop: str, body: list[str]) -> list[str]:
-        return [
-            f"for (index i{level} = {start}; i{level} < {stop}; i{level}++) {{",
-            *_indent(body),
-            "}",
-        ]
-
-    def _shifts(self, level: int) -> list[int]:
-        return sorted({x.access.shifts[level] for x in self.body if x.op == "load"} - {0})
-
-    def _wraps(self, level: int, at: str) -> list[str]:
-        n = self.loops.extents[level]
-        return [
-            f"const index roll{level}_{s} = {at} < {s} ? {n - s} : {-s};"
-            for s in self._shifts(level)
-        ]
+        return block(f"for (index i{level} = {start}; i{level} < {stop}; i{level}++)", body)
 
     def _vector_loop(self, level: int, start: str, stop: str) -> list[str]:
         clauses = ["reduction(|:failed)"] * any(x.op == "guard" for x in self.body)
@@ -158,10 +120,11 @@ class _Function:
         ]
         return [
             f"static const index cuts[] = {{{', '.join(map(str, cuts))}}};",
-            f"for (int run = 0; run < {len(cuts) - 1}; run++) {{",
-            *_indent(run),
-            "}",
+            *block(f"for (int run = 0; run < {len(cuts) - 1}; run++)", run),
         ]
+
+    def _pick(self, x: Instruction) -> str:
+        return f"pick_{c_type(x.dtype)}" if self.vectorised and x.dtype.kind == "f" else "pick"
 
     # ----- Reductions -----
 
@@ -179,13 +142,15 @@ class _Function:
             if self.loops.reduced[0]
             else (f"start * {stride}", f"stop * {stride}")
         )
-        return f"for (index k = {first}; k < {last}; k++) p{x.access.pointer}[k] = {_IDENTITY[x.attr]};"
+        return (
+            f"for (index k = {first}; k < {last}; k++) p{x.access.pointer}[k] = {IDENTITY[x.attr]};"
+        )
 
     def _with_totals(self, loop: list[str]) -> list[str]:
         before, after = [], []
         for k, x in self.reductions:
-            kind = _IN_REGISTER[_code(x.dtype)]
-            before.append(f"{kind} v{k} = {_IDENTITY[x.attr]};")
+            kind = c_type(x.dtype, self.boolean)
+            before.append(f"{kind} v{k} = {IDENTITY[x.attr]};")
             if x.attr in ("maximum", "minimum"):  # OpenMP's would lose a NaN
                 before.append(f"{kind} nan{k} = 0;")
                 after.append(f"if (nan{k} != 0) v{k} = nan{k};")
@@ -200,36 +165,3 @@ class _Function:
         if self.in_registers and x.attr in ("maximum", "minimum"):
             line += f" nan{k} += {self._expression('where', x, f'{value} != {value}', value, '0')};"
         return line
-
-    # ----- Statements -----
-
-    def _element(self, address: Address, extra: str = "") -> str:
-        terms = [extra] if extra else []
-        for d, (stride, shift) in enumerate(zip(address.strides, address.shifts)):
-            if stride:
-                i = f"(i{d} + roll{d}_{shift})" if shift else f"i{d}"
-                terms.append(i if stride == 1 else f"{i} * {stride}")
-        return f"p{address.pointer}[{' + '.join(terms) or 0}]"
-
-    def _expression(self, op: str, x: Instruction, *operands: str) -> str:
-        typed = self.body[x.operands[-1]].dtype  # a comparison's own type says nothing of it
-        masks = self.vectorised and x.dtype.kind == "f"
-        pick = f"pick_{_STORED[_code(x.dtype)]}" if masks else "pick"
-        return ELEMENTWISE[op].code.format(*operands, f="f" * (typed.itemsize == 4), pick=pick)
-
-    def _statement(self, k: int, x: Instruction) -> str:
-        operands = [f"v{i}" for i in x.operands]
-        match x.op:
-            case "guard":
-                return f"failed |= !{operands[0]};"
-            case "store" | "scatter":
-                return f"{self._element(x.access, *operands[1:])} {'+' * x.attr}= {operands[0]};"
-            case "reduce":
-                return self._accumulate(k, x, operands[0])
-            case "literal":
-                value = _literal(x.attr)
-            case "load" | "gather":
-                value = self._element(x.access, *operands) + " != 0" * (x.dtype.kind == "b")
-            case _:
-                value = self._expression(x.op, x, *operands)
-        return f"const {_IN_REGISTER[_code(x.dtype)]} v{k} = {value};"

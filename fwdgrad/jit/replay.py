@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..numpy.numpy_wrapper import Array
+from ..numpy.numpy_wrapper import Array, array_module
 from .elementwise import ELEMENTWISE
 from .graph import GuardFailed, Node, last_readers
 from .views import View
@@ -18,11 +18,14 @@ def viewer(view: View, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
     offset, strides = view.offset * dtype.itemsize, [n * dtype.itemsize for n in view.strides]
 
     def unrolled(array: Array) -> Array:
-        return np.ndarray(view.shape, dtype, array, offset, strides)
+        if type(array) is np.ndarray:
+            return np.ndarray(view.shape, dtype, array, offset, strides)
+        start = array.ravel()[view.offset :]
+        return array_module(array).lib.stride_tricks.as_strided(start, view.shape, strides)
 
     if not any(view.shifts):
         return unrolled
-    return lambda array: np.roll(unrolled(array), view.shifts, range(len(view.shape)))
+    return lambda array: np.roll(unrolled(array), view.shifts, tuple(range(len(view.shape))))
 
 
 def strided(array: Array, view: View) -> Array:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..numpy.devices import address, download, on_device
 from ..numpy.numpy_wrapper import Array, Shape
 from ..numpy.snapshots import Snapshots, compact
 from .elementwise import ELEMENTWISE
@@ -21,10 +22,25 @@ from .views import View
 _LONGEST_PRODUCT = 16  # a power up to this is multiplied out
 
 
+class _Constants(Snapshots):
+    """A recording may wait for the device, so it shares the copies of device arrays too."""
+
+    def take(self, x: Any) -> Any:
+        if not on_device(x) or compact(x).size <= 1:
+            return super().take(x)
+        source, place = compact(x), (address(x), x.shape, x.strides, x.dtype, x.device.id)
+        known = self._taken.get(place)
+        if known is None or not (known == source).all():
+            known = self._taken[place] = source.copy("K")
+        return known if known.shape == x.shape else np.broadcast_to(known, x.shape)
+
+
 class Builder(Graph):
-    def __init__(self) -> None:
+    def __init__(self, for_device: bool = False) -> None:
         super().__init__()
-        self.snapshots = Snapshots()
+        self.for_device = for_device
+        self.on_host: set[Node] = set()  # of such a graph: the host's inputs, calls and results
+        self.snapshots = _Constants()
 
     def literal(self, value: Any, shape: Shape, dtype: Any) -> Node:
         scalar = dtype.type(value)
@@ -37,7 +53,8 @@ class Builder(Graph):
     def constant(self, array: Array) -> Node:
         entries = compact(array)
         if entries.size <= 1 or _all_alike(entries):
-            return self.literal(entries.flat[0] if entries.size else 0, array.shape, array.dtype)
+            value = download(entries[(0,) * array.ndim]) if entries.size else 0
+            return self.literal(value, array.shape, array.dtype)
         kept = self.snapshots.take(entries)
         key = kept.tobytes() if kept.nbytes <= 2048 else id(kept)
         return self.broadcast(
@@ -92,7 +109,12 @@ class Builder(Graph):
             simpler = self._with_known_operand(op, dtype, *operands)
             if simpler is not None:
                 return self.broadcast(simpler, shape)
-        return self.add(op, [self.broadcast(x, shape) for x in operands], shape, dtype)
+        return self.add(op, [self._spread(x, shape) for x in operands], shape, dtype)
+
+    def _spread(self, x: Node, shape: Shape) -> Node:
+        if x.op == "cast" and x.inputs[0] in self.on_host:  # in the loop, it saves a launch
+            return self.add("cast", [self.broadcast(x.inputs[0], shape)], shape, x.dtype)
+        return self.broadcast(x, shape)
 
     def _with_known_operand(self, op: str, dtype: Any, *operands: Node) -> Node | None:
         x, y = operands[0], operands[-1]
@@ -186,4 +208,5 @@ class Builder(Graph):
 
 def _all_alike(array: Array) -> bool:
     bits = array.view(f"u{array.itemsize}")
-    return bits.flat[0] == bits.flat[-1] and bool((bits == bits.flat[0]).all())
+    first, last = bits[(0,) * bits.ndim], bits[(-1,) * bits.ndim]
+    return bool(first == last and (bits == first).all())

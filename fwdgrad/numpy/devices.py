@@ -10,7 +10,7 @@ import numpy as np
 from ..containers import leaves_of, map_leaves
 from ..core import defjvp
 from ..errors import DifferentiationError
-from ..tracer import Box, peek, primitive
+from ..tracer import Box, is_differentiated, peek, primitive
 
 # `cupy.ndarray` joins both once the user has imported CuPy: see `dropin.cupy_functions.connect`.
 ARRAY_TYPES: set[type] = {np.ndarray}
@@ -68,7 +68,7 @@ def _beside_device_arrays(x: Any) -> Any:
             "cupy.asarray, or make it there: cupy.zeros for np.zeros, or np.zeros_like(x)."
         )
     if isinstance(x, Box):
-        if type(bare) in (int, bool):  # traced by jit, perhaps as an option
+        if type(bare) in (int, bool, float, complex) and not is_differentiated(x):  # as untraced
             return x
         return to_device(x)
     return x[()] if isinstance(x, np.ndarray) and not x.ndim else x

@@ -151,7 +151,7 @@ def _home(name):
 def _binary(name, reflected=False):
     def operator(self, other):
         operands = (other, self) if reflected else (self, other)
-        if isinstance(other, ndarray):
+        if type(other) is ndarray:  # compiled code does not ask for __class__
             return _kernel(name)(*operands)
         if hasattr(other, "__array_ufunc__"):
             defers = other.__array_ufunc__ is None
