@@ -84,8 +84,9 @@ class Buffer:
 
     def lend(self, view: Array) -> Array:
         """The real memory, for outside code. Every view that it makes keeps the loan alive."""
-        loan = view.view()
-        if not on_device(view):
+        if on_device(view):  # this has no base, so it is the base of its own views
+            loan = array_module(view).lib.stride_tricks.as_strided(view, view.shape, view.strides)
+        else:
             holder = types.SimpleNamespace(__array_interface__=view.__array_interface__, of=view)
             loan = np.asarray(holder)
         self.lent_to(loan)

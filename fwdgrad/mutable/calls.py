@@ -12,7 +12,7 @@ from numpy.lib import stride_tricks
 from ..containers import flatten, is_container, leaves_of, map_leaves, unflatten
 from ..errors import DifferentiationError
 from ..numpy import numpy_wrapper
-from ..numpy.devices import ARRAY_TYPES, is_array, on_device
+from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, is_array, on_device
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..numpy.numpy_wrapper import Array, asarray, composites, full_name, out_position, static
 from ..numpy.rules.shapes import must_copy
@@ -166,7 +166,7 @@ def _adopted_array(
     x: Array, handles: list[ArrayHandle], args: Arguments, fresh: dict[int, ArrayHandle]
 ) -> Array:
     for handle in handles:
-        if x is handle._value or (x.base is not None and _overlap(x, handle._value)):
+        if x is handle._value or (_may_be_view(x) and _overlap(x, handle._value)):
             if active_traces.get() and not is_users(caller().f_globals):
                 return buffer_of(handle).lend(x)
             if x is handle._value:
@@ -187,10 +187,14 @@ def _adopted_array(
 
 def _holds_memory(arg: Any, owner: Array) -> bool:
     if type(arg) in ARRAY_TYPES:
-        return arg is owner or (arg.base is not None and _overlap(arg, owner))
+        return arg is owner or (_may_be_view(arg) and _overlap(arg, owner))
     if type(arg) in NOTHING_INSIDE or isinstance(arg, Box | type) or not hasattr(arg, "__array__"):
         return False
     return not on_device(owner) and np.may_share_memory(arg, owner)
+
+
+def _may_be_view(x: Array) -> bool:
+    return x.base is not None or type(x) in DEVICE_TYPES  # CuPy's as_strided names no base
 
 
 def _overlap(a: Array, b: Array) -> bool:
@@ -241,10 +245,11 @@ def _call_viewing(func: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 def _on_device_layouts(func: Any) -> Any:
     """CuPy's function of that name. Where it has none, our own definition shows what is a view."""
-    is_numpys = getattr(np, func.__name__, None) is func
-    return getattr(sys.modules["cupy"], func.__name__ * is_numpys, None) or composites.get(
-        func, func
-    )
+    cupy = sys.modules["cupy"]
+    for theirs, ours in (np, cupy), (stride_tricks, cupy.lib.stride_tricks):
+        if getattr(theirs, func.__name__, None) is func and hasattr(ours, func.__name__):
+            return getattr(ours, func.__name__)
+    return composites.get(func, func)
 
 
 def _has_arrays(sequence: Any) -> bool:

@@ -39,7 +39,7 @@ from .handles import (
     write,
 )
 from .scalars import element, with_shortcut
-from .sparse_operands import apparent_class, is_sparse_operand, sparse_operation
+from .sparse_operands import apparent_class, is_cupys_operand, is_sparse_operand, sparse_operation
 from .writers import Flat, put, unflat
 
 _METADATA = {"flags", "strides", "setflags", "device"}
@@ -156,8 +156,8 @@ class _Array:
         if on_device(self):
             if name == "get":
                 return lambda *args, **kwargs: wrapped(download(contents(self)))[...]
-            if name == "__cupy_get_ndarray__" and is_plain(self):  # never for a traced value
-                return lambda: buffer_of(self).lend(self._value)
+            if name == "__cupy_get_ndarray__" and is_plain(self) and not is_cupys_operand():
+                return lambda: buffer_of(self).lend(self._value)  # never for a traced value
             if is_plain(self) and not name.startswith("_"):
                 return getattr(self._value, name)
         if not is_plain(self) or (name.startswith("_") and not name.startswith("__dlpack")):
@@ -202,7 +202,11 @@ class _Traced:
 
     def astype(self: Any, dtype: Any, order: Any = "K", *args: Any, **kwargs: Any) -> Array:
         copy = kwargs.get("copy", args[2] if len(args) > 2 else True)
-        if not copy and self.dtype == dtype and (order not in "CF" or self.flags[order]):
+        if (
+            not copy
+            and self.dtype == dtype
+            and (order not in "CF" or self.flags[f"{order}_CONTIGUOUS"])
+        ):
             return self
         return wrapped(ArrayMethods.astype(contents(self), dtype, order, *args, **kwargs))
 

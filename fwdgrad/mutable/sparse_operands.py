@@ -7,11 +7,13 @@ answer can lead to is `NotImplemented`, and with that to the reflected operator 
 
 from __future__ import annotations
 
+import dis
 import importlib
 import sys
 from types import FrameType
 from typing import Any
 
+from ..numpy.devices import DEVICE_TYPES
 from ..tracer import peek, plain
 from .handles import is_plain
 
@@ -20,6 +22,7 @@ _OPERATORS = {"__matmul__", "__mul__", "__truediv__", "__add__", "__sub__"}
 _HELPERS = {"isscalar", "isscalarlike", "isdense", "issparse", "__instancecheck__", "_divide"}
 _HELPERS |= {"_matmul_dispatch", "multiply", "_multiply_2d_with_broadcasting"}
 _ASKING = {*_OPERATORS, *_HELPERS, "__setitem__"}
+_OPERATOR_CODES = {dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]}
 
 ASSEMBLE = (
     "Collect the entries and their places in lists, and make the matrix in one call: "
@@ -41,8 +44,23 @@ def is_sparse_operand(x: Any) -> bool:
     return frame.f_code.co_name in _OPERATORS and frame.f_locals.get("other") is x
 
 
+def is_cupys_operand() -> bool:
+    """Whether the method that calls this was called by an operator of a CuPy array.
+
+    In ``a @ x`` and ``a < x``, CuPy dispatches only if ``x`` does not pass for one of its own.
+    """
+    frame: FrameType | None = sys._getframe(1).f_back
+    while frame is not None:
+        if frame.f_code.co_code[frame.f_lasti] in _OPERATOR_CODES:
+            return True
+        frame = frame.f_back if frame.f_globals.get("__name__", "").startswith("cupy.") else None
+    return False
+
+
 def apparent_class(handle: Any) -> type:
-    return type(handle) if is_sparse_operand(handle) else type(peek(handle))
+    kind = type(peek(handle))
+    hides = is_cupys_operand() if kind in DEVICE_TYPES else is_sparse_operand(handle)
+    return type(handle) if hides else kind
 
 
 def sparse_operation(name: str, left: Any, right: Any) -> Any:

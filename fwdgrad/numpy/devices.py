@@ -52,6 +52,11 @@ def to_device(x: Any) -> Any:
     return x if on_device(x) else upload(x)
 
 
+def beside(x: Any, *others: Any) -> Any:
+    """``x``, moved to the device if one of the others is there."""
+    return to_device(x) if DEVICE_TYPES and any(map(on_device, others)) else x
+
+
 def on_one_side(operands: Any) -> Any:
     """Nested operands, made to fit together if one of them is on the device."""
     if not any(map(on_device, leaves_of(operands))):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..tracer import Box
+from .devices import DEVICE_TYPES
 from .numpy_wrapper import Array, Shape, asarray, dtype_of, shape_of
 
 Index = tuple[Any, ...]
@@ -25,13 +26,18 @@ def normal_index(index: Any) -> Index:
 def _normal_entry(entry: Any) -> Any:
     if type(entry) is slice:
         bounds = entry.start, entry.stop, entry.step
-        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+        return slice(*[None if bound is None else _bound(bound) for bound in bounds])
     if type(entry) in _BASIC or isinstance(entry, Box):
         return entry
     if isinstance(entry, np.integer):
         return int(entry)
     array = asarray(entry)
     return array.astype(np.intp) if array.size == 0 and array is not entry else array  # as x[[]]
+
+
+def _bound(x: Any) -> int:
+    """CuPy's integers have no ``__index__``, although it takes them in a slice."""
+    return int(x) if type(x) in DEVICE_TYPES and x.dtype.kind in "iu" else operator.index(x)
 
 
 def is_basic(index: Index) -> bool:

@@ -43,7 +43,7 @@ def _as_gather(fun: Callable[..., Any], *arrays: Array) -> Any:
     flat = [reshape(array, (math.prod(shape_of(array)),)) for array in arrays]
 
     def gather(positions: Array) -> Array:
-        if len(flat) == 1 and positions.all():
+        if len(flat) == 1 and xp is np and positions.all():  # a GPU is not kept waiting for this
             return getitem(flat[0], positions - 1)
         return getitem(concatenate(zeros((1,), flat[0]), *flat, axis=0), positions)
 

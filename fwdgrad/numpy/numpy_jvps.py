@@ -16,6 +16,7 @@ import numpy as np
 from ..core import ZERO, JVPNode, def_linear, defjvp, defjvp_argnums, detach, register_notrace
 from ..tracer import Primitive, primitive
 from . import linear_core as core
+from .devices import beside
 from .linear_core import scale
 from .numpy_wrapper import Array, Shape, dtype_of, is_complex, shape_of, zeros
 from .ordering import stable_order
@@ -201,7 +202,7 @@ defjvp(np.absolute, _absolute)
 defjvp(np.fabs, _absolute)
 defjvp(np.sign, _sign)
 defjvp(np.copysign, lambda g, ans, x, y: scale(g, np.sign(x) * np.sign(ans)), None)
-defjvp(np.heaviside, None, lambda g, ans, x, y: np.where(x == 0, g, 0))
+defjvp(np.heaviside, None, lambda g, ans, x, y: np.where(beside(x == 0, g), g, 0))
 for _extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
     defjvp(
         _extreme,

@@ -12,7 +12,7 @@ import numpy as np
 from ..core import defjvp, detach
 from ..tracer import peek
 from .linear_core import cast, scale, to_dtype
-from .numpy_wrapper import Array, dtype_of, inline_primitive, is_complex, shape_of
+from .numpy_wrapper import Array, array_module, dtype_of, inline_primitive, is_complex, shape_of
 
 
 @inline_primitive
@@ -164,7 +164,7 @@ def whole_quotient(ans: Array, x: Array, y: Array) -> Array:
 
 def shifted_in(x: Array, fill: int) -> Array:
     """``x`` moved one place along its last axis, with ``fill`` coming in."""
-    first = np.full((*shape_of(x)[:-1], 1), fill, x.dtype)
+    first = array_module(x).full((*shape_of(x)[:-1], 1), fill, x.dtype)
     return np.concatenate([first, x], axis=-1)[..., :-1]
 
 

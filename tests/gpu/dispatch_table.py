@@ -26,6 +26,9 @@ EXPRESSIONS = """
     operator.setitem(a, 0, box); operator.setitem(a, slice(None), box); a.fill(box)
     cupy.array([box, box]); cupy.asnumpy(box); cupy.asarray(box); cupy.get_array_module(box)
     cupy.get_array_module(a); cupy.add.at(a, slice(None), box); cupy.shape(box); cupy.ndim(box)
+    a * fake; a @ fake; a < fake; np.matmul(a, fake); a.dot(fake); cupy.sum(fake); a.fill(fake)
+    cupy.cumsum(fake); operator.setitem(a, 0, fake); cupy.get_array_module(fake); cupy.asarray(lender)
+    a @ lender; a.dot(lender); a.fill(lender); operator.setitem(a, 0, lender); a[lender]
 
     np.add(a, a, where=mask); np.add(a, a, order="C"); np.add(a, a, subok=True); np.modf(a, out=(a, a))
     np.maximum.reduce(a); np.maximum.accumulate(a); np.multiply.at(a, i, a); np.multiply.reduceat(a, i)
@@ -91,6 +94,18 @@ class Probe:
         return lambda *args, **kwargs: reach(f"method {name}", *args, **kwargs)
 
 
+class Fake(Probe):
+    __class__ = property(lambda self: cupy.ndarray)
+
+    def __cupy_override_elementwise_kernel__(self, kernel, *args, **kwargs):
+        return self
+
+
+class Lender(Probe):
+    def __cupy_get_ndarray__(self):
+        reach("__cupy_get_ndarray__")
+
+
 def on_device(host):
     if cupy.is_available():
         return cupy.array(host)
@@ -102,6 +117,7 @@ def outcome(expression):
     host = np.eye(2)
     a, z, i, mask = map(on_device, [host, host + 0j, np.arange(2), host > 0])
     names = {"a": a, "z": z, "i": i, "mask": mask, "host": host, "box": Probe()}
+    names |= {"fake": Fake(), "lender": Lender()}
     names |= {"cupy": cupy, "special": cupyx.scipy.special, "np": np, "scipy": scipy}
     names |= {
         "operator": operator,
@@ -116,6 +132,8 @@ def outcome(expression):
             return "refused"
         needs_device = isinstance(error, ImportError) or type(error).__name__ == "CUDARuntimeError"
         return "unknown" if needs_device else "refused"
+    if isinstance(x, Probe):
+        return label(x)
     if not isinstance(x, cupy.ndarray):
         return getattr(x, "__name__", None) or repr(x)
     owner = z if expression.startswith("z.") else a

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...checked import holds_box
 from .. import linear_core as core
+from ..devices import beside
 from ..numpy_wrapper import (
     PYTHON_DTYPES,
     Array,
@@ -64,7 +65,8 @@ def _full(
     shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = "C", *, device: Any = None
 ) -> Array:
     dtype = fill_value.dtype if dtype is None else dtype
-    return _full_like(np.empty(static(shape, "a shape"), dtype, order), fill_value)
+    empty = array_module(fill_value).empty(static(shape, "a shape"), dtype, order)
+    return _full_like(empty, fill_value)
 
 
 @composite(np.linspace)
@@ -83,9 +85,9 @@ def _linspace(
     # Python's numbers adapt to the precision of the other end, so they stay as they are till then.
     ends = [end if type(end) in PYTHON_DTYPES else asarray(end) for end in (start, stop)]
     working = np.result_type(*ends, 1.0)
-    start, stop = (core.to_dtype(end, working) for end in ends)
+    start, stop = (core.to_dtype(beside(end, *ends), working) for end in ends)
     span, intervals = stop - start, int(num) - bool(endpoint)
-    step = span / intervals if intervals > 0 else np.nan
+    step = span / intervals if intervals > 0 else beside(np.nan, span)
     counts = array_module(span).arange(num, dtype=working).reshape(-1, *[1] * span.ndim)
     points = counts * (step if intervals > 0 else span) + start
     if endpoint and num > 1:  # the last point is exact
@@ -108,7 +110,10 @@ def _logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Array:
-    start, stop, base = (x if type(x) in PYTHON_DTYPES else asarray(x) for x in (start, stop, base))
+    given = start, stop, base
+    start, stop, base = (
+        x if type(x) in PYTHON_DTYPES else beside(asarray(x), *given) for x in given
+    )
     if np.ndim(base):
         start, stop, base = np.broadcast_arrays(start, stop, base)
         base = np.expand_dims(base, axis)

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...containers import leaves_of
 from .. import linear_core as core
+from ..devices import beside
 from ..numpy_wrapper import Array, ArrayLike, Axis, asarray, composite, static
 from .shapes import sliced, stand_in, with_ndim
 
@@ -23,7 +24,7 @@ def _adding_axes(func: Any) -> Callable[..., Any]:
         return array if shape == array.shape else core.reshape(array, shape)
 
     def definition(*arys: Any) -> Any:
-        results = tuple(expand(asarray(array)) for array in arys)
+        results = tuple(expand(beside(asarray(array), *arys)) for array in arys)
         return results[0] if len(results) == 1 else results
 
     return composite(func, integers=True)(definition)
@@ -36,7 +37,7 @@ _atleast_1d, _atleast_2d, _atleast_3d = map(
 
 @composite(np.broadcast_arrays, integers=True)
 def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
-    arrays = [asarray(arg) for arg in args]
+    arrays = [beside(asarray(arg), *args) for arg in args]
     shape = np.broadcast_shapes(*[array.shape for array in arrays])
     return tuple(core.to_shape(array, shape) for array in arrays)
 
@@ -45,7 +46,7 @@ def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
 def _meshgrid(
     *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
 ) -> tuple[Array, ...]:
-    arrays = [asarray(x) for x in xi]
+    arrays = [beside(asarray(x), *xi) for x in xi]
     probes = np.meshgrid(*map(stand_in, arrays), copy=False, sparse=True, indexing=indexing)
     lines = tuple(core.reshape(array, probe.shape) for array, probe in zip(arrays, probes))
     grids = lines if sparse else _broadcast_arrays(*lines)

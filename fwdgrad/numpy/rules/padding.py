@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...errors import UnsupportedOption
 from .. import linear_core as core
+from ..devices import beside
 from ..movers import move
 from ..numpy_wrapper import Array, ArrayLike, Shape, asarray, composite, static
 from .reductions import in_dtype
@@ -27,9 +28,11 @@ def _pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: An
     np.pad(np.zeros(1), 0, mode, **dict.fromkeys(options, 1))  # NumPy's errors for unknown names
     widths = _widths(static(pad_width, "pad_width="), array.ndim)
     if mode not in ("constant", "empty") and array.size == 0:
-        return np.pad(stand_in(array), widths, mode)  # an error, or still empty
+        return np.pad(stand_in(array), widths.tolist(), mode)  # an error, or still empty
     if mode in ("edge", "wrap", "reflect", "symmetric") and options.get("reflect_type") != "odd":
-        return move(lambda x: np.pad(x, pad_width=widths, mode=mode), array, name="numpy.pad")
+        return move(
+            lambda x: np.pad(x, pad_width=widths.tolist() or 0, mode=mode), array, name="numpy.pad"
+        )
     margin, padded = _margin_of(mode, options, array), array
     for axis, pair in enumerate(widths.tolist()):
         before, after = (
@@ -65,10 +68,11 @@ def _counts(option: Any, ndim: int) -> Any:
 
 def _margin_of(mode: str, options: dict[str, Any], array: Array) -> Margin:
     if mode in ("constant", "empty"):
-        values = in_dtype(asarray(options.get("constant_values", 0)), array.dtype)
+        values = in_dtype(beside(asarray(options.get("constant_values", 0)), array), array.dtype)
         return functools.partial(_constant, _pairs(values, array.ndim))
     if mode == "linear_ramp":
-        return functools.partial(_ramp, _pairs(options.get("end_values", 0), array.ndim))
+        ends = beside(asarray(options.get("end_values", 0)), array)
+        return functools.partial(_ramp, _pairs(ends, array.ndim))
     if mode in ("reflect", "symmetric"):
         return functools.partial(_odd_reflection, mode == "symmetric")
     given = static(options.get("stat_length"), "stat_length=")

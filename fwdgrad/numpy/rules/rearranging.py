@@ -8,6 +8,7 @@ import numpy as np
 
 from ...checked import holds_box
 from .. import linear_core as core
+from ..devices import is_array
 from ..movers import def_moves_data
 from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, asarray, composite, refuse_out
 from .reductions import along_axis
@@ -64,10 +65,11 @@ def _take(
 
 def _as_indices(indices: Any) -> Array:
     """As `np.take` reads them: booleans count as 0 and 1, and only arrays have a dtype to refuse."""
-    if not (holds_box(indices) or isinstance(indices, np.ndarray)):
+    if not (holds_box(indices) or is_array(indices)):
         return np.asarray(indices, np.intp)
     indices = asarray(indices)
-    return indices if indices.dtype == np.intp else indices.astype(np.intp, casting="same_kind")
+    np.empty(0, indices.dtype).astype(np.intp, casting="same_kind")  # NumPy's error
+    return core.to_dtype(indices, np.dtype(np.intp))
 
 
 @composite(np.compress, integers=True)

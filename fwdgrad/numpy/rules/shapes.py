@@ -14,7 +14,7 @@ from ...containers import map_leaves
 from ...errors import UnsupportedOption
 from ...tracer import Box, peek
 from .. import linear_core as core
-from ..devices import is_array
+from ..devices import is_array, on_device
 from ..numpy_wrapper import (
     PYTHON_DTYPES,
     Array,
@@ -47,7 +47,7 @@ def layout_of(x: Array) -> Any:
 
 def in_order(x: Array, order: Any) -> Array:
     """``x`` laid out in the order "C" or "F", without a needless copy."""
-    return x if layout_of(x).flags[order] else core.copy(x, order)
+    return x if layout_of(x).flags[f"{order}_CONTIGUOUS"] else core.copy(x, order)
 
 
 def with_ndim(x: Array, ndim: int) -> Array:
@@ -162,7 +162,9 @@ def _reshape(
 def _ravel(a: ArrayLike, order: Any = "C") -> Array:
     if order in ("K", "k"):
         layout = layout_of(a)
-        if 0 in layout.strides:  # NumPy's iterator decides where a broadcast axis goes
+        if 0 in layout.strides and not on_device(
+            a
+        ):  # NumPy's iterator decides where a broadcast axis goes
             layout = np.nditer([layout, None], ["zerosize_ok"], order="K").operands[1]
         a = _transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(layout.strides[axis])))
         order = "C"

@@ -13,6 +13,16 @@ SCALARS = {bool, int, float, complex, *(np.dtype(code).type for code in DTYPES)}
 _first_wins = itertools.cycle([True, False])
 
 
+def really(x, kinds):
+    """The check of compiled code, which ``__class__`` does not fool."""
+    return issubclass(type(x), kinds)
+
+
+def unwrapped(x):
+    """The array for which a foreign object stands, if it offers one."""
+    return x.__cupy_get_ndarray__() if hasattr(x, "__cupy_get_ndarray__") else x
+
+
 class Flags:
     __slots__ = "c_contiguous", "f_contiguous", "owndata"
     fnc = property(lambda self: self.f_contiguous and not self.c_contiguous)
@@ -124,9 +134,9 @@ class ndarray:
         return wrap(self._host[index], [] if fancy else [self])
 
     def __setitem__(self, index, value):
-        index, fancy = host_index(index)
+        (index, fancy), value = host_index(index), unwrapped(value)
         if not fancy:
-            if not isinstance(value, ndarray) and type(value) not in SCALARS:
+            if not really(value, ndarray) and type(value) not in SCALARS:
                 value = np.asarray(value)
                 if value.ndim:
                     raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
@@ -182,7 +192,7 @@ def spoiled(host):
 
 def operand(x):
     """What a kernel accepts: a device array or a scalar."""
-    if isinstance(x, ndarray):
+    if really(x, ndarray):
         return x._host
     if type(x) in SCALARS:
         return x
@@ -191,7 +201,8 @@ def operand(x):
 
 def uploaded(x):
     """As `cupy.asarray` reads its argument. Scalars stay as they are, and cost no transfer."""
-    if isinstance(x, ndarray) or type(x) in SCALARS:
+    x = unwrapped(x)
+    if really(x, ndarray) or type(x) in SCALARS:
         return operand(x)
     if isinstance(x, list | tuple) and x and _all_on_device(x):
         return np.array([uploaded(part) for part in x])
@@ -201,20 +212,21 @@ def uploaded(x):
 
 
 def _all_on_device(x):
-    return all(map(_all_on_device, x)) if isinstance(x, list | tuple) else isinstance(x, ndarray)
+    return all(map(_all_on_device, x)) if isinstance(x, list | tuple) else really(x, ndarray)
 
 
 def host_index(index):
     """The index for NumPy, made to give a 0-d view in place of a scalar, and whether it is fancy."""
     parts, fancy = [], False
     for part in index if isinstance(index, tuple) else (index,):
-        if isinstance(part, ndarray | np.ndarray | list | tuple | bool | np.bool_):
+        part = unwrapped(part)
+        if really(part, ndarray | np.ndarray | list | tuple | bool | np.bool_):
             fancy, empty = True, isinstance(part, list | tuple) and not part
             part = np.asarray(uploaded(part), np.intp if empty else None)
             if part.dtype == bool and part.ndim:
                 cuda._sync()  # the host needs the size of the result
         elif isinstance(part, slice):
             ends = part.start, part.stop, part.step
-            part = slice(*(int(end) if isinstance(end, ndarray) else end for end in ends))
+            part = slice(*(int(end) if really(end, ndarray) else end for end in ends))
         parts.append(part)
     return tuple(parts) if any(part is ... for part in parts) else (*parts, ...), fancy

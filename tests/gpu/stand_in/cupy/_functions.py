@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from . import cuda
-from ._array import SCALARS, ndarray, operand, spoiled, uploaded, wrap
+from ._array import SCALARS, ndarray, operand, really, spoiled, unwrapped, uploaded, wrap
 from ._manifest import members, on_host, signature
 from ._ufuncs import ufunc_at, where_kernel
 
@@ -83,6 +83,15 @@ def _or_nan(function):
     return factorize
 
 
+def _unbroadcast(solve):
+    def strict(a, b, **options):
+        if b.ndim > 1 and a.shape[:-1] != b.shape[:-1]:
+            raise ValueError("a and b must be stacks of one shape")
+        return solve(a, b, **options)
+
+    return strict
+
+
 def _solve_triangular(a, b, **options):
     solve = on_host("cupyx.scipy.linalg.solve_triangular")
     return solve(a, b, **{"check_finite": False, **options})
@@ -99,18 +108,20 @@ ON_HOST = {
     "arange": lambda start, stop=None, step=1, dtype=None: np.arange(start, stop, step, dtype),
     "clip": lambda a, a_min=None, a_max=None, out=None: np.clip(a, a_min, a_max, out),
     "reshape": lambda a, shape, order="C", **copy: a.reshape(shape, order=order, **copy),
-    "solve_triangular": _or_nan(_solve_triangular),
+    "solve_triangular": _unbroadcast(_or_nan(_solve_triangular)),
+    "solve": _unbroadcast(_or_nan(np.linalg.solve)),
     "ndarray.sort": _stable(np.ndarray.sort),
     "ndarray.argsort": _stable(np.argsort),
     "ndarray.argpartition": _argpartition,
     "ndarray.partition": lambda a, kth, axis=-1: np.copyto(a, _partition(a, kth, axis)),
 }
-for _name in "cholesky eig eigh eigvals eigvalsh inv solve svd".split():
+for _name in "cholesky eig eigh eigvals eigvalsh inv svd".split():
     ON_HOST[_name] = _or_nan(getattr(np.linalg, _name))
 
 
 def array(obj, dtype=None, copy=True, order="K", subok=False, ndmin=0, *, blocking=False):
-    sources = [obj] if isinstance(obj, ndarray) else []
+    obj = unwrapped(obj)
+    sources = [obj] if really(obj, ndarray) else []
     with np.errstate(all="ignore"):
         host = np.array(uploaded(obj), dtype, copy=copy or None, order=order, ndmin=ndmin)
     return wrap(host, sources, keep_layout=True)
@@ -144,9 +155,7 @@ def _query(name):
     def query(*args, **kwargs):
         if name == "ndim" and hasattr(args[0], name):
             return args[0].ndim
-        return getattr(np, name)(
-            *(x._host if isinstance(x, ndarray) else x for x in args), **kwargs
-        )
+        return getattr(np, name)(*(x._host if really(x, ndarray) else x for x in args), **kwargs)
 
     query.__name__ = query.__qualname__ = name
     return query
@@ -160,7 +169,7 @@ for _name in "can_cast iscomplexobj isrealobj isscalar ndim result_type shape si
 
 
 def _to_host(x, sources):
-    if isinstance(x, ndarray):
+    if really(x, ndarray):
         sources.append(x)
         return x._host
     if isinstance(x, list | tuple):
@@ -236,10 +245,10 @@ def _function(path, name, parameters, converts=(), forwards=None):
         if required and name not in NO_OPERAND:
             key, first = next(iter(required.items()))
             if name in SEQUENCE_FIRST:
-                required[key] = first = list(first) if isinstance(first, ndarray) else first
-                if not all(isinstance(x, ndarray) for x in first):
+                required[key] = first = list(first) if really(first, ndarray) else first
+                if not all(really(x, ndarray) for x in first):
                     raise TypeError(f"{name} takes only cupy arrays")
-            elif not isinstance(first, ndarray):
+            elif not really(first, ndarray):
                 if name in CONVERT_IN_HELPERS:
                     required = {key: asarray(x) for key, x in required.items()}
                 elif forwards and not (type(first) in SCALARS or isinstance(first, np.ndarray)):
@@ -247,8 +256,9 @@ def _function(path, name, parameters, converts=(), forwards=None):
                     return eval(f"{key}.{forwards}", {}, bound.arguments)
                 else:
                     raise TypeError(f"{name} takes a cupy.ndarray, not {type(first)}")
-        if name == "fill" and not isinstance(required["value"], ndarray):
-            required["value"] = np.asarray(required["value"])[()]
+        if name == "fill":
+            value = unwrapped(required["value"])
+            required["value"] = value if really(value, ndarray) else np.asarray(value)[()]
         host = special or (getattr(np.ndarray, name) if is_method else on_host(path))
         return _call(name, host, required, options, keep_layout)
 

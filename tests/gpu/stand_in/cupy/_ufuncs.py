@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from ._array import SCALARS, host_index, ndarray, operand, uploaded, wrap
+from ._array import SCALARS, host_index, ndarray, operand, really, unwrapped, uploaded, wrap
 from ._manifest import MANIFEST, on_host
 
 HOOK = "__cupy_override_elementwise_kernel__"
@@ -60,9 +60,10 @@ class ufunc:
             if outs:
                 raise ValueError("Cannot specify 'out' as both a positional and keyword argument")
             outs = out if type(out) is tuple else (out,)
-        if not all(isinstance(x, ndarray) for x in outs):
+        outs = [unwrapped(x) for x in outs]
+        if not all(really(x, ndarray) for x in outs):
             raise TypeError("Output arguments type must be cupy.ndarray")
-        inputs = [operand(x) for x in args[: self.nin]]
+        inputs = [operand(unwrapped(x)) for x in args[: self.nin]]
         if not _has_complex_loop(self) and any(map(np.iscomplexobj, inputs)):
             raise TypeError(f"Wrong type of arguments for {self.name}")
         options = {} if dtype is None else {"dtype": dtype, "casting": casting}
@@ -132,7 +133,10 @@ def _array_ufunc(self, ufunc, method, *inputs, **kwargs):
     ours = getattr(sys.modules["cupy"], name, None)
     ours = ours or getattr(importlib.import_module("cupyx.scipy.special"), name, None)
     ours = ours if method == "__call__" else getattr(ours, method, None)
-    known = all(type(x) in SCALARS or isinstance(x, ndarray | np.ndarray) for x in inputs + outs)
+    known = all(
+        type(x) in SCALARS or really(x, ndarray | np.ndarray) or hasattr(x, "__cupy_get_ndarray__")
+        for x in inputs + outs
+    )
     if ours is None or not known:
         return NotImplemented
     if name in COMPARISONS.values():
@@ -151,7 +155,9 @@ def _home(name):
 def _binary(name, reflected=False):
     def operator(self, other):
         operands = (other, self) if reflected else (self, other)
-        if type(other) is ndarray:  # compiled code does not ask for __class__
+        if isinstance(other, ndarray):  # here CuPy is fooled, and some operators then fail
+            if name in COMPARISONS.values():
+                operand(other)
             return _kernel(name)(*operands)
         if hasattr(other, "__array_ufunc__"):
             defers = other.__array_ufunc__ is None
