@@ -10,6 +10,7 @@ from typing import Any
 
 from ..containers import map_leaves
 from ..tracer import Primitive
+from .devices import on_device
 from .linear_core import concatenate, getitem, reshape
 from .numpy_jvps import def_jointly_linear
 from .numpy_wrapper import (
@@ -43,7 +44,7 @@ def _as_gather(fun: Callable[..., Any], *arrays: Array) -> Any:
     flat = [reshape(array, (math.prod(shape_of(array)),)) for array in arrays]
 
     def gather(positions: Array) -> Array:
-        if len(flat) == 1 and xp is np and positions.all():  # a GPU is not kept waiting for this
+        if len(flat) == 1 and not on_device(positions) and positions.all():  # that would be a wait
             return getitem(flat[0], positions - 1)
         return getitem(concatenate(zeros((1,), flat[0]), *flat, axis=0), positions)
 
