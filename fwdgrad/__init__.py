@@ -16,6 +16,7 @@ from .operators.reverse import (
     make_vjp,
     value_and_grad,
 )
+from .operators.sparse import jacobian_sparsity, sparse_hessian, sparse_jacobian
 
 __all__ = [
     "DifferentiationError",
@@ -30,6 +31,7 @@ __all__ = [
     "include",
     "jacfwd",
     "jacobian",
+    "jacobian_sparsity",
     "jacrev",
     "jit",
     "jvp",
@@ -37,6 +39,8 @@ __all__ = [
     "make_hvp",
     "make_jvp",
     "make_vjp",
+    "sparse_hessian",
+    "sparse_jacobian",
     "stop_gradient",
     "value_and_grad",
 ]

@@ -10,7 +10,7 @@ from scipy import integrate, optimize
 
 from fwdgrad import DifferentiationError, grad, hessian, jacfwd, jacobian, jacrev, jit
 from fwdgrad.numpy.linear_core import scatter
-from fwdgrad.operators import jacobians
+from fwdgrad.operators import chunks
 
 X = np.array([0.5, -1.0, 2.0, 0.3])
 ALL = [jacfwd, jacrev, jacobian]
@@ -146,8 +146,8 @@ def test_chunks_notice_a_function_that_changes():
 
 @pytest.mark.parametrize(("outer", "inner"), list(itertools.product([jacfwd, jacrev], repeat=2)))
 def test_a_batch_that_grows_too_wide_starts_again(outer, inner, monkeypatch):
-    monkeypatch.setattr(jacobians, "_AIM", 16)
-    monkeypatch.setattr(jacobians, "_LIMIT", 64)
+    monkeypatch.setattr(chunks, "_AIM", 16)
+    monkeypatch.setattr(chunks, "_LIMIT", 64)
     t, calls = np.linspace(0, 1, 5), itertools.count()
 
     def f(x):

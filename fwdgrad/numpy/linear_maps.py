@@ -12,6 +12,9 @@ from .numpy_wrapper import Array
 # Keys in the rules of a primitive.
 TRANSPOSE = "transpose"  # (argnums, cotangent, args, kwargs) -> a cotangent for each of argnums
 TRAILING_AXES = "trailing axes"  # how many it works on; all axes before those index a stack
+# (*args) -> (outs, ins): along those axes, flattened, entry outs[k] depends on entry ins[k]. Of a
+# float array it may read only the shape. Without this, each entry depends on all.
+LINKS = "links"
 
 
 class Linearity(NamedTuple):

@@ -62,10 +62,10 @@ def stop_gradient(x: Any) -> Any:
 
 
 def push_forward(
-    call: Call, tangents: Sequence[Any]
+    call: Call, tangents: Sequence[Any], trace: JVPTrace | None = None
 ) -> tuple[list[Any], list[Any], Structure | None]:
     """Run ``f`` once. Return the leaves of its result, their tangents or ZERO, and its structure."""
-    with JVPTrace() as trace:
+    with trace or JVPTrace() as trace:
         result = call.run(trace.box(x, g, "the caller") for x, g in zip(call.leaves, tangents))
         leaves, structure = flatten(result)
         refuse_outer_autograd(*leaves)

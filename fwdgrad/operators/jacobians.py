@@ -6,50 +6,63 @@ import contextlib
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ..containers import unflatten
-from ..core import ZERO
 from ..errors import DifferentiationError
-from ..linear.batch import Batch, TooWide
 from ..linear.transpose import ReverseOnly, can_transpose, transposed
+from ..memory import check_fits
 from ..numpy import linear_core as core
 from ..numpy.numpy_vspaces import ArrayVSpace
-from ..numpy.numpy_wrapper import Array, array_module, zeros
-from ..tracer import peek
+from ..numpy.numpy_wrapper import Array, zeros
+from ..tracer import active_traces
 from .boundary import Argnum, Call, Derived, Results, Tree
-from .forward import push_forward
+from .chunks import Chunk, Runs, count, in_turn, on_executor
 from .linear_map import Recorded, record
+from .progress import with_progress
 
-# Elements in one batched array: what a chunk is chosen for, and what makes us start again.
-_AIM, _LIMIT = 1 << 22, 1 << 25
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 _FEW_COLUMNS = 4  # these cost less than a tape, however few rows there are
-
-Linear = Callable[[list[Any]], Sequence[Any]]  # from tangents to tangents; None stands for zero
 
 
 def jacfwd(
-    f: Callable[..., Any], argnum: Argnum = 0, *, chunk: int | None = None
+    f: Callable[..., Any],
+    argnum: Argnum = 0,
+    *,
+    chunk: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
 ) -> Callable[..., Any]:
     """The Jacobian, of shape ``f(x).shape + x.shape``, by columns.
 
-    Each run of ``f`` gives ``chunk`` columns: by default all, or as many as keep memory bounded.
+    Each run of ``f`` gives ``chunk`` columns: by default all, or as many as keep memory bounded. An
+    ``executor`` runs the chunks side by side. ``progress`` shows a bar over them: by default only
+    on a terminal or in a notebook, after two seconds.
 
+    >>> import numpy as np
     >>> jacfwd(lambda x: x[0] * x)(np.array([2.0, 3.0]))
     array([[4., 0.],
            [3., 2.]])
     """
     if chunk is not None and operator.index(chunk) < 1:
         raise ValueError(f"chunk must be at least 1, not {chunk}.")
-    return Derived(functools.partial(_jacfwd, chunk=chunk), f, argnum)
+    if executor is not None and not hasattr(executor, "shutdown"):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
+            "For a Dask client, pass client.get_executor()."
+        )
+    if progress not in (None, True, False):
+        raise TypeError(f"progress must be True, False or None, not {progress!r}.")
+    run = functools.partial(_jacfwd, chunk=chunk, executor=executor, progress=progress)
+    return Derived(run, f, argnum)
 
 
 def jacrev(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
     """The Jacobian by rows, from one recorded run of ``f``.
 
+    >>> import numpy as np
     >>> jacrev(np.prod)(np.array([2.0, 3.0]))
     array([3., 2.])
     """
@@ -59,6 +72,7 @@ def jacrev(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
 def jacobian(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
     """The Jacobian by columns or by rows, whichever are fewer.
 
+    >>> import numpy as np
     >>> jacobian(lambda t: t * np.arange(3.0))(2.0)
     array([0., 1., 2.])
     """
@@ -68,6 +82,7 @@ def jacobian(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
 def hessian(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
     """The second derivatives, of shape ``f(x).shape + x.shape + x.shape``, forward over reverse.
 
+    >>> import numpy as np
     >>> hessian(np.prod)(np.array([2.0, 3.0]))
     array([[0., 1.],
            [1., 0.]])
@@ -86,89 +101,34 @@ def real_spaces(call: Call) -> list[ArrayVSpace]:
     return spaces
 
 
-def count(spaces: Sequence[ArrayVSpace]) -> int:
-    return sum(math.prod(space.shape) for space in spaces)
+def _gathered(chunks: Iterator[Chunk], units: int) -> list[Chunk]:
+    """All chunks in order, unless the first one that arrives shows that they would not fit."""
+    with contextlib.closing(chunks):  # type: ignore[type-var]
+        first = next(chunks)
+        if first.size < units:
+            stacks = [x for x in first.results if x is not None]
+            _check_fits(units, sum(x.size for x in stacks) // first.size, stacks)
+        return sorted([first, *chunks], key=operator.attrgetter("start"))
 
 
-class _Runs:
-    """The derivative as a linear map that runs ``f`` anew each time."""
-
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self.output: Tree | None = None
-
-    def __call__(self, tangents: list[Any]) -> list[Any]:
-        values, gs, structure = push_forward(
-            self.call, [ZERO if g is None else g for g in tangents]
-        )
-        output = Tree(unflatten(structure, values))
-        if self.output is None:  # f may return the same buffer each time
-            self.output, self._first = output, [np.copy(peek(x)) for x in output.leaves]
-        elif structure != self.output.structure or not all(map(_same, self._first, output.leaves)):
-            raise DifferentiationError(
-                "The function gave different values for the same input, so the chunks of its "
-                "Jacobian would not belong together. Seed its random draws inside it, or pass a "
-                "chunk that covers all columns."
-            )
-        return [None if gs[i] is ZERO else gs[i] for i in output.varying]
+def _check_fits(units: int, width: int, arrays: Sequence[Any]) -> None:
+    itemsize = max([x.dtype.itemsize for x in arrays], default=0)
+    check_fits(
+        2 * units * width * itemsize,  # the chunks, and the array that joins them
+        f"A dense Jacobian or Hessian of {units:,} by {width:,} entries",
+        "sparse_jacobian or sparse_hessian if most are zero, or else linearize or make_hvp, which "
+        "multiply by the matrix without forming it",
+    )
 
 
-def _same(first: Array, again: Array) -> bool:
-    """Up to rounding, which threads or the alignment of memory may change."""
-    again = peek(again)
-    if np.shape(again) != first.shape:
-        return False
-    scale = np.max(np.abs(np.where(np.isfinite(first), first, 0))) if first.size else 0
-    return bool(np.allclose(first, again, 0, 64 * np.finfo(first.dtype).eps * scale, True))
-
-
-def _units(spaces: Sequence[ArrayVSpace], start: int, stop: int) -> list[Array | None]:
-    """Those unit vectors of all the spaces together, as one batch for each space that they touch."""
-    batches, offset = [], 0
-    for space in spaces:
-        size = math.prod(space.shape)
-        touched = start < offset + size and offset < stop
-        eye = array_module(space.example).eye
-        rows = eye(stop - start, size, start - offset, space.dtype) if touched else None
-        batches.append(None if rows is None else rows.reshape(stop - start, *space.shape))
-        offset += size
-    return batches
-
-
-def apply_to_batch(linear: Linear, seeds: list[Any], batch: Batch) -> Any:
-    """For each result, the stack of what ``linear`` gives for each row of the seeds, or None."""
-    with batch:
-        results = linear([None if rows is None else batch.box(rows) for rows in seeds])
-        return [None if g is None else batch.node_of(g) for g in results]
-
-
-def _on_all_units(linear: Linear, spaces: Sequence[ArrayVSpace], chunk: int | None) -> list[Any]:
-    """Pairs of the size of a chunk and its results."""
-    total, done = count(spaces), 0
-    chunks: list[Any] = []
-    size, limit = (chunk, math.inf) if chunk else (max(1, _AIM // max(total, 1)), _LIMIT)
-    while done < total or not chunks:
-        rows = min(size, total - done)
-        batch = Batch(rows, limit if rows > 1 else math.inf)  # one row cannot get any narrower
-        try:
-            found = apply_to_batch(linear, _units(spaces, done, done + rows), batch)
-        except TooWide as wide:
-            if wide.batch is not batch:  # it is for an enclosing Jacobian to start again
-                raise
-            size = max(1, _AIM // wide.width)
-            continue
-        chunks.append((rows, found))
-        done += rows
-    return chunks
-
-
-def _stacked(chunks: list[Any], spaces: Sequence[ArrayVSpace]) -> list[Array]:
+def _stacked(chunks: list[Chunk], spaces: Sequence[ArrayVSpace]) -> list[Array]:
     """For each result, all chunks as one array."""
     results, stacks = Results(), []
+    _check_fits(sum(chunk.size for chunk in chunks), count(spaces), spaces)
     for i, space in enumerate(spaces):
         parts = [
             zeros((rows, *space.shape), space.example) if found[i] is None else found[i]
-            for rows, found in chunks
+            for _, rows, found in chunks
         ]
         stacks.append(
             results.own(parts[0] if len(parts) == 1 else core.concatenate(*parts, axis=0))
@@ -195,7 +155,7 @@ def _nested(call: Call, output: Tree, blocks: Sequence[Sequence[Array]]) -> Any:
     )
 
 
-def _by_columns(call: Call, output: Tree, chunks: list[Any]) -> Any:
+def _by_columns(call: Call, output: Tree, chunks: list[Chunk]) -> Any:
     blocks, spaces = [], call.array_spaces()
     for stack in _stacked(chunks, output.array_spaces()):
         row = []
@@ -214,11 +174,13 @@ def _by_rows(call: Call, recorded: Recorded) -> Any:
                 recording, [ct if ct is None or unit == 1 else ct * unit for ct in cts]
             )
 
-        return _stacked(_on_all_units(pull, outputs, None), call.array_spaces())
+        return _stacked(_gathered(in_turn(pull, outputs), count(outputs)), call.array_spaces())
 
     if len(outputs) == 1 and outputs[0].size == 1:  # a gradient needs no batch
         found = transposed(recording, [outputs[0].ones()], once=True)
-        stacks = _stacked([(1, [x if x is None else x[None] for x in found])], call.array_spaces())
+        stacks = _stacked(
+            [Chunk(0, 1, [x if x is None else x[None] for x in found])], call.array_spaces()
+        )
     else:
         stacks = rows(1)
     if any(space.iscomplex for space in outputs):  # a cotangent gives only a real part
@@ -227,11 +189,19 @@ def _by_rows(call: Call, recorded: Recorded) -> Any:
     return _nested(call, recorded.output, [[c[i] for c in columns] for i in range(len(outputs))])
 
 
-def _jacfwd(call: Call, chunk: int | None) -> Any:
-    runs = _Runs(call)
-    chunks = _on_all_units(runs, real_spaces(call), chunk)
-    assert runs.output is not None
-    return _by_columns(call, runs.output, chunks)
+def _jacfwd(
+    call: Call, chunk: int | None = None, executor: Any = None, progress: bool | None = None
+) -> Any:
+    runs, spaces = Runs(call), real_spaces(call)
+    if (
+        active_traces.get()
+    ):  # traced values cannot leave this thread, and the outer call has the bar
+        chunks = in_turn(runs, spaces, chunk)
+    else:
+        chunks = on_executor(executor, runs, chunk) if executor else in_turn(runs, spaces, chunk)
+        chunks = with_progress(chunks, count(spaces), progress)
+    found = _gathered(chunks, count(spaces))
+    return _by_columns(call, runs.output, found)
 
 
 def _jacrev(call: Call) -> Any:
@@ -243,15 +213,15 @@ def _jacobian(call: Call) -> Any:
     spaces = real_spaces(call)
     if count(spaces) <= _FEW_COLUMNS:
         with contextlib.suppress(ReverseOnly):
-            return _jacfwd(call, None)
+            return _jacfwd(call)
     recorded = record(call)
     rows = sum(space.size for space in recorded.output.spaces)
     if rows >= count(spaces) or not can_transpose(recorded.recording):
         with contextlib.suppress(ReverseOnly):
-            chunks = _on_all_units(recorded.recording, spaces, None)
+            chunks = _gathered(in_turn(recorded.recording, spaces), count(spaces))
             return _by_columns(call, recorded.output, chunks)
     return _by_rows(call, recorded)
 
 
 def _hessian(call: Call) -> Any:
-    return _jacfwd(call.of(jacrev), None)
+    return _jacfwd(call.of(jacrev))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..containers import flatten, map_leaves, unflatten
-from ..core import ZERO
+from ..core import ZERO, JVPTrace
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import transposed
 from ..numpy.numpy_wrapper import Array
@@ -45,11 +45,13 @@ class Recorded:
         )
 
 
-def record(call: Call, has_aux: bool = False) -> Recorded:
+def record(
+    call: Call, has_aux: bool = False, tape: Tape | None = None, trace: JVPTrace | None = None
+) -> Recorded:
     """Run ``f`` once, with a tape for a tangent."""
-    with Tape() as tape:
+    with tape or Tape() as tape:
         seeds = [tape.input(space.shape, space.example) for space in call.array_spaces()]
-        values, gs, structure = push_forward(call, seeds)
+        values, gs, structure = push_forward(call, seeds, trace)
         aux = None
         if has_aux:
             pair = unflatten(structure, values)

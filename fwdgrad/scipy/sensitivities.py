@@ -20,7 +20,7 @@ from ..linear.tangents import TangentBox
 from ..linear.tape import Recording, Step, Tape
 from ..numpy.linear_core import scale, to_dtype
 from ..numpy.numpy_wrapper import Array, asarray, zeros
-from ..operators.jacobians import apply_to_batch
+from ..operators.chunks import apply_to_batch
 from ..tracer import Box, current
 from .callbacks import Watch, bare, order_of
 

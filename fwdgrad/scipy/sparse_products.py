@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..numpy import linear_core as core
-from ..numpy.linear_maps import def_linear_map
+from ..numpy.linear_maps import LINKS, def_linear_map
 from ..numpy.numpy_wrapper import Array, Shape, zeros
 from ..tracer import primitive
 
@@ -47,13 +47,17 @@ def sparse_product(
     return on_columns(lambda v: kind((data, indices, indptr), shape) @ v, x, shape[0], dtype)
 
 
-def _expansion(
+def _links(
     x: Array, data: Array, indices: Array, indptr: Array, shape: Shape, by_rows: bool
-) -> Array:
+) -> tuple[Array, Array]:
     lines = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
     stored = indices[: len(lines)]
-    rows, columns = (lines, stored) if by_rows else (stored, lines)
-    return entrywise_product(x, data[: len(lines)], rows, columns, shape[0])
+    return (lines, stored) if by_rows else (stored, lines)
+
+
+def _expansion(x: Array, data: Array, *layout: Any) -> Array:
+    rows, columns = _links(x, data, *layout)
+    return entrywise_product(x, data[: len(rows)], rows, columns, layout[2][0])
 
 
 def _transpose(
@@ -62,5 +66,5 @@ def _transpose(
     return sparse_product(ct, data, indices, indptr, shape[::-1], not by_rows)
 
 
-sparse_product.expansion = _expansion
+sparse_product.expansion, sparse_product.rules[LINKS] = _expansion, _links
 def_linear_map(sparse_product, _transpose)

@@ -12,8 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core import defjvp
 from ..numpy import linear_core as core
-from ..numpy.linear_maps import def_linear_map
+from ..numpy.linear_maps import LINKS, def_linear_map
 from ..numpy.numpy_wrapper import Array, Shape, array_module
+from ..numpy.rules.convolution import window_links
 from ..tracer import Primitive
 
 
@@ -68,6 +69,9 @@ def _primitive(ndim: int) -> Primitive:
     op = Primitive(_convolve, f"convolve{ndim}d")
     def_linear_map(op, _transpose, axes=ndim)
     defjvp(op, "same", _in_kernel)
+    op.rules[LINKS] = lambda x, kernel, *block: window_links(
+        x.shape[-ndim:], kernel.shape[-ndim:], *block
+    )
     return op
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from ...core import defjvp
 from ...tracer import primitive
 from .. import linear_core as core
-from ..linear_maps import def_linear_map
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
+from ..linear_maps import LINKS, def_linear_map
+from ..numpy_wrapper import Array, ArrayLike, Shape, array_module, composite, is_complex
 
 
 def _spans(n: int, m: int) -> dict[Any, tuple[int, int]]:
@@ -56,6 +56,20 @@ def _in_kernel(g: Array, ans: Array, x: Array, kernel: Array, start: int, count:
     return convolve(core.to_shape(g, (*x.shape[:-1], g.shape[-1])), x, start, count)
 
 
+def window_links(shape: Shape, window: Shape, starts: Shape, counts: Shape) -> tuple[Array, Array]:
+    """Which entries of an array each entry of a block of its convolution depends on."""
+    outs, ins = np.zeros((2, 1), np.int64)
+    for n, m, start, count in zip(shape, window, starts, counts):
+        sources = start + np.arange(count)[:, None] - np.arange(m)
+        targets, taps = np.nonzero((sources >= 0) & (sources < n))
+        outs = np.add.outer(outs * count, targets).ravel()
+        ins = np.add.outer(ins * n, sources[targets, taps]).ravel()
+    return outs, ins
+
+
+convolve.rules[LINKS] = lambda x, kernel, start, count: window_links(
+    x.shape[-1:], kernel.shape[-1:], (start,), (count,)
+)
 def_linear_map(convolve, _transpose)
 defjvp(convolve, "same", _in_kernel)
 

@@ -1,0 +1,148 @@
+"""Applies a derivative to all unit vectors, a chunk at a time, here or on an executor."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..containers import unflatten
+from ..core import ZERO
+from ..errors import DifferentiationError
+from ..linear.batch import Batch, TooWide
+from ..numpy.numpy_vspaces import ArrayVSpace
+from ..numpy.numpy_wrapper import Array, array_module
+from ..tracer import peek
+from .boundary import Call, Tree
+from .forward import push_forward
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+# Elements in one batched array: what a chunk is chosen for, and what makes us start again.
+_AIM, _LIMIT = 1 << 22, 1 << 25
+
+Linear = Callable[[list[Any]], Sequence[Any]]  # from tangents to tangents; None stands for zero
+
+
+class Chunk(NamedTuple):
+    start: int
+    size: int
+    results: list[Any]  # for each output, a stack of that size, or None
+
+
+def count(spaces: Sequence[ArrayVSpace]) -> int:
+    return sum(math.prod(space.shape) for space in spaces)
+
+
+class Runs:
+    """The derivative as a linear map that runs ``f`` anew each time."""
+
+    output: Tree
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self._first: list[Array] | None = None
+
+    def __call__(self, tangents: list[Any]) -> list[Any]:
+        values, gs, structure = push_forward(
+            self.call, [ZERO if g is None else g for g in tangents]
+        )
+        output = Tree(unflatten(structure, values))
+        self.note(output)
+        return [None if gs[i] is ZERO else gs[i] for i in output.varying]
+
+    def note(self, output: Tree) -> None:
+        if self._first is None:  # f may return the same buffer each time
+            self.output, self._first = output, [np.copy(peek(x)) for x in output.leaves]
+        elif output.structure != self.output.structure or not all(
+            map(_same, self._first, output.leaves)
+        ):
+            raise DifferentiationError(
+                "The function gave different values for the same input, so the chunks of its "
+                "Jacobian would not belong together. Seed its random draws inside it, or pass a "
+                "chunk that covers all columns."
+            )
+
+
+def _same(first: Array, again: Array) -> bool:
+    """Up to rounding, which threads or the alignment of memory may change."""
+    again = peek(again)
+    if np.shape(again) != first.shape:
+        return False
+    scale = np.max(np.abs(np.where(np.isfinite(first), first, 0))) if first.size else 0
+    return bool(np.allclose(first, again, 0, 64 * np.finfo(first.dtype).eps * float(scale), True))
+
+
+def _units(spaces: Sequence[ArrayVSpace], start: int, stop: int) -> list[Array | None]:
+    """Those unit vectors of all the spaces together, as one batch for each space that they touch."""
+    batches, offset = [], 0
+    for space in spaces:
+        size = math.prod(space.shape)
+        touched = start < offset + size and offset < stop
+        eye = array_module(space.example).eye
+        rows = eye(stop - start, size, start - offset, space.dtype) if touched else None
+        batches.append(None if rows is None else rows.reshape(stop - start, *space.shape))
+        offset += size
+    return batches
+
+
+def apply_to_batch(linear: Linear, seeds: list[Any], batch: Batch) -> Any:
+    """For each result, the stack of what ``linear`` gives for each row of the seeds, or None."""
+    with batch:
+        results = linear([None if rows is None else batch.box(rows) for rows in seeds])
+        return [None if g is None else batch.node_of(g) for g in results]
+
+
+def in_turn(
+    linear: Linear, spaces: Sequence[ArrayVSpace], chunk: int | None = None, units: Any = None
+) -> Iterator[Chunk]:
+    """The results for a range of unit vectors, by default all. There is at least one chunk."""
+    total = count(spaces)
+    start, stop = (0, total) if units is None else (units.start, units.stop)
+    size, limit = (chunk, math.inf) if chunk else (max(1, _AIM // max(total, 1)), _LIMIT)
+    while True:
+        rows = min(size, stop - start)
+        batch = Batch(rows, limit if rows > 1 else math.inf)  # one row cannot get any narrower
+        try:
+            found = apply_to_batch(linear, _units(spaces, start, start + rows), batch)
+        except TooWide as wide:
+            if wide.batch is not batch:  # it is for an enclosing Jacobian to start again
+                raise
+            size = max(1, _AIM // wide.width)
+            continue
+        yield Chunk(start, rows, found)
+        if (start := start + rows) == stop:
+            return
+
+
+def _task(call: Call, chunk: int | None, units: range) -> tuple[Tree, list[Chunk]]:
+    runs = Runs(call)
+    chunks = list(in_turn(runs, call.array_spaces(), chunk, units))
+    return runs.output, chunks
+
+
+def on_executor(executor: Executor, runs: Runs, chunk: int | None) -> Iterator[Chunk]:
+    """All chunks, as they are finished. Whatever ends this early cancels those not yet begun."""
+    from concurrent.futures import as_completed
+
+    total = count(runs.call.array_spaces())
+    tasks = 4 * max(os.cpu_count() or 1, 8)  # an executor does not tell how many workers it has
+    size = chunk or max(1, min(_AIM // max(total, 1), math.ceil(total / tasks)))
+    futures = []
+    try:
+        for start in range(0, max(total, 1), size):
+            units = range(start, min(start + size, total))
+            # In a partial, so that no executor looks inside the user's containers.
+            futures.append(executor.submit(functools.partial(_task, runs.call, chunk, units)))
+        for future in as_completed(futures):
+            output, chunks = future.result()
+            runs.note(output)
+            yield from chunks
+    finally:
+        for future in futures:
+            future.cancel()

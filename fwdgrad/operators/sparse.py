@@ -1,0 +1,181 @@
+"""Sparse Jacobians and Hessians: find the pattern, colour it, and push one tangent per colour."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..errors import DifferentiationError
+from ..linear import colouring
+from ..linear.batch import Batch
+from ..linear.colouring import Group
+from ..linear.sparsity import Skeleton, StructureTape, StructureTrace
+from ..linear.transpose import ReverseOnly, can_transpose, transposed
+from ..numpy.numpy_wrapper import Array
+from ..tracer import Box
+from .boundary import Argnum, Call, Derived
+from .chunks import Linear, apply_to_batch
+from .flattening import Layout
+from .jacobians import real_spaces
+from .linear_map import Recorded, record
+from .reverse import grad
+
+_BATCH_ELEMENTS = 1 << 23  # in the widest array of a batch of colours
+_KEPT = 4  # patterns, for a function that takes turns between a few branches
+
+
+def sparse_jacobian(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+    """The Jacobian as a ``scipy.sparse.csr_array`` of shape ``(f(x).size, x.size)``.
+
+    Keep the returned function: later calls reuse the pattern and its colouring while they hold.
+
+    >>> sparse_jacobian(lambda x: x[1:] * x[:-1])(np.array([2.0, 3.0, 4.0])).toarray()
+    array([[3., 2., 0.],
+           [0., 4., 3.]])
+    """
+    return Derived(functools.partial(_sparse_jacobian, known=_Patterns()), f, argnum)
+
+
+def sparse_hessian(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+    """The Hessian of a scalar ``f`` as a ``csr_array`` of shape ``(x.size, x.size)``.
+
+    >>> sparse_hessian(lambda x: np.sum(x**3))(np.array([1.0, 2.0])).toarray()
+    array([[ 6.,  0.],
+           [ 0., 12.]])
+    """
+    return Derived(functools.partial(_sparse_hessian, known=_Patterns()), f, argnum)
+
+
+def jacobian_sparsity(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+    """Where the Jacobian can be other than zero, as a boolean ``csr_array``.
+
+    >>> jacobian_sparsity(lambda x: x[1:] * x[:-1])(np.zeros(3)).toarray()
+    array([[ True,  True, False],
+           [False,  True,  True]])
+    """
+    return Derived(functools.partial(_jacobian_sparsity, known=_Patterns()), f, argnum)
+
+
+class _Pattern:
+    def __init__(self, skeleton: Skeleton, inputs: Layout, outputs: Layout) -> None:
+        from scipy.sparse import csr_array
+
+        self.key = skeleton, inputs.order, outputs.order, [x.shape for x in outputs.spaces]
+        rows, columns = skeleton.entries(self.key[3], inputs.order, outputs.order)
+        self.shape = outputs.size, inputs.size
+        small = np.int32 if max(*self.shape, len(rows)) < 2**31 else np.int64
+        places = rows.astype(small), columns.astype(small)
+        self._matrix = csr_array((np.ones(len(rows), bool), places), self.shape)
+        self._groups: dict[Any, Any] = {}
+
+    def with_data(self, data: Array | None = None) -> Any:
+        own = self._matrix
+        data = own.data.copy() if data is None else data
+        return type(own)((data, own.indices.copy(), own.indptr.copy()), self.shape)
+
+    def grouped(self, how: Callable[..., Any]) -> Any:
+        if how not in self._groups:
+            rows = np.repeat(np.arange(self.shape[0]), np.diff(self._matrix.indptr))
+            self._groups[how] = how(rows, self._matrix.indices, self.shape)
+        return self._groups[how]
+
+    @property
+    def count(self) -> int:
+        return self._matrix.nnz
+
+
+class _Patterns(list[_Pattern]):
+    """The last few patterns of one function. They are left behind when it is pickled."""
+
+    def __reduce__(self) -> Any:
+        return _Patterns, ()
+
+
+class _Run:
+    """One recorded run of ``f``, and its pattern."""
+
+    def __init__(self, call: Call, known: _Patterns) -> None:
+        if any(space.example.__class__ is not np.ndarray for space in real_spaces(call)):
+            raise DifferentiationError(
+                "Sparse Jacobians are SciPy's arrays, which live on the host. Pass NumPy arrays, or "
+                "use jacfwd or linearize on the GPU."
+            )
+        _outermost(*call.leaves)
+        tape = StructureTape()
+        self.recorded: Recorded = record(call, tape=tape, trace=StructureTrace(tape))
+        recording = self.recorded.recording
+        _outermost(
+            *self.recorded.output.leaves, *[x for step in recording.steps for x in step.args]
+        )
+        self.inputs, self.outputs = Layout(call), Layout(self.recorded.output)
+        skeleton = Skeleton(recording, tape.structural)
+        key = (
+            skeleton,
+            self.inputs.order,
+            self.outputs.order,
+            [x.shape for x in self.outputs.spaces],
+        )
+        found = next((pattern for pattern in known.copy() if pattern.key == key), None)
+        self.pattern = found or _Pattern(skeleton, self.inputs, self.outputs)
+        known[:] = [self.pattern, *[x for x in known if x is not self.pattern]][:_KEPT]
+        sizes = [getattr(step.example, "size", 1) for step in recording.steps]
+        self._width = max(1, self.inputs.size, self.outputs.size, *sizes)
+
+    def matrix(self, columns: Group | None, rows: Group | None) -> Any:
+        recording, data = self.recorded.recording, np.zeros(self.pattern.count, self.outputs.dtype)
+        if columns is not None:
+            data[columns.entries] = self._read(columns, recording, self.inputs, self.outputs)
+        if rows is not None:
+            pull = functools.partial(transposed, recording)
+            data[rows.entries] = self._read(rows, pull, self.outputs, self.inputs)
+        return self.pattern.with_data(data)
+
+    def _read(self, group: Group, linear: Linear, source: Layout, target: Layout) -> Array:
+        total, size = group.colours.max(initial=-1) + 1, max(1, _BATCH_ELEMENTS // self._width)
+        values = np.zeros(len(group.places), target.dtype)
+        for start in range(0, total, size):
+            colours = np.arange(start, min(start + size, total))
+            vectors = group.colours == colours[:, None]
+            seeds = [
+                vectors[:, source.slices[i]].astype(space.dtype).reshape(len(colours), *space.shape)
+                for i, space in enumerate(source.spaces)
+            ]
+            products = np.zeros((len(colours), target.size), target.dtype)
+            for i, found in enumerate(apply_to_batch(linear, seeds, Batch(len(colours)))):
+                if found is not None:
+                    products[:, target.slices[i]] = found.reshape(len(colours), -1)
+            now: Any = slice(None)
+            if total > size:
+                now = np.flatnonzero((group.products >= start) & (group.products < start + size))
+            values[now] = products[group.products[now] - start, group.places[now]]
+        return values
+
+
+def _outermost(*values: Any) -> None:
+    if any(isinstance(x, Box) for x in values):
+        raise DifferentiationError(
+            "A sparse operator has to be the outermost one, since SciPy's sparse arrays cannot hold "
+            "traced values. Use jacfwd, hessian or linearize inside another operator or jit."
+        )
+
+
+def _jacobian_sparsity(call: Call, known: _Patterns) -> Any:
+    return _Run(call, known).pattern.with_data()
+
+
+def _sparse_jacobian(call: Call, known: _Patterns) -> Any:
+    run = _Run(call, known)
+    if run.outputs.dtype.kind == "c" or not can_transpose(run.recorded.recording):
+        return run.matrix(run.pattern.grouped(colouring.by_columns), None)
+    try:
+        return run.matrix(*run.pattern.grouped(colouring.by_both))
+    except ReverseOnly:
+        return run.matrix(None, run.pattern.grouped(colouring.by_rows))
+
+
+def _sparse_hessian(call: Call, known: _Patterns) -> Any:
+    run = _Run(call.of(grad), known)
+    return run.matrix(run.pattern.grouped(colouring.by_symmetry), None)
