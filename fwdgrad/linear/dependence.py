@@ -44,7 +44,8 @@ class Dependence:
     def either(self, a: Array, b: Array) -> Array:
         """Entry by entry, the union of two arrays of nodes."""
         a, b = np.broadcast_arrays(a, b)
-        union, differ = np.where(a, a, b), (a != b) & (a > 0) & (b > 0)
+        union: Array = np.where(a, a, b)
+        differ = (a != b) & (a > 0) & (b > 0)
         if differ.any():
             parents = np.stack([a[differ], b[differ]], -1).ravel()
             union[differ] = self._add_block(np.arange(0, parents.size + 1, 2), parents)

@@ -99,7 +99,11 @@ class Skeleton:
                 args[i] = _Ignored(shape_of(x))
         shape = shape_of(step.example) if len(leaves_of(step.example)) == 1 else ()
         return Bone(
-            step.op if is_known else None, step.argnums, args, is_known and step.kwargs, shape
+            step.op if is_known else None,
+            step.argnums,
+            args,
+            step.kwargs if is_known else {},
+            shape,
         )
 
     def __eq__(self, other: object) -> bool:
@@ -179,8 +183,8 @@ def _nodes(graph: Dependence, bone: Bone, args: list[Any]) -> Array:
     if LINKS not in op.rules:
         return graph.along(x, range(-axes, 0))
     flat = x.reshape(*x.shape[:-axes], math.prod(x.shape[-axes:]))
-    links = op.rules[LINKS](*args, **bone.kwargs)
-    return graph.linked(flat, *links, math.prod(bone.shape[-axes:])).reshape(bone.shape)
+    outs, ins = op.rules[LINKS](*args, **bone.kwargs)
+    return graph.linked(flat, outs, ins, math.prod(bone.shape[-axes:])).reshape(bone.shape)
 
 
 def _elementwise(graph: Dependence, bone: Bone, args: list[Any]) -> Array:
@@ -222,5 +226,6 @@ def _matmul(graph: Dependence, bone: Bone, a: Any, b: Any) -> Array:
             return found[0]
         return found.squeeze(summed) if len(other.shape) == 1 else found
     matrix = np.atleast_2d(other.T if on_left else other)
-    found = graph.linked(np.moveaxis(x, summed, -1), *np.nonzero(matrix), len(matrix))
+    outs, ins = np.nonzero(matrix)
+    found = graph.linked(np.moveaxis(x, summed, -1), outs, ins, len(matrix))
     return np.moveaxis(found, -1, summed).reshape(bone.shape)
