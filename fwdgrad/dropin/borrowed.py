@@ -7,16 +7,20 @@ of such a function whose globals are drop-ins, so the library itself is not touc
 from __future__ import annotations
 
 import builtins
+import contextvars
 import functools
 import types
 from collections.abc import Callable
 from typing import Any
 
-from ..containers import map_leaves
+import numpy as np
+
+from ..containers import leaves_of, map_leaves
 from ..mutable.calls import on_handles
 from ..mutable.handles import opened, wrapped
+from ..numpy.devices import DEVICE_TYPES
 from ..numpy.numpy_boxes import ArrayBox
-from ..numpy.numpy_wrapper import composites
+from ..numpy.numpy_wrapper import array_module, composites
 from ..tracer import dispatched
 from .functions import replaces_class, substitutes
 
@@ -55,6 +59,20 @@ _classes: dict[type, type] = {}
 def def_helper(func: Any, ours: Callable[..., Any]) -> None:
     """Borrowed code that calls ``func`` calls ``ours`` instead. The user's code does not."""
     _helpers[id(func)] = ours
+
+
+_library: contextvars.ContextVar[Any] = contextvars.ContextVar("library", default=np)
+
+
+def _make(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Borrowed code makes its constants where its arguments are: with NumPy or with CuPy."""
+    from .namespaces import stand_in
+
+    return stand_in(getattr(_library.get(), name))(*args, **kwargs)
+
+
+for _name in ("zeros", "ones", "eye"):
+    def_helper(getattr(np, _name), functools.partial(_make, _name))
 
 
 def translated(value: Any) -> Any:
@@ -108,13 +126,22 @@ def _translated_cell(cell: types.CellType) -> types.CellType:
 def def_on_handles(func: Any, definition: Callable[..., Any]) -> None:
     """Define ``func`` by code that takes handles, also for the rules and composites that call it."""
 
+    def beside_arguments(*args: Any, **kwargs: Any) -> Any:
+        if not DEVICE_TYPES:
+            return definition(*args, **kwargs)
+        token = _library.set(array_module(*leaves_of((args, kwargs))))
+        try:
+            return definition(*args, **kwargs)
+        finally:
+            _library.reset(token)
+
     def on_boxes(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = map_leaves(
             lambda x: wrapped(x) if isinstance(x, ArrayBox) else x, (args, kwargs)
         )
-        return map_leaves(opened, definition(*args, **kwargs))
+        return map_leaves(opened, beside_arguments(*args, **kwargs))
 
-    on_handles[func], composites[func] = definition, on_boxes
+    on_handles[func], composites[func] = beside_arguments, on_boxes
 
 
 def def_borrowed(*funcs: Any) -> None:

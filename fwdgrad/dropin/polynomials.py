@@ -19,7 +19,7 @@ from ..errors import DifferentiationError
 from ..mutable.calls import boxes_in, call_function
 from ..mutable.handles import ArrayHandle, opened, wrapped
 from ..numpy.linear_core import scale
-from ..numpy.numpy_wrapper import Array, asarray, full_name
+from ..numpy.numpy_wrapper import Array, array_module, asarray, full_name
 from ..tracer import Primitive, is_differentiated, peek
 from ..user_code import caller
 from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_helper, def_on_handles
@@ -134,7 +134,12 @@ def _polyval(p: Any, x: Any) -> Any:
     return copy_of(np.polyval)(p, x)
 
 
-_roots = roots_by(np.roots, np.vander, lambda r, p: np.polyval(np.polyder(p), r))
+def _slope(r: Array, p: Array) -> Array:
+    """Without `np.polyder`, which CuPy lacks."""
+    return np.polyval(p[:-1] * array_module(p).arange(len(p) - 1, 0, -1), r)
+
+
+_roots = roots_by(np.roots, np.vander, _slope)
 
 def_borrowed(np.poly)
 def_on_handles(np.polyfit, _polyfit)

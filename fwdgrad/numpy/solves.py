@@ -6,12 +6,14 @@ in ``b``.
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import numpy as np
 
 from ..core import defjvp, defjvp_argnums
 from ..tracer import primitive
+from .devices import on_device
 from .linear_core import matmul, where
 from .numpy_wrapper import Array, array_module
 
@@ -20,7 +22,13 @@ _BLOCK = 32  # a triangle of up to this many rows goes to LAPACK in one piece
 
 @primitive
 def solve(a: Array, b: Array) -> Array:
-    return np.linalg.solve(a, b)
+    return np.linalg.solve(*_stacked_alike(a, b)) if on_device(a) else np.linalg.solve(a, b)
+
+
+def _stacked_alike(a: Array, b: Array) -> list[Array]:
+    """CuPy's solvers do not broadcast."""
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return [np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)]
 
 
 @primitive
@@ -34,6 +42,9 @@ def solve_triangular(a: Array, b: Array, lower: bool) -> Array:
         raise ValueError(f"Cannot solve a triangular system of shapes {a.shape} and {b.shape}.")
     dtype = np.result_type(a.dtype, b.dtype, 1.0)
     shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
+    if on_device(a) and 0 not in shape:
+        a, b = _stacked_alike(a.astype(dtype, copy=False), b)
+        return importlib.import_module("cupyx.scipy.linalg").solve_triangular(a, b, lower=lower)
     x = array_module(b).empty(shape, dtype)
     x[...] = b
     if x.size:
@@ -70,6 +81,8 @@ def _solve_block(a: Array, b: Array, lower: bool) -> Array:
 @primitive
 def invert_lower(a: Array) -> Array:
     """The inverse of a lower triangular matrix, for a third of the work of solving for it."""
+    if on_device(a):
+        return solve_triangular(a, array_module(a).eye(a.shape[-1], dtype=a.dtype), True)
     half = a.shape[-1] // 2
     if half <= _BLOCK:
         return np.linalg.inv(a[..., ::-1, ::-1])[..., ::-1, ::-1].copy()

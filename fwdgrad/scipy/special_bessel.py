@@ -14,7 +14,7 @@ from scipy import special
 
 from ..numpy.numpy_wrapper import Array, ArrayLike
 from ..tracer import Primitive
-from .special_partials import def_partials, differentiate_as, power_series
+from .special_partials import def_partials, differentiate_as, on_either_side, power_series
 
 _I1_SLOPE = [(k + 0.5) / (4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(10)]
 
@@ -103,7 +103,7 @@ def_partials(
 
 
 def _def_spherical(func: Any, below: int, above: int) -> None:
-    op = Primitive(func)
+    op = Primitive(on_either_side(func))
 
     def slope(n: Array, z: Array) -> Array:
         lower = np.where(n == 0, 0, n * op(n - 1, z))

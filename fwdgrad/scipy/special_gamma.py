@@ -9,23 +9,31 @@ import numpy as np
 from scipy import special
 
 from ..core import defjvp
+from ..numpy.devices import on_device
 from ..numpy.linear_core import scale
 from ..numpy.numpy_wrapper import Array, ArrayLike, composite, is_complex, refuse_out
 from ..numpy.rules.elementwise import operand
 from ..tracer import Primitive, is_differentiated
-from .special_partials import def_partials, differentiate_as, double, refusal
+from .special_partials import def_partials, differentiate_as, double, on_either_side, refusal
 
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}
 _SHIFT = 16  # from here on, series in those numbers reach double precision
 
 # ----- Zeta -----
 
+_library_zeta = on_either_side(special.zeta)
+
+
+def _riemann(s: Array) -> Array:
+    return 1 + special.zetac(s) if on_device(s) else special.zeta(s)  # CuPy's zeta needs a q
+
 
 def _hurwitz(s: Array, q: Array) -> Array:
     """``zeta(s, q)``. SciPy has none for the complex ``q`` that the slope of `psi` needs."""
     if not is_complex(q):
-        return special.zeta(s, q)
-    steps = _SHIFT - int(np.min(np.real(q), where=np.isfinite(q), initial=0))
+        return _library_zeta(s, q)
+    left = np.where(np.isfinite(q) & (np.real(q) < 0), np.real(q), 0)
+    steps = _SHIFT - int(left.min() if left.size else 0)
     head, end = sum((q + k) ** -s for k in range(steps)), q + steps
     tail = sum(
         b / math.factorial(n) * special.poch(s, n - 1) * end ** (1 - n)
@@ -56,7 +64,7 @@ def _riemann_slope(ans: Array, s: Array) -> Array:
     return np.where(is_left, size * (growth * riemann(1 - s) - sine * right), right)
 
 
-hurwitz, riemann = Primitive(_hurwitz, "zeta"), Primitive(special.zeta)
+hurwitz, riemann = Primitive(_hurwitz, "zeta"), Primitive(_riemann, "zeta")
 def_partials(
     hurwitz, lambda ans, s, q: _hurwitz_in_s(s, q), lambda ans, s, q: -s * hurwitz(s + 1, q)
 )

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from ..core import detach
+from ..numpy.devices import on_device
 from ..numpy.linear_core import scale
 from ..numpy.numpy_wrapper import Array, array_module, shape_of
 from .special_gamma import digamma_step
@@ -96,6 +97,8 @@ def betainc_in_a(a: Array, b: Array, x: Array, y: Array) -> Array:
 
     width = 1 / (1 + np.abs(a * y - b * x) + np.sqrt((a + b) * x * y))
     mean = _tail_mean(integrand, width, np.where(is_lower, a, b))
-    upper = np.where(x < y, special.betaincc(a, b, x), special.betainc(b, a, y))
+    upper = special.betainc(b, a, y)
+    if not on_device(upper):  # CuPy lacks the complement, which keeps the digits of a tiny x
+        upper = np.where(x < y, special.betaincc(a, b, x), upper)
     tail = np.where(is_lower, special.betainc(a, b, x), -upper)
     return np.where(tail == 0, 0, tail * (mean + (log_x + digamma_step(a, b))))

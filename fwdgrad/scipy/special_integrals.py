@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ..numpy.devices import on_device
 from ..numpy.linear_core import scale
 from ..numpy.numpy_wrapper import Array, ArrayLike, composite
 from ..numpy.partials import sinc_derivative
 from ..tracer import Primitive
-from .special_partials import def_partials, power_series
+from .special_partials import def_partials, on_either_side, power_series
 
 _SINH_OVER_X = [1 / math.factorial(2 * k + 1) for k in range(10)]
 _LOG_OVER_X = [-1 / (k + 1) for k in range(20)]
@@ -42,7 +43,7 @@ def_partials(special.spence, _spence_slope)
 
 # ----- Lambert -----
 
-lambertw = Primitive(special.lambertw)
+lambertw = Primitive(on_either_side(special.lambertw))
 def_partials(lambertw, lambda w, *_: np.exp(-w) / (1 + w), "k", "tol")
 def_partials(
     special.wrightomega, lambda w, z: np.where(np.abs(w) < 1, w / (1 + w), 1 / (1 + 1 / w))
@@ -57,14 +58,26 @@ def _lambertw(z: ArrayLike, k: ArrayLike = 0, tol: float = 1e-8) -> Array:
 # ----- Elliptic. The closed forms of the slopes in m are 0 / 0 at m = 0 -----
 
 
+def _ellipe(m: Array) -> Array:
+    return special.ellipeinc(np.pi / 2, m) if on_device(m) else special.ellipe(m)
+
+
+def _hypergeometric(a: float, m: Array) -> Array:
+    """``hyp2f1(a, 1.5, 2, m)`` for ``abs(m) < 0.5``. CuPy lacks it, like `ellipe`."""
+    if not on_device(m):
+        return special.hyp2f1(a, 1.5, 2, m)
+    ratios = [(a + k) * (1.5 + k) / ((2 + k) * (1 + k)) for k in range(60)]
+    return power_series([1.0, *np.cumprod(ratios).tolist()], m)
+
+
 def _ellipk_slope(k: Array, m: Array, complement: Array) -> Array:
-    far = (special.ellipe(m) / complement - k) / (2 * m)
-    return np.where(np.abs(m) < 0.5, np.pi / 8 * special.hyp2f1(1.5, 1.5, 2, m), far)
+    far = (_ellipe(m) / complement - k) / (2 * m)
+    return np.where(np.abs(m) < 0.5, np.pi / 8 * _hypergeometric(1.5, m), far)
 
 
 def _ellipe_slope(e: Array, m: Array) -> Array:
     far = (e - special.ellipk(m)) / (2 * m)
-    return np.where(np.abs(m) < 0.5, -np.pi / 8 * special.hyp2f1(0.5, 1.5, 2, m), far)
+    return np.where(np.abs(m) < 0.5, -np.pi / 8 * _hypergeometric(0.5, m), far)
 
 
 def_partials(special.ellipk, lambda ans, m: _ellipk_slope(ans, m, 1 - m))
@@ -97,7 +110,7 @@ def _ellipkinc_in_m(ans: Array, phi: Array, m: Array) -> Array:
 
 def _ellipeinc_in_m(ans: Array, phi: Array, m: Array) -> Array:
     far = (ans - special.ellipkinc(phi, m)) / (2 * m)
-    return _incomplete_slope(far, _ellipe_slope(special.ellipe(m), m), phi, m, 0.5)
+    return _incomplete_slope(far, _ellipe_slope(_ellipe(m), m), phi, m, 0.5)
 
 
 def _ellipj_in_u(ans: Any, u: Array, m: Array) -> tuple[Array, ...]:

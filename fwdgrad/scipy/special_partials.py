@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..containers import map_leaves
+from ..containers import leaves_of, map_leaves
 from ..core import defjvp_argnums, detach
 from ..errors import DifferentiationError
+from ..numpy.devices import DEVICE_TYPES, on_device, to_device
 from ..numpy.linear_core import scale, to_dtype
 from ..numpy.moduli import with_tangent_of
 from ..numpy.numpy_wrapper import Array, call_opaque, composite, dtype_of, is_complex
@@ -18,6 +20,19 @@ from ..numpy.partials import like
 from ..tracer import as_primitive
 
 Partial = Callable[..., Any]
+
+
+def on_either_side(func: Any) -> Any:
+    """A Python function of SciPy does not dispatch, so CuPy's arrays go to its namesake there."""
+
+    @functools.wraps(func)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if DEVICE_TYPES and any(map(on_device, leaves_of((args, kwargs)))):
+            namesake = getattr(importlib.import_module("cupyx.scipy.special"), func.__name__, func)
+            return namesake(*args, **kwargs)
+        return func(*args, **kwargs)
+
+    return call
 
 
 def double(x: Array) -> Array:
@@ -42,6 +57,8 @@ def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> N
 
     def rule(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
         several, args = isinstance(ans, tuple), list(map(_operand, args, partials))
+        if DEVICE_TYPES and any(map(on_device, args)):  # np.where of numbers gives a host array
+            args = list(map(to_device, args))
         if not analytic and any(map(is_complex, args)):
             raise refusal(op.name, "at a complex argument")
         if np.finfo(dtype_of(ans[0] if several else ans)).bits < 64:
@@ -61,6 +78,8 @@ def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> N
 def differentiate_as(func: Any) -> Callable[[Partial], Partial]:
     """For a Python function: SciPy gives the value or the error, and a twin the derivatives."""
 
+    value_of = on_either_side(func)
+
     def register(twin: Partial) -> Partial:
         @composite(func)
         @functools.wraps(twin)
@@ -68,7 +87,7 @@ def differentiate_as(func: Any) -> Callable[[Partial], Partial]:
             with np.errstate(all="ignore"):
                 same = twin(*args, **kwargs)
             args, kwargs = map_leaves(detach, (args, kwargs))
-            return with_tangent_of(call_opaque(func, args, kwargs), same)
+            return with_tangent_of(call_opaque(value_of, args, kwargs), same)
 
         return twin
 

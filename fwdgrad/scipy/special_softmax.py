@@ -12,9 +12,13 @@ import numpy as np
 from scipy import special
 
 from ..core import defjvp, detach
+from ..numpy.devices import on_device, to_device
 from ..numpy.linear_core import scale, to_dtype, to_shape
 from ..numpy.numpy_wrapper import Array, ArrayLike, Axis, asarray, composite, is_complex, shape_of
 from ..tracer import peek, primitive
+from .special_partials import on_either_side
+
+_library_logsumexp = on_either_side(special.logsumexp)
 
 
 @composite(special.softmax)
@@ -33,7 +37,7 @@ def _log_softmax(x: ArrayLike, axis: Axis = None) -> Array:
 
 @primitive
 def logsumexp(a: Array, b: Array, axis: Axis, keepdims: bool, return_sign: bool) -> Any:
-    return special.logsumexp(a, axis, b, keepdims, return_sign)
+    return _library_logsumexp(a, axis, b, keepdims, return_sign)
 
 
 def _shares(a: Array, b: Array, axis: Axis) -> Array:
@@ -73,6 +77,7 @@ def _logsumexp(
     shape = np.broadcast_shapes((1,), *map(shape_of, given))
     dtype = np.result_type(*map(peek, given), 1.0)
     given = [to_shape(to_dtype(x, dtype), shape) for x in given]
+    given = list(map(to_device, given)) if any(map(on_device, given)) else given
     a, b = given if b is not None else (given[0], None)
     return logsumexp(
         detach(a) if 0 in shape else a, detach(b) if 0 in shape else b, axis, keepdims, return_sign

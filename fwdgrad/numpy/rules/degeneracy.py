@@ -6,12 +6,14 @@ Those columns get a NaN or infinite tangent, which must not spread to the others
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ...core import defjvp, detach
 from ...tracer import is_differentiated, primitive
 from .. import linear_core as core
+from ..devices import on_device
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import Array, array_module, is_complex
 from .products import conjugated
@@ -20,11 +22,10 @@ from .products import conjugated
 @primitive
 def product(g: Array, m: Array) -> Array:
     """``g @ m``, in which zero times NaN or infinity is zero: `scale` for matrices."""
-    result = g @ m
-    if np.isfinite(result).all():
+    if not on_device(g) and np.isfinite(result := g @ m).all():
         return result
     g_bad, m_bad = ~np.isfinite(g), ~np.isfinite(m)
-    reached = (1.0 * g_bad) @ (m != 0) + (g != 0) @ (1.0 * m_bad)
+    reached = g_bad.astype(np.float32) @ (m != 0) + (g != 0) @ m_bad.astype(np.float32)
     return np.where(reached > 0, np.nan, np.where(g_bad, 0, g) @ np.where(m_bad, 0, m))
 
 
@@ -49,7 +50,8 @@ def spoiled(g: Array, where: Array, elsewhere: int = 1) -> Array:
 
 def rounding(x: Array, axis: int = -1) -> Array:
     """The size below which LAPACK cannot tell an entry of ``x`` from zero."""
-    largest = np.max(np.abs(detach(x)), axis, keepdims=True, initial=0)
+    reduce: Any = np.max if x.size else np.sum  # nothing has no maximum
+    largest = reduce(np.abs(detach(x)), axis, keepdims=True)
     return 4 * math.sqrt(x.shape[axis]) * np.finfo(x.dtype).eps * largest
 
 

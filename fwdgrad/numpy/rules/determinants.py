@@ -12,7 +12,7 @@ from .. import linear_core as core
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
 from ..partials import product_of_others
-from .linalg import inverse_or_nan
+from .linalg import inverse_or_nan, packed_like
 
 det, slogdet = Primitive(np.linalg.det), Primitive(np.linalg.slogdet)
 
@@ -55,7 +55,7 @@ def cofactor_slope(g: Array, a: Array) -> Array:
     diagonal = array_module(a).eye(a.shape[-1], dtype=bool)
     pairs = np.where(diagonal, 0, product_of_others(np.where(diagonal, 1, s[..., None, :])))
     p = u.mT @ g @ vh.mT
-    traces = pairs @ np.linalg.diagonal(p)[..., None]
+    traces = pairs @ np.diagonal(p, 0, -2, -1)[..., None]
     return phase * u @ np.where(diagonal, traces, -pairs * p.mT) @ vh
 
 
@@ -104,8 +104,8 @@ def _det_tangent(g: Array, ans: Array, a: Array) -> Array:
 
 def _slogdet_tangent(g: Array, ans: Any, a: Array) -> Any:
     rate = _dot(g, inverse_or_nan(a).mT)
-    turn = core.scale(np.imag(rate), 1j * ans.sign) if is_complex(a) else ZERO
-    return type(ans)(turn, np.real(rate))
+    turn = core.scale(np.imag(rate), 1j * ans[0]) if is_complex(a) else ZERO
+    return packed_like(ans, turn, np.real(rate))
 
 
 defjvp(det, _det_tangent)

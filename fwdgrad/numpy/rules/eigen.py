@@ -22,7 +22,7 @@ from .degeneracy import (
     stacked_like,
     watched,
 )
-from .linalg import adjoint, inverse_or_nan
+from .linalg import adjoint, inverse_or_nan, packed_like
 from .products import conjugated
 from .shapes import stand_in
 
@@ -76,11 +76,11 @@ def _eigh_tangent(g: Array, ans: Any, a: Array, triangle: str) -> Any:
     moved = product(g, v)
     real_row = row_mask(v, 0 if triangle.upper() == "L" else v.shape[-1] - 1)
     dv = in_phase(resolvent(moved, a, w, v), v, real_row)
-    return type(ans)(watched(np.real(column_dots(moved, v))[..., 0, :], w), dv)
+    return packed_like(ans, watched(np.real(column_dots(moved, v))[..., 0, :], w), dv)
 
 
 def _eigvalsh_tangent(g: Array, ans: Array, a: Array, triangle: str) -> Array:
-    v = eigh(a, triangle).eigenvectors
+    v = eigh(a, triangle)[1]
     return watched(np.real(column_dots(product(g, v), v))[..., 0, :], ans)
 
 
@@ -128,7 +128,7 @@ def _eig_tangent(g: Array, ans: Any, a: Array) -> Any:
     if is_complex(v) and v.size:  # the largest entry is real; of several, take the one that is
         largest = np.argmax(np.abs(np.real(v)) - np.abs(np.imag(v)), -2, keepdims=True)
         dv = in_phase(dv, v, row_mask(v, largest))
-    return type(ans)(watched(_eigenvalue_tangent(moved, left, defective), w), dv)
+    return packed_like(ans, watched(_eigenvalue_tangent(moved, left, defective), w), dv)
 
 
 @primitive

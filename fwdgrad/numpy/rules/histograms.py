@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ...checked import holds_box
 from .. import linear_core as core
+from ..devices import on_device, to_device
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import Array, ArrayLike, array_module, asarray, zeros
 from .shapes import with_ndim
@@ -30,10 +32,11 @@ def _edges(
     ans: Array, a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None
 ) -> Array:
     if asarray(bins).ndim:
-        return asarray(bins)
+        return asarray(bins) if holds_box(bins) else ans
     if range is None and not a.size:
         return ans
     first, last = (np.min(a), np.max(a)) if range is None else range
+    first, last = map(to_device, (first, last)) if on_device(ans) else (first, last)
     # The value matters to a density, and NumPy widens a range of length zero.
     return with_tangent_of(ans, np.linspace(first, last, len(ans)))
 

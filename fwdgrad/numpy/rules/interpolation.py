@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core import JVPNode, defjvp, defjvp_argnums, register_notrace
 from ...tracer import Box, Primitive, is_differentiated, primitive
+from ..devices import on_device
 from ..linear_core import getitem, scale, to_dtype
 from ..numpy_wrapper import Array, ArrayLike, array_module, composite
 
@@ -39,6 +40,10 @@ def _interp(
     return interp(x, xp, np.concatenate([fp[-1:], fp, fp[:1]]), None, None)
 
 
+def _nearest(xp: Array, i: Array) -> Array:
+    return xp[np.clip(i, 0, len(xp) - 1)] if on_device(xp) else xp.take(i, mode="clip")
+
+
 @primitive
 def _segments(x: Array, xp: Array) -> tuple[Array, Array]:
     """The segments just before and just after each point, which differ only on a knot.
@@ -48,9 +53,9 @@ def _segments(x: Array, xp: Array) -> tuple[Array, Array]:
     # NumPy's own search is quick on sorted points, and decides what unsorted knots mean.
     position = np.interp(x, xp, array_module(xp).arange(len(xp)), -1, len(xp))
     after = np.where(np.isnan(position), 0, position).astype(np.intp)
-    knot = xp.take(after, mode="clip")
+    knot = _nearest(xp, after)
     after = after - ((after > 0) & (x < knot))  # a position may have been rounded up
-    is_jump = (after > 0) & (xp.take(after - 1, mode="clip") == knot)
+    is_jump = (after > 0) & (_nearest(xp, after - 1) == knot)
     return after - ((x == knot) & ~is_jump), after
 
 
@@ -80,7 +85,8 @@ def _interp_rule(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwa
     before, after = _segments(x, xp)
     g = _on_segment(after, given, x, xp, fp)
     moves = argnums[0] < 2 or is_differentiated(x) or is_differentiated(xp)
-    if moves and (isinstance(after, Box) or (before != after).any()):  # jit must not branch
+    may_look = not (isinstance(after, Box) or on_device(after))  # jit would branch, a GPU wait
+    if moves and (not may_look or (before != after).any()):
         # On a knot the two sides share the derivative, as in a tie of np.maximum.
         g = 0.5 * (g + _on_segment(before, given, x, xp, fp))
     for argnum, outside in ((3, -1), (4, len(xp))):

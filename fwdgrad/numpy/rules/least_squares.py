@@ -9,6 +9,7 @@ import numpy as np
 from ...core import ZERO, defjvp, defjvp_argnums, detach
 from ...tracer import Primitive, primitive
 from .. import linear_core as core
+from ..devices import on_device
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import Array, ArrayLike, array_module, composite, static
 from .degeneracy import column_dots
@@ -52,7 +53,7 @@ defjvp(
 
 def _kept_tangent(g: Array, x: Array, a: Array, factors: Any) -> Array:
     """The tangent of the part of ``a`` above the cutoff, as far as its pseudoinverse ``x`` sees."""
-    if np.all(factors[-1]):
+    if not on_device(a) and np.all(factors[-1]):
         return g
     kept_part = a @ (x @ a) if a.shape[-2] >= a.shape[-1] else a @ x @ a
     return uncouple(g, x, a - kept_part, *factors)
@@ -79,11 +80,14 @@ def _pinv(
 ) -> Array:
     rcond, rtol = static(rcond, "rcond="), static(rtol, "rtol=")
     if not a.size or (rcond is not None and rtol is not _NOT_GIVEN):  # a constant, or NumPy's error
+        if on_device(a) and rtol is _NOT_GIVEN:
+            return np.linalg.pinv(stand_in(a))
         return np.linalg.pinv(stand_in(a), rcond, hermitian, rtol=rtol)
     if rcond is None:
         rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
     a = from_triangle(a) if hermitian else a
-    u, s, vh = np.linalg.svd(detach(a), full_matrices=False, hermitian=hermitian)
+    options: Any = {"hermitian": True} if hermitian else {}  # CuPy has no such keyword
+    u, s, vh = np.linalg.svd(detach(a), full_matrices=False, **options)
     if rcond is None:
         rcond = max(a.shape[-2:]) * np.finfo(a.dtype).eps
     return pseudoinverse(a, u, s, vh, s > array_module(a).asarray(rcond)[..., None] * s[..., :1])
@@ -102,9 +106,9 @@ def _lstsq_tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwa
         g = _kept_tangent(given[0], inverse, a, factors)
         change = given[1] - g @ x if 1 in given else -(g @ x)
         dx = inverse @ (change + adjoint(inverse) @ (adjoint(g) @ residual))
-        if rank < a.shape[1]:  # the shortest solution turns with the null space
+        if on_device(a) or rank < a.shape[1]:  # the shortest solution turns with the null space
             turn = adjoint(g) @ (adjoint(inverse) @ x)
-            dx = dx + turn - inverse @ (a @ turn)
+            dx = dx + np.where(rank < a.shape[1], turn - inverse @ (a @ turn), 0)
         ds = singular_value_tangent(given[0], u, values, vh)
     else:
         change, dx, ds = given[1], inverse @ given[1], ZERO

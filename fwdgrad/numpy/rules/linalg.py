@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,11 @@ _PANEL = 100  # rows; with fewer, a matrix product is slow
 def adjoint(x: Array) -> Array:
     """The conjugate transpose of each matrix in a stack."""
     return conjugated(np.swapaxes(x, -1, -2))
+
+
+def packed_like(ans: Any, *parts: Array) -> Any:
+    """NumPy returns named tuples, and CuPy plain ones."""
+    return parts if type(ans) is tuple else type(ans)(*parts)
 
 
 @composite(np.linalg.solve)
@@ -73,7 +79,7 @@ def _tensorsolve(a: ArrayLike, b: ArrayLike, axes: Axis = None) -> Array:
 
 @primitive
 def cholesky(a: Array, upper: bool) -> Array:
-    return np.linalg.cholesky(a, upper=upper)
+    return np.linalg.cholesky(a, upper=True) if upper else np.linalg.cholesky(a)  # as CuPy has it
 
 
 def _cholesky_tangent(g: Array, factor: Array) -> Array:

@@ -78,5 +78,6 @@ _root_of_nanvar = twinned(np.nanstd, functools.partial(_spread, np.std))
 
 @composite(np.nanstd)
 def _nanstd(a: ArrayLike, *args: Any, where: ArrayLike = True, **kwargs: Any) -> Array:
-    root = _root_of_nanvar(a, *args, where=where, **kwargs)
-    return as_root(root, lambda a: np.nanvar(a, *args, where=where, **kwargs), a)
+    kwargs |= {} if where is True else {"where": where}  # CuPy has no such keyword
+    root = _root_of_nanvar(a, *args, **kwargs)
+    return as_root(root, lambda a: np.nanvar(a, *args, **kwargs), a)

@@ -18,6 +18,7 @@ from .linalg import inverse_or_nan
 from .products import conjugated, reshaped
 from .reductions import root_of_squares
 from .shapes import stand_in
+from .singular_values import svdvals
 
 
 @inline_primitive
@@ -48,7 +49,7 @@ def _of_vectors(x: Array, ord: Any, axes: Shape) -> Array:
 
 def _of_matrices(x: Array, ord: Any, axes: Shape) -> Array:
     if ord in (2, -2, "nuc"):
-        s = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        s = svdvals(np.moveaxis(x, axes, (-2, -1)))
         reduce: Any = np.sum if ord == "nuc" else np.max if ord > 0 else np.min
         return np.expand_dims(reduce(np.abs(s), -1), axes)  # abs gives a zero its slope
     summed, compared = axes if abs(ord) == 1 else axes[::-1]
@@ -108,7 +109,7 @@ def _cond(x: ArrayLike, p: Any = None) -> Array:
         return np.linalg.cond(stand_in(x), p)
     with np.errstate(all="ignore"):
         if p in (None, 2, -2):
-            s = np.linalg.svdvals(x)
+            s = svdvals(x)
             largest, smallest = np.max(s, -1), np.min(np.abs(s), -1)
             ratio = smallest / largest if p == -2 else largest / smallest
         else:

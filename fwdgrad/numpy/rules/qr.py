@@ -10,10 +10,10 @@ from ...core import ZERO, defjvp
 from ...errors import UnsupportedOption
 from ...tracer import Primitive
 from .. import linear_core as core
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
+from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex, zeros
 from ..solves import solve_triangular
 from .degeneracy import product, rounding, spoiled
-from .linalg import adjoint, inverse_or_nan
+from .linalg import adjoint, inverse_or_nan, packed_like
 
 qr = Primitive(np.linalg.qr)
 
@@ -57,12 +57,12 @@ def _qr_tangent(g: Array, ans: Any, a: Array, mode: str) -> Any:
     if not a.size:
         return ZERO
     k = min(a.shape[-2:])
-    q = ans.Q[..., :k]
-    dq, dr = _reduced_tangents(g, q, ans.R[..., :k, :])
-    if ans.Q.shape[-1] > k:
+    q = ans[0][..., :k]
+    dq, dr = _reduced_tangents(g, q, ans[1][..., :k, :])
+    if ans[0].shape[-1] > k:
         dq = np.concatenate([dq, _complement_tangent(dq, q)], -1)
-        dr = np.pad(dr, [(0, whole - part) for whole, part in zip(a.shape, dr.shape)])
-    return type(ans)(dq, dr)
+        dr = np.concatenate([dr, zeros(ans[1][..., k:, :].shape, dr)], -2)
+    return packed_like(ans, dq, dr)
 
 
 defjvp(qr, _qr_tangent)
@@ -72,4 +72,4 @@ defjvp(qr, _qr_tangent)
 def _qr(a: ArrayLike, mode: str = "reduced") -> Any:
     if mode in ("raw", "economic", "e"):
         raise UnsupportedOption(f"mode={mode!r}")
-    return qr(a, "reduced").R if mode == "r" else qr(a, mode)
+    return qr(a, "reduced")[1] if mode == "r" else qr(a, mode)

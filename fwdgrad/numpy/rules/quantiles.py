@@ -14,6 +14,7 @@ import numpy as np
 
 from ...core import detach
 from ...tracer import is_differentiated
+from ..devices import on_device, to_device
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, asarray, composite, refuse_out
 from ..ordering import stable_order
@@ -31,6 +32,10 @@ _CONTINUOUS = {
     "normal_unbiased": (3 / 8, 3 / 8),
 }
 _SKIPS_NAN = (np.nanmedian, np.nanquantile, np.nanpercentile)
+
+
+def _if_given(weights: Array) -> dict[str, Array]:
+    return {} if weights is None else {"weights": weights}  # CuPy has no such keyword
 
 
 def _as_rows(a: Array, axis: Axis) -> Array:
@@ -59,7 +64,7 @@ class _Ranked:
             ranks = self.xp.broadcast_to(ranks, self.rows.shape)
         if self.func in _SKIPS_NAN:
             ranks = np.where(ranks < self.counts[:, None], ranks, np.nan)
-        position = constant_call(self.func, ranks, q, 1, method=method, weights=weights)
+        position = constant_call(self.func, ranks, q, 1, method=method, **_if_given(weights))
         return np.where(np.isnan(position), 0, position).reshape(-1, len(ranks))
 
     def at(self, rank: Array) -> Array:
@@ -117,10 +122,11 @@ def _quantile(
     weights: ArrayLike = None,
 ) -> Array:
     refuse_out(out)
-    ans = constant_call(func, a, q, axis, method=method, keepdims=keepdims, weights=weights)
+    ans = constant_call(func, a, q, axis, method=method, keepdims=keepdims, **_if_given(weights))
     fraction = asarray(q).reshape(-1, 1) / whole
     if not (a.size and (is_differentiated(a) or is_differentiated(fraction))):
         return ans
+    fraction = to_device(fraction) if on_device(a) else fraction
     if weights is not None:
         weights = _as_rows(weight_of_each(a, detach(weights), axis), axis)
     with np.errstate(all="ignore"):

@@ -15,6 +15,7 @@ from ..numpy_wrapper import (
     Array,
     ArrayLike,
     Axis,
+    array_module,
     asarray,
     composite,
     refuse_out,
@@ -49,8 +50,10 @@ def _choose(a: ArrayLike, choices: Any, out: Any = None, mode: Any = "raise") ->
     choices = np.stack(np.broadcast_arrays(*_in_common_dtype(choices)))
     if mode in ("raise", 2) and np.any((a < 0) | (a >= len(choices))):
         raise ValueError("invalid entry in choice array")
-    which = np.take(np.arange(len(choices)), a, mode=mode)
-    return choices[which, *np.indices(choices.shape[1:], sparse=True)]
+    last, which = len(choices) - 1, in_dtype(a, np.intp)
+    which = which % len(choices) if mode in ("wrap", 1) else np.minimum(np.maximum(which, 0), last)
+    places = [array_module(choices).arange(n) for n in choices.shape[1:]]
+    return choices[which, *np.ix_(*places)]
 
 
 @composite(np.extract, integers=True)

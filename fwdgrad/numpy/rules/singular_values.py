@@ -10,7 +10,7 @@ from ...core import ZERO, defjvp, detach
 from ...tracer import Primitive, is_differentiated
 from .. import linear_core as core
 from ..moduli import with_tangent_of
-from ..numpy_wrapper import Array, ArrayLike, composite, is_complex
+from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
 from .degeneracy import (
     column_dots,
     inverse_gaps,
@@ -22,9 +22,10 @@ from .degeneracy import (
     spoiled,
     watched,
 )
-from .linalg import adjoint
+from .linalg import adjoint, packed_like
 
-svd, svdvals = Primitive(np.linalg.svd), Primitive(np.linalg.svdvals)
+svd = Primitive(np.linalg.svd)
+svdvals = Primitive(lambda a: np.linalg.svd(a, compute_uv=False), "svdvals")
 
 
 def _rotation(moved: Array, a: Array, u: Array, s: Array, v: Array) -> Array:
@@ -67,7 +68,7 @@ def _complement_tangent(g: Array, rest: Array, u: Array, inverse: Array, v: Arra
     """The columns that fill up ``u`` are an arbitrary basis, unless there is one and it is real."""
     if rest.shape[-1] == 1 and not is_complex(rest):
         return -(u @ core.scale(v.mT @ product(g.mT, rest), inverse.mT))
-    everywhere = np.bool_(True)
+    everywhere = array_module(rest).ones((), bool)
     anything = np.sum(spoiled(g, everywhere), (-2, -1), keepdims=True)
     return spoiled(core.to_shape(anything, rest.shape), everywhere)
 
@@ -80,7 +81,7 @@ def _svd_tangent(g: Array, ans: Any, a: Array, full_matrices: bool) -> Any:
         du, ds, dv = _tall_tangents(g, a, u, s, adjoint(vh))
     else:
         dv, ds, du = _tall_tangents(adjoint(g), adjoint(a), adjoint(vh), s, u)
-    return type(ans)(du, ds, adjoint(dv))
+    return packed_like(ans, du, ds, adjoint(dv))
 
 
 def singular_value_tangent(g: Array, u: Array, s: Array, vh: Array) -> Array:
