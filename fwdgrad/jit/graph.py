@@ -125,11 +125,6 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-def _may_be_view(x: Array, other: Array) -> bool:
-    owns_memory = x.base is None and type(x) is np.ndarray  # not all of CuPy's views have a base
-    return not owns_memory and type(x) is type(other) and np.may_share_memory(x, other)
-
-
 class Call:
     """A step that stays in Python. Its results have to have the shapes that they had at first."""
 
@@ -161,6 +156,9 @@ class Call:
             if (x if x is None else (x.shape, x.dtype)) != self.types[i]:
                 raise GuardFailed
             for operand in operands if x is not None else ():
-                if x is operand or _may_be_view(x, operand):
+                may_be_view = x.base is not None or type(x) in DEVICE_TYPES  # CuPy's may lack one
+                if x is operand or (
+                    may_be_view and type(x) is type(operand) and np.may_share_memory(x, operand)
+                ):
                     x = results[i] = x.copy()
         return results
