@@ -50,7 +50,7 @@ def _full_like(a: ArrayLike, fill_value: Any, *args: Any, **kwargs: Any) -> Arra
     if not holds_box(fill_value):
         np.copyto(empty, fill_value, casting="unsafe")
         return empty
-    fill = in_dtype(asarray(fill_value), empty.dtype)
+    fill = in_dtype(asarray(beside(fill_value, empty)), empty.dtype)
     if fill.ndim > empty.ndim:  # an assignment ignores leading axes of length one
         fill = np.squeeze(fill, tuple(range(fill.ndim - empty.ndim)))
     filled = core.to_shape(fill, empty.shape)
