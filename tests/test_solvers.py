@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
-from scipy.integrate import odeint, quad, solve_ivp
+from scipy.integrate import dblquad, odeint, quad, solve_ivp
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import factorized, splu
 
 from fwdgrad import DifferentiationError, deriv, grad, hessian, jacfwd, jacrev, jit, make_jvp
 
@@ -68,6 +70,17 @@ def with_workspace(p):
     return odeint(rate, [p[2]], TIMES)[:, 0]
 
 
+def stored(p):
+    state = {}
+
+    def residual(x):
+        state["flow"] = p[2] * x
+        return x**3 - p[0] * p[1]
+
+    optimize.newton(residual, 1.0, lambda x: 3 * x**2, tol=1e-14)
+    return state["flow"]
+
+
 PAIRS = {
     "brentq": (lambda p: optimize.brentq(lambda x: x**3 - p[0] * p[1], 0, 3 + p[2]), cube_root),
     "bisect": (
@@ -90,6 +103,19 @@ PAIRS = {
     "fsolve": (lambda p: optimize.fsolve(equations, [1, 1], p, xtol=1e-12), roots),
     "root": (lambda p: optimize.root(lambda x: equations(x, p), p[:2], method="lm").x, roots),
     "fixed_point": (lambda p: optimize.fixed_point(lambda x: (x + p / x) / 2, p), np.sqrt),
+    "newton on coupled entries": (
+        lambda p: optimize.newton(lambda x: x + x[::-1] / 9 - p, P, np.ones_like, tol=1e-12),
+        lambda p: np.linalg.solve(np.eye(3) + np.eye(3)[::-1] / 9, p),
+    ),
+    "newton with a list": (
+        lambda p: optimize.newton(lambda x, a, b: x**3 - a * b, 1.0, args=[p[0], p[1]]),
+        cube_root,
+    ),
+    "not holomorphic": (
+        lambda p: optimize.newton(lambda z: z + np.conj(z) / 9 - 1j * p[0], 1j, np.ones_like).imag,
+        lambda p: p[0] * 9 / 8,
+    ),
+    "stored by the callback": (stored, lambda p: p[2] * cube_root(p)),
     "quad": (
         lambda p: quad(lambda x: np.exp(p[0] * x), p[2], p[1] ** 2)[0],
         lambda p: (np.exp(p[0] * p[1] ** 2) - np.exp(p[0] * p[2])) / p[0],
@@ -107,6 +133,14 @@ PAIRS = {
         lambda p: quad(lambda x: (p[0] - 0.7) * np.cos(60 * x), 0, 2)[0],
         lambda p: (p[0] - 0.7) * np.sin(120) / 60,
     ),
+    "quad up to a jump": (
+        lambda p: quad(lambda x: p[1] * x if p[2] < x < p[0] else 0, p[2], p[0])[0],
+        lambda p: p[1] * (p[0] ** 2 - p[2] ** 2) / 2,
+    ),
+    "quad across a jump": (
+        lambda p: quad(lambda x: p[1] * x if x < p[0] else 1, 2, 0, points=[p[0], 5 * p[1]])[0],
+        lambda p: p[0] - 2 - p[1] * p[0] ** 2 / 2,
+    ),
     "complex quad": (
         lambda p: quad(lambda x, k=1j * p[0]: np.exp(k * x), 0, p[1], complex_func=True)[0].imag,
         lambda p: (1 - np.cos(p[0] * p[1])) / p[0],
@@ -115,6 +149,14 @@ PAIRS = {
     "moving span": (
         lambda p: solve_ivp(lambda t, y: p[0] * t * y, (p[2], p[1]), [1], **TIGHT).y[0, -1],
         lambda p: np.exp(p[0] * (p[1] ** 2 - p[2] ** 2) / 2),
+    ),
+    "span between jumps": (
+        lambda p: odeint(lambda y, t: p[1] * (p[2] < t < p[0]), 0, [p[2], p[0]])[-1, 0],
+        lambda p: p[1] * (p[0] - p[2]),
+    ),
+    "pulse": (
+        lambda p: solve_ivp(lambda t, y: p[1] * (t < p[0]), (0, p[0]), [0], **TIGHT).y[0, -1],
+        lambda p: p[1] * p[0],
     ),
     "dense output": (
         lambda p: solve_ivp(growth, (0, 1), p[2:], dense_output=True, args=[p], **TIGHT).sol(p[0]),
@@ -141,7 +183,8 @@ MODES = {
 }
 
 
-SLOW = {(name, "hessian") for name in ("workspace", "Radau", "BDF", "quad of zero")}
+SLOW = {(name, "hessian") for name in ("workspace", "Radau", "BDF", "quad of zero", "pulse")}
+SLOW |= {(name, "hessian") for name in ("moving span", "quad of a singularity", "dense output")}
 
 
 @pytest.mark.parametrize("name, mode", sorted(set(itertools.product(PAIRS, MODES)) - SLOW))
@@ -150,7 +193,7 @@ def test_against_a_closed_form(name, mode):
     assert_allclose(MODES[mode](solved), MODES[mode](exact), rtol=2e-6, atol=2e-6)
 
 
-@pytest.mark.parametrize("name", PAIRS)
+@pytest.mark.parametrize("name", sorted(PAIRS.keys() - {"stored by the callback"}))
 def test_values_are_scipys_own(name):
     solved = PAIRS[name][0]
     assert_array_equal(make_jvp(solved)(P)(V)[0], solved(P.copy()))
@@ -187,6 +230,72 @@ def test_a_stiff_system(method):
     assert_allclose(make_jvp(final)(x)(V)[1], expected, rtol=1e-3)
 
 
+def swing(y, t):
+    return [y[1], -9 * y[0]]
+
+
+@pytest.mark.parametrize("size", [1e-12, 1e9])
+@pytest.mark.parametrize(
+    "f, x, slope",
+    [
+        (lambda a: odeint(swing, [a, 0], [0, 2])[-1, 0], 0.0, np.cos(6)),
+        (
+            lambda a: solve_ivp(lambda t, y: swing(y, t), (0, 2), [a, 0], rtol=1e-6).y[0, -1],
+            0.0,
+            np.cos(6),
+        ),
+        (lambda a: quad(lambda x: a * np.cos(60 * x), 0, 2)[0], 0.0, np.sin(120) / 60),
+    ],
+)
+def test_a_tangent_of_any_size(f, x, slope, size):
+    assert_allclose(make_jvp(f)(x)(size)[1] / size, slope, rtol=1e-3)
+
+
+def test_a_tangent_that_is_only_rounding_error_is_not_chased():
+    calls = []
+
+    def f(a):
+        def rate(t, y):
+            calls.append(t)
+            return -(a * np.sin(y)) / a
+
+        return solve_ivp(rate, (0, 1), [1.0], **TIGHT).y[0, -1]
+
+    assert abs(deriv(f)(0.7)) < 1e-12
+    assert len(calls) < 1000
+
+
+def test_a_period_between_turning_points():
+    def period(energy):
+        end = optimize.brentq(lambda x: x**4 - energy, 0, 3)
+        return quad(lambda x: 1 / np.sqrt(energy - x**4), 0, end)[0]
+
+    assert_allclose(deriv(period)(1.3), -period(1.3) / 4 / 1.3, rtol=1e-6)
+    assert_allclose(deriv(deriv(period))(1.3), period(1.3) * 5 / 16 / 1.3**2, rtol=1e-5)
+
+
+def test_a_singular_limit_of_an_infinite_range():
+    def f(a):
+        return quad(lambda x: np.exp(-x) / np.sqrt(x - a), a, np.inf)[0]
+
+    assert_allclose(deriv(f)(0.5), -f(0.5), rtol=1e-6)
+
+
+def test_a_sparse_factorisation_made_before_the_call():
+    matrix = np.array([[3.0, 1, 0], [0, 2, 1], [1, 0, 4]])
+    lu, solve = splu(csc_array(matrix)), factorized(csc_array(matrix))
+    for mode in MODES.values():
+        found = mode(lambda p: lu.solve(p**2) + solve(p))
+        assert_allclose(found, mode(lambda p: np.linalg.solve(matrix, p**2 + p)))
+
+
+def test_a_double_integral():
+    def f(p):
+        return dblquad(lambda y, x: p[0] * x * y, 0, p[2], 0, lambda x: p[1] * x)[0]
+
+    assert_allclose(grad(f)(P), grad(lambda p: p[0] * p[1] ** 2 * p[2] ** 4 / 8)(P))
+
+
 def test_a_parameter_that_only_acts_later():
     def f(k):
         return solve_ivp(lambda t, y: y * (k if t > 1 else 0), (0, 2), [1], **TIGHT).y[0, -1]
@@ -204,6 +313,9 @@ def test_a_parameter_that_only_acts_later():
         lambda a: optimize.brentq(lambda x: x**3 - a, 0, 9, maxiter=2, disp=False),
         lambda a: optimize.brentq(lambda x: a * np.sign(x - 0.3), 0, 9),
         lambda a: optimize.newton(lambda x: x**2 + a, 1.0, disp=False),
+        lambda a: optimize.brentq(lambda x: x - a + np.sign(x - 2.001) / 50, 0, 9),
+        lambda a: optimize.newton(lambda x: x**2 - (a - 2), 1.0, maxiter=200),
+        lambda a: optimize.brentq(lambda x: x**3 - (a - 2), -1, 2, maxiter=500),
         lambda a: quad(lambda x: a / x, 0, 1)[0],
         lambda a: quad(lambda x: 1 / x, 0, a)[0],
         lambda a: solve_ivp(lambda t, y: a * y**2, (0, 5), [1]).y,

@@ -49,6 +49,9 @@ def stand_in(value: Any) -> Any:
         return substitutes[id(value)][1]
     if issubclass(type(value), StandIn):
         return value
+    owner = value.__self__ if type(value) is types.BuiltinFunctionType else value
+    if type(owner) is getattr(sys.modules.get("scipy.sparse.linalg"), "SuperLU", None):
+        return importlib.import_module("fwdgrad.scipy.sparse_solves").factors_like(value)
     name = origin(value)
     library = name.partition(".")[0]
     if library not in LIBRARIES or name.startswith(_LEFT_ALONE):

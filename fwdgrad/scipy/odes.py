@@ -18,28 +18,14 @@ from ..numpy.numpy_wrapper import Array, asarray
 from ..tracer import is_differentiated
 from .callbacks import Watch, as_tuple, bare, by_name, for_user, not_converged, traceable
 from .roots import traced_root
-from .sensitivities import Level, Rate, moved, with_sensitivities
+from .sensitivities import Level, Rate, from_inside, moved, with_sensitivities
+from .tolerances import solved_accurately
 
 Named = dict[str, Any]
 States = Callable[[Array], Array]  # from plain times to traced states, with time as the last axis
 
 _EPS = np.finfo(float).eps
 _SUCCESS = ("Integration successful.", "Nothing was done; the integration time was 0.")
-
-
-def _flat(rate: Rate, like: Array) -> Rate:
-    return lambda t, y: np.ravel(rate(t, y.reshape(like.shape)))
-
-
-def _tolerances(options: Named, defaults: tuple[float, float], y0: Array) -> Named:
-    """SciPy bounds the mean square of the error, which the tangents must not water down."""
-    tighter = math.sqrt(y0.size / max(y0.shape[-1], 1)) or 1.0
-    found = {}
-    for name, default, least in zip(("rtol", "atol"), defaults, (101 * _EPS, 0)):
-        given = np.asarray(default if options.get(name) is None else options[name])
-        given = np.maximum(given / tighter, least)
-        found[name] = np.broadcast_to(given, y0.shape).ravel() if given.ndim else float(given)
-    return found
 
 
 def _newton_matrix(rate: Rate, jac: Any, like: Array, dense: bool) -> Callable[..., Any]:
@@ -108,7 +94,8 @@ class _Trajectory:
             times = np.concatenate(result.t_events)
             self._span = self._span[0], times[np.argmax(np.abs(times - self._span[0]))]
         dtype = np.result_type(np.asarray(named["y0"]), float)
-        y0 = _start(self.rate, self._t0, given["y0"], dtype, level)
+        self._inner_rate = from_inside(self.rate, *self._span)
+        y0 = _start(self._inner_rate, self._t0, given["y0"], dtype, level)
         self._solution, self._unpack = with_sensitivities(self._solve, self.rate, y0, level)
 
     def rate(self, t: Any, y: Array) -> Array:
@@ -118,25 +105,29 @@ class _Trajectory:
     def _solve(self, rate: Rate, y0: Array) -> Any:
         named, method = self._named, self._named.get("method", "RK45")
         options: Named = {name: named[name] for name in ("max_step", "min_step") if name in named}
-        options |= _tolerances(named, (1e-3, 1e-6), y0)
         name, jac = getattr(method, "__name__", method), named.get("jac")
         if name in ("Radau", "BDF", "LSODA"):
             if named.get("lband") is not None or named.get("uband") is not None:
                 jac = None  # it is in a packed format
             own = (lambda t, y: jac(t, y, *self._extra)) if callable(jac) else jac
             options["jac"] = _newton_matrix(self.rate, own, y0, dense=name == "LSODA")
-        found = integrate.solve_ivp(
-            _flat(rate, y0), self._span, y0.ravel(), method, dense_output=True, **options
-        )
-        if not found.success:
-            raise not_converged(integrate.solve_ivp, f"For the tangents: {found.message}")
-        return lambda times: found.sol(times).reshape(*y0.shape, len(times))
+
+        def solve(flat: Rate, **tolerances: Any) -> tuple[Array, Any]:
+            found = integrate.solve_ivp(
+                flat, self._span, y0.ravel(), method, dense_output=True, **options, **tolerances
+            )
+            if not found.success:
+                raise not_converged(integrate.solve_ivp, f"For the tangents: {found.message}")
+            return found.y, found.sol
+
+        _, dense = solved_accurately(solve, rate, y0, named, (1e-3, 1e-6))
+        return lambda times: dense(times).reshape(*y0.shape, len(times))
 
     def states(self, values: Array, times: Array) -> Array:
         """SciPy's ``values``, one column for each of ``times``, with their derivatives."""
         if self._solution is not None and times.size:
             values = with_tangent_of(values, self._unpack(self._solution(bare(times))))
-        return _at_traced_times(self.rate, values, times)
+        return _at_traced_times(self._inner_rate, values, times)
 
     def _event_time(self, event: Any, t: float, y: Array) -> Array:
         state, condition = (
@@ -145,7 +136,7 @@ class _Trajectory:
         )
 
         def residual(time: Array) -> Array:
-            return condition(time, moved(self.rate, t, state, time))
+            return condition(time, moved(self._inner_rate, t, state, time))
 
         return traced_root(integrate.solve_ivp, residual, t, elementwise=True)
 
@@ -202,28 +193,26 @@ def _odeint(*args: Any, **kwargs: Any) -> Any:
             return to_dtype(np.reshape(slope, y.shape), y.dtype)
 
         times = asarray(opened(given["t"])) * 1.0
-        y0 = _start(rate, times[0], given["y0"], values.dtype, level)
+        inner_rate = from_inside(rate, bare(times[0]), bare(times[-1]))
+        y0 = _start(inner_rate, times[0], given["y0"], values.dtype, level)
         solve = functools.partial(_solve_by_odeint, rate, named)
         packed, unpack = with_sensitivities(solve, rate, y0, level)
         states = values.T if packed is None else with_tangent_of(values.T, unpack(packed))
-        values = _at_traced_times(rate, states, times).T
+        values = _at_traced_times(inner_rate, states, times).T
     values = wrapped(values)
     return (values, report) if given.get("full_output") else values
 
 
 def _solve_by_odeint(own_rate: Rate, named: Named, rate: Rate, y0: Array) -> Array:
     options: Named = {name: named[name] for name in ("tcrit", "hmax", "hmin") if name in named}
-    options |= _tolerances(named, (math.sqrt(_EPS),) * 2, y0)
-    found, report = integrate.odeint(
-        _flat(rate, y0),
-        y0.ravel(),
-        named["t"],
-        Dfun=_newton_matrix(own_rate, None, y0, dense=True),
-        full_output=True,
-        tfirst=True,
-        mxstep=10 * (named.get("mxstep") or 500),
-        **options,
-    )
-    if report["message"] not in _SUCCESS:
-        raise not_converged(integrate.odeint, f"For the tangents: {report['message']}")
-    return found.T.reshape(*y0.shape, -1)
+    options |= {"mxstep": 10 * (named.get("mxstep") or 500), "full_output": True, "tfirst": True}
+    options["Dfun"] = _newton_matrix(own_rate, None, y0, dense=True)
+
+    def solve(flat: Rate, **tolerances: Any) -> tuple[Array, Any]:
+        found, report = integrate.odeint(flat, y0.ravel(), named["t"], **options, **tolerances)
+        if report["message"] not in _SUCCESS:
+            raise not_converged(integrate.odeint, f"For the tangents: {report['message']}")
+        return found.T, None
+
+    found, _ = solved_accurately(solve, rate, y0, named, (math.sqrt(_EPS),) * 2)
+    return found.reshape(*y0.shape, -1)

@@ -49,13 +49,16 @@ class _Finder(NamedTuple):
         if any(given.get(key) and not callable(given[key]) for key in _HELPERS):
             fun = lambda *args: given[name](*args)[0]  # noqa: E731  # it returns its Jacobian too
         extra = given.get("args", ())
-        function = traceable(fun, extra if self.solver is optimize.fixed_point else as_tuple(extra))
+        unpacks = self.solver in (optimize.fixed_point, optimize.newton)  # any sequence
+        function = traceable(fun, extra if unpacks else as_tuple(extra))
 
         def residual(x: Array) -> Array:
             return function(x) - x if self.solver is optimize.fixed_point else function(x)
 
         def traced(root: Any) -> Array:
-            return wrapped(traced_root(self.solver, residual, root, self.elementwise))
+            root = traced_root(self.solver, residual, root, self.elementwise)
+            residual(root)  # so that whatever the callback stores moves with the root
+            return wrapped(root)
 
         return self.finish(self.solver, traced, named)
 

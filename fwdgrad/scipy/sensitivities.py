@@ -141,6 +141,18 @@ def with_sensitivities(
     return solution, lambda y: functools.reduce(lambda y, x: x.unpack(y), levels[::-1], y)
 
 
+def from_inside(rate: Rate, a: Any, b: Any) -> Rate:
+    """``rate``, taken just inside the span at either end, since it may jump there."""
+
+    def one_sided(t: Any, y: Array) -> Array:
+        if (at := bare(t)) in (a, b) and a != b:
+            gap = 4 * max(np.spacing(abs(at)), 1e-100)
+            t = t + (gap if at == min(a, b) else -gap)
+        return rate(t, y)
+
+    return one_sided
+
+
 def moved(rate: Rate, t: Any, y: Array, to: Any) -> Array:
     """The state ``y`` at ``t``, carried to a time that has the same value but other derivatives."""
     return (

@@ -129,4 +129,15 @@ def _splu(A: Any, *args: Any, **options: Any) -> Any:
     return _Factors(matrix, _System(matrix, *args, **options))
 
 
+def factors_like(value: Any) -> Any:
+    """For a `SuperLU` that was made before the call, or for its ``solve``."""
+    lu, nowhere = getattr(value, "__self__", value), np.zeros(0, int)
+    entries = lu.solve(np.zeros(lu.shape[0], np.float32))[:0]  # only their dtype is needed
+    matrix = TracedSparse(sparse.csc_array(lu.shape), entries, nowhere, nowhere)
+    system = _System(matrix)
+    system._factorise = lambda a: lu
+    ours = _Factors(matrix, system)
+    return ours if value is lu else ours.solve
+
+
 replaces(linalg.factorized)(lambda A: _splu(A).solve)
