@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .containers import leaves_of
+from .numpy.devices import download
 from .operators.boundary import Argnum, Call, Derived
 from .operators.forward import make_jvp
 from .operators.reverse import make_vjp
@@ -75,14 +76,18 @@ def _projected(f: Any, u: Any, x: Any) -> Any:
     return _pairing(u, f(x))
 
 
+def _on_host(x: Any) -> Any:
+    return np.asarray(download(x))
+
+
 def _pairing(cotangent: Any, tangent: Any) -> Any:
-    pairs = [tuple(map(np.asarray, pair)) for pair in zip(*map(leaves_of, (cotangent, tangent)))]
+    pairs = [tuple(map(_on_host, pair)) for pair in zip(*map(leaves_of, (cotangent, tangent)))]
     terms = [np.sum(u * v).real for u, v in pairs if v.dtype.kind in "fc"]
     return np.asarray(sum(terms), min((t.dtype for t in terms), default=float))[()]
 
 
 def _numbers(tree: Any) -> Any:
-    arrays = [np.ravel(leaf) for leaf in leaves_of(tree)]
+    arrays = [np.ravel(_on_host(leaf)) for leaf in leaves_of(tree)]
     return np.concatenate([np.zeros(0), *[a for a in arrays if a.dtype.kind in "fc"]])
 
 
@@ -103,7 +108,7 @@ def _compare(f: Any, x: Any, v: Any, tangent: Any, sizes: Any, magnitude: Any, n
 
     ``sizes`` are those of the inputs in units of ``v``, and ``magnitude`` that of each output.
     """
-    dtypes = [np.asarray(leaf).dtype for leaf in leaves_of((x, tangent))]
+    dtypes = [_on_host(leaf).dtype for leaf in leaves_of((x, tangent))]
     eps = max((float(np.finfo(d).eps) for d in dtypes if d.kind in "fc"), default=1.0)
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     largest, smallest = float(sizes.max(initial=0)), float(sizes.min(initial=1))

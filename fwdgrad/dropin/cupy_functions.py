@@ -13,8 +13,9 @@ from ..containers import map_leaves
 from ..errors import DifferentiationError
 from ..mutable import calls
 from ..mutable.handles import HANDLES, is_plain, opened, wrapped
+from ..mutable.methods import to_host
 from ..numpy import numpy_boxes, numpy_vspaces
-from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, download, on_device, upload
+from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, on_device, upload
 from ..numpy.numpy_boxes import ArrayBox, ArrayMethods
 from ..tracer import Box
 from .functions import Function, Ufunc, replaces, substitute_for
@@ -46,9 +47,9 @@ def _get_array_module(*args: Any) -> Any:
 
 
 def _asnumpy(a: Any, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(a := opened(a), Box):
-        return wrapped(download(a))
-    return wrapped(sys.modules["cupy"].asnumpy(a, *args, **kwargs))
+    if on_device(a):
+        return to_host(a, *args, **kwargs)
+    return calls.call_function(np.asarray, (a,), {})
 
 
 @functools.cache

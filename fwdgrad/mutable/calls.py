@@ -245,11 +245,11 @@ def _call_viewing(func: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 def _on_device_layouts(func: Any) -> Any:
     """CuPy's function of that name. Where it has none, our own definition shows what is a view."""
-    cupy = sys.modules["cupy"]
+    cupy, name, definition = sys.modules["cupy"], func.__name__, composites.get(func, func)
     for theirs, ours in (np, cupy), (stride_tricks, cupy.lib.stride_tricks):
-        if getattr(theirs, func.__name__, None) is func and hasattr(ours, func.__name__):
-            return getattr(ours, func.__name__)
-    return composites.get(func, func)
+        if getattr(theirs, name, None) is func and hasattr(ours, name):
+            return getattr(ours, name)
+    return definition
 
 
 def _has_arrays(sequence: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dis
+import functools
 import importlib
 import operator
 import sys
@@ -23,7 +23,7 @@ from ..numpy.numpy_boxes import (
     is_foreign_box,
     only_options,
 )
-from ..numpy.numpy_wrapper import Array
+from ..numpy.numpy_wrapper import Array, zeros
 from ..tracer import Box, active_traces, peek
 from .calls import boxes_in, call_function, call_plain, call_ufunc, store
 from .handles import (
@@ -39,11 +39,16 @@ from .handles import (
     write,
 )
 from .scalars import element, with_shortcut
-from .sparse_operands import apparent_class, is_cupys_operand, is_sparse_operand, sparse_operation
+from .sparse_operands import (
+    CALL_CODES,
+    apparent_class,
+    is_cupys_operand,
+    is_sparse_operand,
+    sparse_operation,
+)
 from .writers import Flat, put, unflat
 
 _METADATA = {"flags", "strides", "setflags", "device"}
-_CALLS = {code for name, code in dis.opmap.items() if name.startswith(("CALL", "PRECALL"))}
 
 
 def _extends(cls: type) -> Callable[[type], type]:
@@ -155,11 +160,11 @@ class _Array:
             return getattr(buffer_of(self) and self._array, name)
         if on_device(self):
             if name == "get":
-                return lambda *args, **kwargs: wrapped(download(contents(self)))[...]
+                return functools.partial(to_host, self)
             if name == "__cupy_get_ndarray__" and is_plain(self) and not is_cupys_operand():
                 return lambda: buffer_of(self).lend(self._value)  # never for a traced value
             if is_plain(self) and not name.startswith("_"):
-                return getattr(self._value, name)
+                return getattr(buffer_of(self).lend(self._value), name)
         if not is_plain(self) or (name.startswith("_") and not name.startswith("__dlpack")):
             return _Scalar.__getattr__(self, name)
         return getattr(self.__array__(), name)
@@ -179,6 +184,16 @@ class _Array:
     flat = property(Flat, lambda self, values: put(self, np.arange(self.size), values))
 
 
+def to_host(
+    a: Any, stream: Any = None, order: Any = "C", out: Any = None, blocking: bool = True
+) -> Array:
+    """CuPy's ``a.get()``."""
+    host = wrapped(download(opened(a)))[...]
+    return (
+        call_function(np.copy, (host, order), {}) if out is None else store(out, host, "get", "no")
+    )
+
+
 def _rows(handle: Any, indices: range) -> Iterator[Array]:
     """By a subscript in a frame of ours, so that `_called_by_shuffle` never takes a loop for one."""
     return (handle[i] for i in indices)
@@ -191,7 +206,7 @@ def _called_by_shuffle() -> bool:
     """
     frame = sys._getframe(2)
     code = frame.f_code
-    return "shuffle" in code.co_names and code.co_code[frame.f_lasti] in _CALLS
+    return "shuffle" in code.co_names and code.co_code[frame.f_lasti] in CALL_CODES
 
 
 class _Traced:
@@ -249,7 +264,7 @@ def _resize(handle: Any, shape: Any) -> None:
     if handle.base is not None or not handle.flags.forc:
         raise ValueError("cannot resize this array: it does not own its data")
     flat, order = opened(np.ravel(handle, "K")), "C" if handle.flags.c_contiguous else "F"
-    padded: Array = np.concatenate([flat, np.zeros(max(size - flat.size, 0), flat.dtype)])
+    padded: Array = np.concatenate([flat, zeros((max(size - flat.size, 0),), flat)])
     handle._value, handle._node = np.copy(padded[:size].reshape(shape, order=order)), None
 
 

@@ -23,6 +23,7 @@ _HELPERS = {"isscalar", "isscalarlike", "isdense", "issparse", "__instancecheck_
 _HELPERS |= {"_matmul_dispatch", "multiply", "_multiply_2d_with_broadcasting"}
 _ASKING = {*_OPERATORS, *_HELPERS, "__setitem__"}
 _OPERATOR_CODES = {dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]}
+CALL_CODES = {code for name, code in dis.opmap.items() if name.startswith(("CALL", "PRECALL"))}
 
 ASSEMBLE = (
     "Collect the entries and their places in lists, and make the matrix in one call: "
@@ -59,7 +60,11 @@ def is_cupys_operand() -> bool:
 
 def apparent_class(handle: Any) -> type:
     kind = type(peek(handle))
-    hides = is_cupys_operand() if kind in DEVICE_TYPES else is_sparse_operand(handle)
+    if kind not in DEVICE_TYPES:
+        return type(handle) if is_sparse_operand(handle) else kind
+    frame = sys._getframe(1)  # in a call such as operator.lt(a, x), it is CuPy that asks
+    is_call = frame.f_code.co_code[frame.f_lasti] in CALL_CODES
+    hides = is_cupys_operand() or (is_call and "isinstance" not in frame.f_code.co_names)
     return type(handle) if hides else kind
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..containers import map_leaves
+from ..numpy.devices import DEVICE_TYPES, download, is_array
 from ..numpy.indexing import normal_index
 from ..numpy.linear_core import to_dtype
 from ..numpy.numpy_boxes import COMPARISONS
@@ -18,7 +20,9 @@ from .handles import ArrayHandle, buffer_of, opened
 
 
 def _plain_option(x: Any) -> Any:
-    return static(opened(x), "an index or a mask")
+    """On the host, where the places to write to are worked out."""
+    x = static(opened(x), "an index or a mask")
+    return map_leaves(download, x) if DEVICE_TYPES else x
 
 
 def _by_positions(func: Any, target_name: str, values_name: str) -> None:
@@ -96,7 +100,7 @@ def _at(ufunc: Any, a: Any, indices: Any, *operands: Any) -> None:
 @handle_function(np.nan_to_num)
 def _nan_to_num(x: Any, copy: Any = True, *args: Any, **kwargs: Any) -> Array:
     result = call_engine(np.nan_to_num, (x, True, *args), kwargs)
-    return result if copy or not isinstance(x, np.ndarray) else store(x, result, np.nan_to_num)
+    return result if copy or not is_array(x) else store(x, result, np.nan_to_num)
 
 
 def _def_sharing(func: Any) -> None:

@@ -26,6 +26,7 @@ from .numpy_wrapper import (
     call_opaque,
     call_ufunc,
     dtype_of,
+    zeros,
 )
 
 _USE_NUMPY = (
@@ -191,7 +192,8 @@ class ArrayBox(ArrayMethods):
         if dtype.kind not in "fc":
             return None
         if DEVICE_TYPES and on_device(value):
-            tangent = to_device(tangent)
+            is_zero = type(tangent) is int and not tangent
+            tangent = zeros(shape, value) if is_zero else to_device(tangent)
         if getattr(tangent, "dtype", None) is dtype and tangent.shape == shape:
             return tangent
         tangent = asarray(tangent)

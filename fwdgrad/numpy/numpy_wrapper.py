@@ -71,7 +71,9 @@ def _device_zero(dtype: np.dtype[Any], device: int) -> Array:
 
 def is_device_zero(x: Array) -> bool:
     """Whether it comes from `zeros`, which we can tell without waiting for the device."""
-    return type(x) in DEVICE_TYPES and x.data.ptr == _device_zero(x.dtype, x.device.id).data.ptr
+    if type(x) not in DEVICE_TYPES:
+        return False
+    return not x.size or x.data.ptr == _device_zero(x.dtype, x.device.id).data.ptr
 
 
 def asarray(x: Any) -> Array:

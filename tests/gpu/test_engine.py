@@ -10,7 +10,8 @@ from device import cp, cupyx, no_syncs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fwdgrad
-from fwdgrad import DifferentiationError, deriv, grad, jacfwd, make_jvp
+from fwdgrad import DifferentiationError, deriv, extend, grad, jacfwd, make_jvp
+from fwdgrad.test_util import check_grads
 
 X, V = np.array([0.5, -1.0, 2.0, 0.3]), np.array([1.0, 0.5, -2.0, 0.0])
 A = np.random.default_rng(0).normal(size=(4, 4))
@@ -140,6 +141,23 @@ def test_moving_between_the_sides_keeps_the_derivative():
     assert_same(grad(lambda x: x.get()[0] * x[1].item())(cp.asarray(X)), np.array([-1, 0.5, 0, 0]))
 
 
+@pytest.mark.parametrize("fetch", [lambda x, a: x.get(out=a), lambda x, a: cp.asnumpy(x, out=a)])
+def test_fetching_into_a_given_array(fetch):
+    def f(x):
+        out = np.zeros(4)
+        fetch(x**2, out)
+        return out
+
+    assert_allclose(deriv(f)(cp.asarray(X)), 2 * X)
+
+
+def test_a_jacobian_by_host_numbers_and_device_arrays():
+    for operator in jacfwd, fwdgrad.jacrev:
+        found = operator(lambda a, x: a * x**2, (0, 1))(2.0, cp.asarray(X))
+        assert_allclose(cp.asnumpy(found[0]), X**2)
+        assert_same(found[1], np.diag(4 * X))
+
+
 def test_one_write_wins_for_the_value_and_the_tangent():
     def f(x):
         out = cp.zeros(2)
@@ -205,3 +223,85 @@ def test_an_array_without_a_derivative_passes_for_cupys():
 def test_importing_fwdgrad_does_not_import_cupy():
     program = "import sys, fwdgrad, fwdgrad.cupy; print('cupy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+
+
+def test_flatten_and_containers():
+    def loss(xp, tree):
+        vector, unflatten = fwdgrad.flatten(tree)
+        return xp.sum(unflatten(vector**2)["w"] * vector[0]) * tree["b"][0]
+
+    host = {"w": A, "b": (X[0, ...], X)}
+    tree = {"w": cp.asarray(A), "b": (cp.asarray(X[0]), cp.asarray(X))}
+    assert_same(grad(lambda t: loss(cp, t))(tree), grad(lambda t: loss(np, t))(host))
+    assert_same(fwdgrad.flatten([2.0, cp.asarray(X)])[0], np.r_[2.0, X])
+
+
+def with_custom_jvp():
+    cube = fwdgrad.custom_jvp(lambda x: cp.power(x, 3))
+    cube.defjvp(lambda xs, gs: (cube(*xs), cp.multiply(3 * cp.square(xs[0]), gs[0])))
+    return cube
+
+
+def with_custom_vjp():
+    cube = fwdgrad.custom_vjp(lambda x: cp.power(x, 3))
+    cube.defvjp(lambda x: (cube(x), x), lambda x, u: (3 * cp.square(x) * u,))
+    return cube
+
+
+def as_a_primitive():
+    cube = extend.primitive(lambda x: cp.asarray(x.get() ** 3))
+    extend.defjvp(cube, lambda g, ans, x: 3 * cp.square(x) * g)
+    return cube
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("make", [with_custom_jvp, with_custom_vjp, as_a_primitive])
+def test_the_users_own_rules(make, name):
+    cube = make()
+    found = OPERATORS[name](lambda x: cp.sum(cube(cp.sin(x))), cp.asarray(X), cp.asarray(V))
+    assert_same(found, OPERATORS[name](lambda x: np.sum(np.sin(x) ** 3), X, V))
+
+
+def test_check_grads():
+    check_grads(lambda x: (cp.sin(x) * x[0], cp.sum(x**2)))(cp.asarray(X))
+    for mode in "fwd", "rev":
+        with pytest.raises(AssertionError, match="differs"):
+            check_grads(lambda x: x * fwdgrad.stop_gradient(x), modes=[mode])(cp.asarray(X))
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_single_precision(name):
+    x, v = X.astype(np.float32), V.astype(np.float32)
+    found = OPERATORS[name](lambda x: smooth(cp, x), cp.asarray(x), cp.asarray(v))
+    for a, b in zip(leaves(found), leaves(OPERATORS[name](lambda x: smooth(np, x), x, v))):
+        assert_allclose(a.get(), b, rtol=1e-4, atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("made_first", [True, False])
+def test_strided_views_share_memory_although_they_name_no_base(made_first):
+    def f(xp, x):
+        a = xp.ones(4) if made_first else x * 1
+        pairs = xp.lib.stride_tricks.sliding_window_view(a, 2)
+        ends = xp.lib.stride_tricks.as_strided(a, (2,), (24,))
+        a[1:] = x[1:] ** 2
+        ends[0] = x[2] * x[3]
+        return pairs * 1, ends * 1, a
+
+    assert_same(jacfwd(lambda x: f(cp, x))(cp.asarray(X)), jacfwd(lambda x: f(np, x))(X))
+
+
+def test_a_result_shares_no_memory_with_a_constant():
+    plain = cp.asarray(V)
+    value, _ = make_jvp(lambda x: cp.lib.stride_tricks.as_strided(plain))(plain)(plain)
+    assert not cp.may_share_memory(value, plain)
+
+
+def test_a_write_that_an_outside_view_would_miss_is_refused():
+    def f(x):
+        made = cp.zeros(4)
+        outside = sys.modules["cupy"].asarray(made)[1:]  # out of the swap's reach
+        made[:] = x
+        return outside * 1
+
+    with pytest.raises(DifferentiationError, match="other code still uses"):
+        deriv(f)(cp.asarray(X))

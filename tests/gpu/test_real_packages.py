@@ -36,6 +36,31 @@ def test_the_stand_in_dispatches_refuses_and_makes_views_as_cupy_does():
     assert real["operator.iadd(a, box)"] == "hook cupy_add nin=2 ['ndarray', 'Probe', 'ndarray'] {}"
 
 
+OPERATORS_REACH_US = """
+import operator, traceback, cupy, numpy as np, fwdgrad
+from dispatch_table import on_device
+
+a = on_device(np.eye(2))
+
+def f(x):
+    for op in lambda a, x: a @ x, lambda a, x: a < x, operator.matmul, operator.eq, operator.mul:
+        try:
+            op(a, x)
+        except Exception:  # with no GPU, what counts is how far it came
+            assert "in process" in traceback.format_exc()
+    raise SystemExit
+
+fwdgrad.make_jvp(f)(a)(a)
+"""
+
+
+@needs_cupy
+def test_the_operators_of_a_real_array_hand_over_to_a_traced_one():
+    here = Path(__file__).parent
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(here), str(here.parents[1])])}
+    subprocess.run([sys.executable, "-c", OPERATORS_REACH_US], env=environment, check=True)
+
+
 def storing(value):
     return f'extern "C" __global__ void k(double* y) {{ y[threadIdx.x] = {value}; }}'
 

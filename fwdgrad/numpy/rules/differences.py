@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...tracer import Box
 from .. import linear_core as core
-from ..devices import beside, on_device
+from ..devices import beside
 from ..numpy_wrapper import PYTHON_DTYPES, Array, ArrayLike, Axis, asarray, composite
 from .reductions import in_dtype
 from .shapes import sliced
@@ -43,7 +43,7 @@ def _ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = Non
 @composite(np.gradient)
 def _gradient(f: ArrayLike, *varargs: Any, axis: Axis = None, edge_order: int = 1) -> Any:
     axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
-    spacings = [x if type(x) in PYTHON_DTYPES else beside(asarray(x), f) for x in varargs or [1.0]]
+    spacings = [x if type(x) in PYTHON_DTYPES else asarray(x) for x in varargs or [1.0]]
     if len(spacings) == 1 and np.ndim(spacings[0]) == 0:
         spacings *= len(axes)
     if len(spacings) != len(axes):
@@ -70,9 +70,9 @@ def _steps(spacing: Array, f: Array, axis: int) -> Array:
         raise ValueError("A spacing must be a scalar, or hold one coordinate for each element.")
     steps = np.diff(_inexact(spacing))
     # Traced coordinates keep all their steps even if these are equal: their tangents are not.
-    if not (isinstance(steps, Box) or on_device(steps)) and (steps == steps[0]).all():
+    if not isinstance(steps, Box) and (steps == steps[0]).all():
         return steps[0]
-    return steps.reshape([-1 if i == axis else 1 for i in range(f.ndim)])
+    return beside(steps, f).reshape([-1 if i == axis else 1 for i in range(f.ndim)])
 
 
 def _slope(f: Array, steps: Array, axis: int, edge_order: int) -> Array:

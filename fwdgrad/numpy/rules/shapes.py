@@ -162,9 +162,9 @@ def _reshape(
 def _ravel(a: ArrayLike, order: Any = "C") -> Array:
     if order in ("K", "k"):
         layout = layout_of(a)
-        if 0 in layout.strides and not on_device(
-            a
-        ):  # NumPy's iterator decides where a broadcast axis goes
+        if 0 in layout.strides:  # NumPy's iterator decides where a broadcast axis goes
+            if on_device(a):  # it reads no element
+                layout = np.lib.stride_tricks.as_strided(np.empty(1, bool), a.shape, layout.strides)
             layout = np.nditer([layout, None], ["zerosize_ok"], order="K").operands[1]
         a = _transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(layout.strides[axis])))
         order = "C"

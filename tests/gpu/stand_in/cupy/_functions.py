@@ -37,6 +37,7 @@ SYNCS = _names("""
     setxor1d shares_memory trim_zeros union1d unique unique_all unique_counts unique_inverse
     unique_values unravel_index""")
 SYNCS_GIVEN = {"repeat": "repeats", "average": "weights"}  # as an array
+SYNCS_GIVEN_TWO = _names("array_split dsplit gradient hsplit split vsplit")  # arrays
 CONVERT_IN_HELPERS = _names("allclose atleast_1d atleast_2d atleast_3d imag real round")
 ONLY_DEFAULT = {f"{kind}_like": {"subok"} for kind in ("empty", "full", "ones", "zeros")}
 ONLY_DEFAULT |= {"astype": {"casting", "subok"}}
@@ -199,7 +200,11 @@ def _call(name, function, required, options, keep_layout=False):
     kwargs = {key: to_host(key, x) for key, x in options.items()}
     if name in DOWNLOADS:
         sources[0].get()
-    elif name in SYNCS or isinstance((required | options).get(SYNCS_GIVEN.get(name)), ndarray):
+    elif (
+        name in SYNCS
+        or isinstance((required | options).get(SYNCS_GIVEN.get(name)), ndarray)
+        or (name in SYNCS_GIVEN_TWO and len(sources) > 1)
+    ):
         cuda._sync()
     with np.errstate(all="ignore"):
         result = function(*args, **kwargs)

@@ -155,7 +155,7 @@ def _home(name):
 def _binary(name, reflected=False):
     def operator(self, other):
         operands = (other, self) if reflected else (self, other)
-        if isinstance(other, ndarray):  # here CuPy is fooled, and some operators then fail
+        if type.__instancecheck__(ndarray, other):  # asks for __class__, as CuPy's does here
             if name in COMPARISONS.values():
                 operand(other)
             return _kernel(name)(*operands)
