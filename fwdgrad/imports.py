@@ -12,6 +12,7 @@ import sys
 import threading
 import types
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from .mutable.handles import HANDLES
@@ -22,6 +23,8 @@ _MOST_PLANS = 1024
 _NUMBERS = {*DATA, *HANDLES}
 
 _lock = threading.RLock()
+# A rule or an inner operator need not go through a large package again.
+_enclosing: ContextVar[SwappedImports | None] = ContextVar("enclosing_swap", default=None)
 _included: dict[int, Namespace] = {}
 _only_names: dict[int, tuple[str, ...]] = {}
 _plans: dict[int, tuple[Plan, list[int], list[int]]] = {}  # with what was bound: see _plan_of
@@ -95,9 +98,11 @@ def _adopt_package_of(f: Any) -> None:
             _adopt(package)
 
 
-def _slots_from(first: Plan) -> list[Slot]:
-    modules = first.modules | _included
-    slots, pending = first.slots, list(modules.values())
+def _slots_from(first: Plan, done: dict[int, Namespace]) -> tuple[list[Slot], dict[int, Namespace]]:
+    """The slots that a plan leads to outside the modules that are ``done``, and all the modules."""
+    modules = done | first.modules | _included
+    slots = first.slots
+    pending = [x for key, x in (first.modules | _included).items() if key not in done]
     for namespace in pending:
         plan = _plan_of(namespace)
         slots += plan.slots
@@ -105,7 +110,7 @@ def _slots_from(first: Plan) -> list[Slot]:
             if key not in modules:
                 modules[key] = reached
                 pending.append(reached)
-    return slots
+    return slots, modules
 
 
 class SwappedImports:
@@ -117,6 +122,8 @@ class SwappedImports:
     def __init__(self, f: Any, *arguments: Any) -> None:
         self._roots = (f, *arguments)
         self._slots: list[Slot] = []
+        self._modules: dict[int, Namespace] = {}
+        self._token: Any = None
 
     def __enter__(self) -> Sequence[Any]:
         if os.environ.get("FWDGRAD_SWAP_IMPORTS") == "0":
@@ -131,7 +138,10 @@ class SwappedImports:
                     if type(root) not in _NUMBERS:
                         first.search(root)
                         given[i] = root if is_plain and root is f else ours_for(root)
-                self._swap(_slots_from(first))
+                outer = _enclosing.get()
+                slots, self._modules = _slots_from(first, outer._modules if outer else {})
+                self._swap(slots)
+                self._token = _enclosing.set(self)
                 return given
         except BaseException:  # such as Ctrl-C
             self.__exit__()
@@ -152,6 +162,9 @@ class SwappedImports:
                 holder[name] = ours
 
     def __exit__(self, *exception: object) -> None:
+        self._modules = {}  # for a copy of the context that outlives us
+        if self._token is not None:
+            _enclosing.reset(self._token)
         with _lock:
             for key, holder, name, _, _ in self._slots:
                 entry = swapped[key]

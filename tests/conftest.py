@@ -1,4 +1,7 @@
 import os
+
+# Before NumPy is loaded: under pytest -n, the spinning threads of BLAS would fight for the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from pathlib import Path
 
 import pytest
