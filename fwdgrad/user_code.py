@@ -68,11 +68,25 @@ def pointing_at_user(error: DifferentiationError) -> DifferentiationError:
     users = [entry for entry in entries if is_users(entry.tb_frame.f_globals)]
     if users and not error._located:
         error._located = True
-        error.args = (f"{error}\n{_advice(str(error), users[-1], entries[-1])}",)
+        message = _naming_scipy(str(error), entries[entries.index(users[-1]) + 1 :])
+        error.args = (f"{message}\n{_advice(message, users[-1], entries[-1])}",)
     shortened = None
     for entry in reversed(entries):
         shortened = TracebackType(shortened, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return error.with_traceback(shortened)
+
+
+def _naming_scipy(message: str, called: list[TracebackType]) -> str:
+    """If it is SciPy that converts a value, advice on conversions is of no use to its caller."""
+    module = called[0].tb_frame.f_globals.get("__name__", "") if called else ""
+    if not (module.startswith("scipy.") and message.startswith("Converting to")):
+        return message
+    name = called[0].tb_frame.f_code.co_qualname.removesuffix(".__init__")
+    return (
+        f"Cannot differentiate {name} of {module.partition('._')[0]}: it needs plain numbers, also "
+        "from a callback. Give the call a rule with fwdgrad.custom_jvp, or, if no derivative should "
+        "flow through it, wrap what it uses in fwdgrad.stop_gradient."
+    )
 
 
 def _advice(message: str, users: TracebackType, innermost: TracebackType) -> str:

@@ -26,7 +26,7 @@ import pytest
 from backends import BACKENDS, using
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import custom_jvp, jacfwd, jit, jvp, linearize, make_vjp
+from fwdgrad import DifferentiationError, custom_jvp, jacfwd, jit, jvp, linearize, make_vjp
 
 # ----- Markers -----
 
@@ -120,6 +120,15 @@ def check(case):
         for one_check in CHECKS:
             if one_check not in case.skipped:
                 one_check(case)
+
+
+def check_mistake(case):
+    """A call that NumPy rejects raises NumPy's error, and is not taken for a missing rule."""
+    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
+        case(*case.inputs())
+    with pytest.raises(expected.type) as found:
+        forward(case, case.inputs())
+    assert not isinstance(found.value, DifferentiationError)
 
 
 def _label(x):

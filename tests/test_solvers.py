@@ -334,3 +334,8 @@ def test_a_solve_that_involves_no_derivative_is_scipys():
         return a * solve_ivp(lambda t, y: np.array([-y[0]]), (0, 1), np.ones(1)).y[0, -1]
 
     assert deriv(f)(2.0) == f(1.0)
+
+
+def test_a_solver_without_a_rule_is_named():
+    with pytest.raises(DifferentiationError, match=r"minimize of scipy\.optimize.*custom_jvp"):
+        deriv(lambda a: optimize.minimize(lambda x: np.sum((x - a) ** 2), [0.0]).x)(1.0)

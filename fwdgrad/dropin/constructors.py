@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..mutable.calls import boxes_in, call_function, call_plain
-from ..mutable.handles import is_plain
-from ..numpy.numpy_wrapper import Array
+from ..core import detach
+from ..mutable.calls import boxes_in, call_function, call_plain, handle_function
+from ..mutable.handles import is_plain, opened, wrapped
+from ..numpy.moduli import with_tangent_of
+from ..numpy.numpy_wrapper import Array, static
 from .borrowed import copy_of, def_borrowed
-from .functions import StandIn, replaces, substitute_for
+from .functions import StandIn, replaces, replaces_class, substitute_for
 
 def_borrowed(np.asarray_chkfinite)
 
@@ -34,6 +36,34 @@ class _Indexer(StandIn):
 
 for _indexer in (np.r_, np.c_, np.mgrid, np.ogrid):
     substitute_for(_indexer)(_Indexer(_indexer))
+
+
+@handle_function(np.arange)
+def _arange(*limits: Any, dtype: Any = None, **options: Any) -> Array:
+    """The number of points is piecewise constant."""
+    given = dict(zip(("start", "stop", "step") if len(limits) > 1 else ("stop",), limits))
+    if len(limits) == 1 and "stop" in options:
+        given = {"start": limits[0]}
+    given |= {name: options.pop(name) for name in ("start", "stop", "step") if name in options}
+    constants = [opened(given.get(name, x)) for name, x in (("start", 0), ("stop", 0), ("step", 1))]
+    start, _, step = constants
+    dtype = limits[3] if len(limits) > 3 else dtype
+    numbers = static([detach(x) for x in constants], "a limit of np.arange")
+    points = np.arange(*numbers, dtype=dtype, **options)
+    if points.dtype.kind in "fc":
+        points = with_tangent_of(
+            points, start + (1 if step is None else step) * np.arange(len(points))
+        )
+    return wrapped(points)
+
+
+@replaces_class(np.ndenumerate)
+def _ndenumerate(arr: Any) -> Iterable[tuple[Any, Any]]:
+    boxes = boxes_in([arr])
+    if all(map(is_plain, boxes)):
+        return np.ndenumerate(arr)
+    array = call_function(np.asarray, (arr,), {})
+    return ((index, array[index]) for index in np.ndindex(array.shape))
 
 
 @replaces(np.fromiter)

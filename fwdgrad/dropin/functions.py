@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copyreg
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -153,8 +152,3 @@ def replaces_class(original: type) -> Callable[[T], T]:
         return make
 
     return register
-
-
-def on_plain(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """``fun`` with real arrays for plain handles, and with handles for the arrays that it makes."""
-    return functools.wraps(fun)(lambda *args, **kwargs: call_function(fun, args, kwargs))

@@ -91,11 +91,7 @@ class Skeleton:
                 args[i] = None
             elif is_structural and shape_of(x):
                 args[i] = x != 0
-            elif (
-                linearity.elementwise
-                or (hasattr(x, "dtype") and x.dtype.kind in "fc")
-                or step.op is core.matmul
-            ):
+            elif linearity.elementwise or step.op in _WITHOUT_INDICES or _is_float(x):
                 args[i] = _Ignored(shape_of(x))
         shape = shape_of(step.example) if len(leaves_of(step.example)) == 1 else ()
         return Bone(

@@ -59,12 +59,11 @@ def beside(x: Any, *others: Any) -> Any:
 
 def on_one_side(operands: Any) -> Any:
     """Nested operands, made to fit together if one of them is on the device."""
-    if not any(map(on_device, leaves_of(operands))):
-        return operands
-    return map_leaves(_beside_device_arrays, operands)
+    dtypes = [x.dtype for x in leaves_of(operands) if on_device(x)]
+    return map_leaves(lambda x: _beside_device_arrays(x, dtypes), operands) if dtypes else operands
 
 
-def _beside_device_arrays(x: Any) -> Any:
+def _beside_device_arrays(x: Any, dtypes: list[Any]) -> Any:
     """Numbers, indices and masks may come from the host. Moving data is the user's decision."""
     bare = peek(x)
     if isinstance(bare, np.ndarray) and bare.ndim and bare.dtype.kind in "fc":
@@ -75,5 +74,7 @@ def _beside_device_arrays(x: Any) -> Any:
     if isinstance(x, Box):
         if type(bare) in (int, bool, float, complex) and not is_differentiated(x):  # as untraced
             return x
+        if type(bare) in (float, complex):  # a Python number adapts to the precision of the rest
+            return upload(x.astype(np.result_type(*dtypes, bare)))  # type: ignore[attr-defined]
         return to_device(x)
     return x[()] if isinstance(x, np.ndarray) and not x.ndim else x

@@ -22,7 +22,6 @@ from .sensitivities import Level, Rate, from_inside, moved, with_sensitivities
 from .tolerances import solved_accurately
 
 Named = dict[str, Any]
-States = Callable[[Array], Array]  # from plain times to traced states, with time as the last axis
 
 _EPS = np.finfo(float).eps
 _SUCCESS = ("Integration successful.", "Nothing was done; the integration time was 0.")

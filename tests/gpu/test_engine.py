@@ -136,6 +136,11 @@ def test_a_host_number_as_the_parameter(operator):
     )
 
 
+def test_a_python_number_keeps_single_precision():
+    for f in (lambda t: cp.ones(3, "f") * t, lambda t: cp.maximum(t, cp.ones(3, "f") / 4)):
+        assert_same(make_jvp(f)(0.5)(1.0), (np.full(3, 0.5, "f"), np.ones(3, "f")))
+
+
 def test_moving_between_the_sides_keeps_the_derivative():
     assert_allclose(grad(lambda x: np.sum(cp.asnumpy(cp.asarray(x) ** 2) * x))(X), 3 * X**2)
     assert_same(grad(lambda x: x.get()[0] * x[1].item())(cp.asarray(X)), np.array([-1, 0.5, 0, 0]))

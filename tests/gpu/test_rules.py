@@ -45,7 +45,6 @@ WAITING = (
     *["det(complex[2,4,4]", "det(exactly[2,4,4]", "determinant_slope("],  # is it well conditioned?
     "polyfit(",  # has it full rank?
     *[f"{name}(complex" for name in ("gamma", "loggamma", "rgamma", "psi")],  # how many terms?
-    *["nanmean(", "nanvar(", "nanstd("],  # is there an empty slice to warn of?
 )
 
 

@@ -19,6 +19,7 @@ from checker import forward
 import fwdgrad
 from fwdgrad.core import JVPNode, JVPTrace
 from fwdgrad.mutable.calls import on_handles
+from fwdgrad.numpy.devices import download, upload
 from fwdgrad.numpy.numpy_wrapper import composites, full_name
 from fwdgrad.numpy.rules.underived import Refusal
 from fwdgrad.tracer import Primitive, dispatched
@@ -36,6 +37,7 @@ def registered_primitives():
         named += [
             (f"primitive {x.name}", x) for x in vars(module).values() if isinstance(x, Primitive)
         ]
+    named = [(name, op) for name, op in named if op not in (upload, download)]  # see tests/gpu
     return {id(op.rules): name for name, op in reversed(named) if JVPNode in op.rules}
 
 

@@ -1,10 +1,23 @@
 import numpy as np
 import pytest
-from checker import case, check, complex_, each, exactly, forward, python, real
+from checker import (
+    case,
+    check,
+    check_mistake,
+    complex_,
+    each,
+    exactly,
+    positive,
+    python,
+    real,
+)
 
 import fwdgrad
 
 CASES = [
+    case(lambda a, h: np.arange(a, 4.05, h), real(), positive()),
+    case(lambda h: np.arange(1, stop=4.05, step=h) + len(np.arange(3 * h)), positive()),
+    case(lambda x: sum(value * (i - j) for (i, j), value in np.ndenumerate(x)), real(2, 3)),
     case(lambda x: x * np.empty_like(x, shape=(4,)).size, real(3)),
     case(np.zeros_like, real(2, 3)),
     case(np.zeros_like, python(complex_())),
@@ -73,8 +86,4 @@ def test_rule(case):
 
 @each(MISTAKES)
 def test_a_mistake_raises_what_numpy_raises(case):
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        case(*case.inputs())
-    with pytest.raises(expected.type) as found:
-        forward(case, case.inputs())
-    assert not isinstance(found.value, fwdgrad.DifferentiationError)
+    check_mistake(case)

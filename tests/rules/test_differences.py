@@ -1,8 +1,15 @@
 import numpy as np
-import pytest
-from checker import case, check, complex_, each, exactly, forward, positive, python, real
-
-import fwdgrad
+from checker import (
+    case,
+    check,
+    check_mistake,
+    complex_,
+    each,
+    exactly,
+    positive,
+    python,
+    real,
+)
 
 UNEVEN = [0.0, 0.7, 1.9, 2.5]
 
@@ -48,8 +55,4 @@ def test_rule(case):
 
 @each(MISTAKES)
 def test_a_mistake_raises_what_numpy_raises(case):
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        case(*case.inputs())
-    with pytest.raises(expected.type) as found:
-        forward(case, case.inputs())
-    assert not isinstance(found.value, fwdgrad.DifferentiationError)
+    check_mistake(case)

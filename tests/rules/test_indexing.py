@@ -1,10 +1,8 @@
 import numpy as np
-import pytest
-from checker import case, check, complex_, each, forward, real
+from checker import case, check, check_mistake, complex_, each, real
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import fwdgrad
 from fwdgrad.numpy.indexing import coordinates, normal_index
 from fwdgrad.numpy.linear_core import scatter
 
@@ -100,8 +98,4 @@ def test_rule(case):
 
 @each(MISTAKES)
 def test_a_mistake_raises_what_numpy_raises(case):
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        case(*case.inputs())
-    with pytest.raises(expected.type) as found:
-        forward(case, case.inputs())
-    assert not isinstance(found.value, fwdgrad.DifferentiationError)
+    check_mistake(case)

@@ -1,8 +1,5 @@
 import numpy as np
-import pytest
-from checker import case, check, complex_, each, forward, python, real
-
-import fwdgrad
+from checker import case, check, check_mistake, complex_, each, python, real
 
 CASES = [
     case(np.atleast_1d, python(real())),
@@ -65,8 +62,4 @@ def test_rule(case):
 
 @each(MISTAKES)
 def test_a_mistake_raises_what_numpy_raises(case):
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        case(*case.inputs())
-    with pytest.raises(expected.type) as found:
-        forward(case, case.inputs())
-    assert not isinstance(found.value, fwdgrad.DifferentiationError)
+    check_mistake(case)

@@ -1,8 +1,5 @@
 import numpy as np
-import pytest
-from checker import case, check, complex_, each, exactly, forward, real
-
-import fwdgrad
+from checker import case, check, check_mistake, complex_, each, exactly, real
 
 MODES = ["constant", "edge", "wrap", "reflect", "symmetric", "linear_ramp"]
 MODES += ["mean", "median", "maximum", "minimum"]
@@ -49,8 +46,4 @@ def test_rule(case):
 
 @each(MISTAKES)
 def test_a_mistake_raises_what_numpy_raises(case):
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        case(*case.inputs())
-    with pytest.raises(expected.type) as found:
-        forward(case, case.inputs())
-    assert not isinstance(found.value, fwdgrad.DifferentiationError)
+    check_mistake(case)

@@ -4,10 +4,10 @@ from checker import (
     assert_same_value,
     case,
     check,
+    check_mistake,
     complex_,
     each,
     exactly,
-    forward,
     python,
     real,
 )
@@ -102,11 +102,7 @@ def test_rule(case):
 
 @each(MISTAKES)
 def test_a_mistake_raises_what_numpy_raises(case):
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        case(*case.inputs())
-    with pytest.raises(expected.type) as found:
-        forward(case, case.inputs())
-    assert not isinstance(found.value, fwdgrad.DifferentiationError)
+    check_mistake(case)
 
 
 class Following(Trace):

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from checker import case, check, complex_, each, exactly, forward, positive, real
+from checker import case, check, check_mistake, complex_, each, exactly, positive, real
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -80,11 +80,7 @@ def test_rule(case):
 
 @each(MISTAKES)
 def test_a_mistake_raises_what_numpy_raises(case):
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        case(*case.inputs())
-    with pytest.raises(expected.type) as found:
-        forward(case, case.inputs())
-    assert not isinstance(found.value, fwdgrad.DifferentiationError)
+    check_mistake(case)
 
 
 def test_a_choice_that_is_not_selected_adds_nothing():

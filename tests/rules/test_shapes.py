@@ -1,8 +1,6 @@
 import numpy as np
-import pytest
-from checker import case, check, complex_, each, exactly, forward, python, real
+from checker import case, check, check_mistake, complex_, each, exactly, python, real
 
-import fwdgrad
 import fwdgrad.numpy as fnp
 
 FORTRAN = exactly(np.asfortranarray(np.arange(6.0).reshape(2, 3)))
@@ -76,8 +74,4 @@ def test_rule(case):
 
 @each(MISTAKES)
 def test_a_mistake_raises_what_numpy_raises(case):
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        case(*case.inputs())
-    with pytest.raises(expected.type) as found:
-        forward(case, case.inputs())
-    assert not isinstance(found.value, fwdgrad.DifferentiationError)
+    check_mistake(case)

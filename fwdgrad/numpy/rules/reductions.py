@@ -14,6 +14,7 @@ from ...core import defjvp
 from ...tracer import Primitive, peek
 from .. import linear_core as core
 from .. import numpy_jvps as table
+from ..devices import on_device
 from ..moduli import as_root, squared_modulus
 from ..numpy_wrapper import (
     Array,
@@ -128,7 +129,7 @@ def _count(a: Array, axis: Axis, keepdims: bool, where: Any) -> Any:
 
 
 def _warn_if(condition: Any, message: str) -> None:
-    if condition is not False and np.any(peek(condition)):
+    if condition is not False and not on_device(condition) and np.any(peek(condition)):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
