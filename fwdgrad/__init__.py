@@ -17,6 +17,7 @@ from .operators.reverse import (
     value_and_grad,
 )
 from .operators.sparse import jacobian_sparsity, sparse_hessian, sparse_jacobian
+from .teaching.explain import explain
 
 __all__ = [
     "DifferentiationError",
@@ -24,6 +25,7 @@ __all__ = [
     "custom_vjp",
     "deriv",
     "elementwise_grad",
+    "explain",
     "flatten",
     "grad",
     "hessian",

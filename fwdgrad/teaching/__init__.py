@@ -1,0 +1,1 @@
+"""`explain`: the steps of a JVP, as a table or a picture."""

@@ -1,0 +1,65 @@
+"""The operator `explain`. The rest of this package is loaded when it first runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..containers import unflatten
+from ..core import ZERO
+from ..errors import DifferentiationError
+from ..operators.boundary import Argnum, Call, Derived, Results, zero_tangent
+from ..operators.forward import push_forward
+from ..tracer import active_traces
+from ..user_code import pointing_at_user
+
+if TYPE_CHECKING:
+    from .explanation import Explanation
+
+
+def explain(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+    """``explain(f)(x)(v)`` lists the steps of ``make_jvp(f)(x)(v)``, and the rule for each.
+
+    The result prints as a table, which points out the first tangent that is NaN or infinite. It has
+    ``value``, ``tangent`` and ``steps``, and ``save(path)`` draws its graph.
+
+    >>> import numpy as np
+    >>> explained = explain(lambda x: 3 * np.sin(x))(0.0)(1.0)
+    >>> for step in explained.steps:
+    ...     print(step.name, step.operation, step.tangent, step.rule, sep=" | ")
+    x | input | 1.0 | given
+    v1 | sin(x) | 1.0 | scale(g, np.cos(x))
+    v2 | 3 * v1 | 3.0 | scale(g, x)
+    """
+    return Derived(_explain, f, argnum)
+
+
+def _explain(call: Call) -> Callable[[Any], Explanation]:
+    _check_outermost()
+    return functools.partial(_along, call)
+
+
+def _along(call: Call, v: Any) -> Explanation:
+    from .explanation import Explanation
+    from .trace import ExplainingTrace
+
+    _check_outermost()
+    trace = ExplainingTrace(call)
+    try:
+        tangents = call.accept(v, "The tangent")
+        values, gs, structure = push_forward(call, tangents, trace)
+    except DifferentiationError as error:
+        raise pointing_at_user(error) from error.__cause__
+    results = Results(*call.args, *call.leaves, *tangents)
+    slopes = [results.give(zero_tangent(x) if g is ZERO else g, x) for x, g in zip(values, gs)]
+    values = [results.give(x, fresh=g is not ZERO) for x, g in zip(values, gs)]
+    return Explanation(unflatten(structure, values), unflatten(structure, slopes), trace.report())
+
+
+def _check_outermost() -> None:
+    if active_traces.get():
+        raise DifferentiationError(
+            "explain has to be the outermost operator, since it shows plain numbers. Put the other "
+            "operator inside it, as in explain(grad(f)), and do not call it under jit."
+        )

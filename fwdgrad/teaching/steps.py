@@ -1,0 +1,68 @@
+"""What is kept of a run: text and small copies, and nothing that the function can still reach."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+STEP_LIMIT = 100
+COPY_LIMIT = 100  # elements
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """``name = operation``. An array of over 100 elements, or the tangent of a constant, is None."""
+
+    name: str
+    operation: str
+    value: Any
+    tangent: Any
+    rule: str
+    rule_location: str
+    source: str
+    source_location: str
+    level: int
+    role: str
+    _number: int = field(repr=False)
+    _operands: tuple[str, ...] = field(repr=False)  # the names of the steps that it reads
+    _value_text: str = field(repr=False)
+    _tangent_text: str = field(repr=False)
+    _fault: str = field(repr=False)  # what is wrong with its tangent, if that began here
+
+
+class Report(NamedTuple):
+    title: str
+    steps: tuple[Step, ...]
+    results: frozenset[str]
+    faults: frozenset[str]  # the steps that are pointed out
+    notes: tuple[str, ...]
+
+    @property
+    def is_nested(self) -> bool:
+        return any(step.level > 1 for step in self.steps)
+
+    def kind(self, step: Step) -> str:
+        """The key of its colours."""
+        if step.name in self.faults:
+            return "NaN or infinite"
+        return step.role.partition(" of ")[0]
+
+
+# The dark and the light colour of each kind of step.
+COLOURS = {
+    "input": ("#475569", "#e8ecf1"),
+    "function": ("#1d5fa8", "#e1eefb"),
+    "rule": ("#1a7a55", "#def4e8"),
+    "backward pass": ("#7443b0", "#eee5fa"),
+    "NaN or infinite": ("#c62828", "#fde3e1"),
+}
+
+
+def equation(step: Step) -> str:
+    return step.name if step.role == "input" else f"{step.name} = {step.operation}"
+
+
+def shortened(text: str, width: int) -> str:
+    """On one line, and without the control characters that a terminal or XML would act on."""
+    text = "".join(c if c.isprintable() else " " for c in text[: width + 1])
+    return text if len(text) <= width else text[: width - 3] + "..."

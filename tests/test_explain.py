@@ -1,0 +1,285 @@
+"""explain: its numbers, its text, its pictures, and what it keeps."""
+
+import itertools
+import pickle
+import subprocess
+import sys
+import tracemalloc
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from device import cp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate, optimize, special
+
+import fwdgrad
+from fwdgrad import DifferentiationError, deriv, explain, extend, grad, make_jvp, stop_gradient
+from fwdgrad.teaching.layout import lay_out
+
+X = np.array([0.5, 1.5, 2.0, 0.3])
+
+
+def textbook(x, y):
+    a = np.log(x) + x * y
+    return a - np.sin(y)
+
+
+def wave(x):
+    a = np.sin(x)
+    return a * np.exp(x)
+
+
+def filled(x):
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        out[i] = x[i] * out[i - 1] + np.linalg.norm(x)
+    return np.sum(out)
+
+
+def column(explained, field):
+    return [getattr(step, field) for step in explained.steps]
+
+
+def test_steps_of_a_textbook_function():
+    explained = explain(textbook, (0, 1))(2.0, 5.0)((1.0, 3.0))
+    assert column(explained, "name") == ["x", "y", "v1", "v2", "v3", "v4", "v5"]
+    assert column(explained, "operation")[2:] == ["log(x)", "x * y", "v1 + v2", "sin(y)", "v3 - v4"]
+    a = np.log(2) + 10
+    assert_allclose(column(explained, "value"), [2, 5, np.log(2), 10, a, np.sin(5), a - np.sin(5)])
+    slope = 3 * np.cos(5)
+    assert_allclose(column(explained, "tangent"), [1, 3, 0.5, 11, 11.5, slope, 11.5 - slope])
+    assert explained.steps[3].rule == "scale(g_x, y) + scale(g_y, x)"
+    sine = explained.steps[5]
+    assert (sine.rule, sine.source) == ("scale(g, np.cos(x))", "return a - np.sin(y)")
+    assert sine.source_location == f"test_explain.py:{textbook.__code__.co_firstlineno + 2}"
+    file, line = sine.rule_location.split(":")
+    with open(f"{fwdgrad.__path__[0]}/../{file}") as source:
+        assert sine.rule in source.readlines()[int(line) - 1]
+    header, *rows = [row for row in str(explained).splitlines() if row.startswith(" ")]
+    assert rows[5][header.index("value") :].startswith("-0.958924")
+    assert rows[5][header.index("rule") :].startswith(sine.rule)
+
+
+def test_public_surface():
+    explained = explain(wave)(1.0)(1.0)
+    public = [" ".join(n for n in dir(x) if n[0] != "_") for x in (explained, explained.steps[0])]
+    assert public == [
+        "save steps tangent to_dot value",
+        "level name operation role rule rule_location source source_location tangent value",
+    ]
+
+
+def decay(x):
+    return integrate.solve_ivp(lambda t, y: -x[0] * y, (0, 1), x[1:]).y[:, -1]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        filled,
+        grad(filled),
+        fwdgrad.hessian(filled),
+        fwdgrad.jit(wave),
+        lambda x: np.linalg.eigh(np.outer(x, x) + np.diag(x))[0],
+        lambda x: np.fft.fft(x.astype(np.float32)) * (x > 1),
+        lambda x: special.gammaln(np.sort(x)[[0, 0, 2]]),
+        lambda x: x[:0] * 2,
+        lambda x: 3.0,
+        lambda x: x,
+        decay,
+        grad(lambda x: decay(x).sum()),
+        lambda x: integrate.quad(lambda t: np.sin(x[0] * t), 0, x[1])[0],
+        lambda x: optimize.brentq(lambda t: t**3 - x[2], 0, 5),
+    ],
+)
+def test_agrees_with_make_jvp(f):
+    explained, (value, tangent) = explain(f)(X)(X[::-1]), make_jvp(f)(X)(X[::-1])
+    assert_allclose(explained.value, value, rtol=1e-12)
+    assert_allclose(explained.tangent, tangent, rtol=1e-12)
+    assert "not finite" not in str(explained)
+
+
+def test_a_solver_is_one_step():
+    explained = explain(decay)(X)(X)
+    (solver,) = [step for step in explained.steps if step.operation.startswith("solver")]
+    assert "solve_ivp" in solver.source
+    assert "x" in solver.operation.removeprefix("solver")
+    assert len(explained.steps) < 10
+
+
+def test_inputs_are_named_by_their_path():
+    p = {"w": X, "label": "a", "pair": (1.0, 2)}
+    explained = explain(lambda t, p: t * p["w"] * p["pair"][1], 1)(2.0, p)(p)
+    assert column(explained, "name")[:3] == ["p['w']", "p['pair'][0]", "p['pair'][1]"]
+    assert "<4> 0.3 to 2" in str(explained)
+
+
+def test_rules_of_the_user():
+    product = extend.primitive(lambda a, b: a * b)
+    extend.defjvp(product, lambda u, ans, a, b: u * b, lambda w, ans, a, b: a * w)
+    rounded = fwdgrad.custom_jvp(np.round)
+    rounded.defjvp(lambda xs, gs: (np.round(xs[0]), 7 * gs[0]))
+    explained = explain(lambda x: rounded(product(2.0, x)))(1.2)(1.0)
+    assert column(explained, "rule")[1:] == ["a * w", "(np.round(xs[0]), 7 * gs[0])"]
+    assert explained.steps[2].operation == "round(v1)"
+    assert explained.tangent == 14
+
+
+def test_forward_over_reverse():
+    explained = explain(grad(wave))(1.0)(1.0)
+    assert_allclose(explained.tangent, 2 * np.cos(1) * np.e)
+    by_role = {step.role: step for step in explained.steps}
+    assert by_role["rule of sin"].operation == "cos(x)"
+    assert by_role["backward pass of sin"].source == "a = np.sin(x)"
+    assert by_role["backward pass of exp"].source == "return a * np.exp(x)"
+    assert column(explained, "level") == [1] + [2] * (len(explained.steps) - 1)
+
+
+def test_levels():
+    explained = explain(lambda x: 2 * deriv(deriv(np.sin))(x))(1.0)(1.0)
+    rows = [(step.operation, step.level, step.role) for step in explained.steps]
+    assert rows[1:3] == [("sin(x)", 3, "function"), ("cos(x)", 2, "rule of sin")]
+    assert ("cos(x)", 3, "rule of sin") in rows
+    assert ("sin(x)", 2, "rule of cos in rule of sin") in rows
+    assert rows[-1][1:] == (1, "function")
+
+
+def kink(x):
+    return np.sqrt(x - stop_gradient(x))
+
+
+def test_the_first_bad_tangent_is_found_beyond_the_limit():
+    def long(x):
+        for _ in range(300):
+            x = np.sin(x)
+        return kink(x) * 0 + 1
+
+    explained = explain(long)(1.0)(1.0)
+    assert len(explained.steps) == 101
+    assert explained.steps[-1].tangent == np.inf
+    assert "cut at 100 of 306 steps" in str(explained)
+    assert "is infinite, in v303 = sqrt(v302) at test_explain.py" in str(explained)
+    assert "where v302 = 0" in str(explained)
+
+
+def test_a_discarded_bad_tangent_is_told_from_the_one_that_matters():
+    def discards(x):
+        return np.where(x > 5, kink(x), x)
+
+    assert "finite all the same" in str(explain(discards)(1.0)(1.0))
+    text = str(explain(lambda x: np.cbrt(discards(x) - 1))(1.0)(1.0))
+    assert "first tangent that is not finite is infinite, in v4 = sqrt" in text
+    assert "reaches the result is infinite, in v7 = cbrt" in text
+
+
+def test_steps_keep_small_copies_only():
+    def writes(x):
+        x[0] = 7.0
+        x[0] = 8.0
+        return x
+
+    x = X.copy()
+    explained = explain(writes)(x)(x)
+    x[:] = explained.value[:] = 0
+    assert [step.value[0] for step in explained.steps if step.value.ndim] == [0.5, 7, 8]
+
+    large = np.linspace(1, 2, 200_000)
+    explain(grad(lambda x: wave(x).sum()))(X)(X)  # fills the cache of sources
+    tracemalloc.start()
+    try:
+        steps = explain(grad(lambda x: wave(wave(x) / 9).sum()))(large)(large).steps
+        assert tracemalloc.get_traced_memory()[0] < large.nbytes
+    finally:
+        tracemalloc.stop()
+    assert steps[1].value is None
+
+
+@pytest.mark.parametrize("outer", [deriv, grad, fwdgrad.jit])
+def test_outermost_only(outer):
+    along = explain(wave)(1.0)
+    for inside in (lambda x: explain(wave)(x)(1.0).value, lambda x: along(x).tangent):
+        with pytest.raises(DifferentiationError, match="outermost"):
+            outer(inside)(1.0)
+
+
+def test_pickling():
+    operator = pickle.loads(pickle.dumps(explain(np.sin)))
+    explained = pickle.loads(pickle.dumps(operator(1.0)))(2.0)
+    assert explained.tangent == 2 * np.cos(1)
+    assert str(pickle.loads(pickle.dumps(explained))) == str(explained)
+
+
+def test_cupy():
+    x = cp.asarray(X)
+    explained = explain(grad(lambda x: cp.sum(cp.sqrt(x - 0.3) * cp.asarray(X))))(x)(x)
+    assert isinstance(explained.tangent, cp.ndarray)
+    assert_array_equal(explained.steps[0].value, X)
+    assert "infinite, in v2 = sqrt(v1)" in str(explained)
+
+
+def test_files_and_escaping(tmp_path):
+    key = '<script>&"$\\frac$ 漢'
+
+    def f(p):
+        return np.sin(p[key])  # </td><b>
+
+    f.__name__ = "<i>\x00$^$"
+    explained = explain(f)({key: 1.0})({key: 1.0})
+    for kind in ("svg", "png", "pdf", "dot", "html", "txt"):
+        explained.save(tmp_path / f"f.{kind}")
+    assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
+    assert (tmp_path / "f.txt").read_text("utf-8") == f"{explained}\n"
+    assert f"p[{key!r}]" in "".join(ElementTree.parse(tmp_path / "f.svg").getroot().itertext())
+    page = ElementTree.fromstring(explained._repr_html_())
+    tags = {element.tag.rpartition("}")[2] for element in page.iter()}
+    assert {"table", "svg"} <= tags
+    assert not {"script", "b", "i"} & tags
+    assert "# </td><b>" in "".join(page.itertext())
+    assert r"""p['<script>&amp;\"$\\\\frac$ 漢']""" in explained.to_dot()
+    assert "n0 -> n1;" in (tmp_path / "f.dot").read_text("utf-8")
+    with pytest.raises(ValueError, match=r"\.svg"):
+        explained.save(tmp_path / "f.gif")
+
+
+def test_without_matplotlib(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    explained = explain(wave)(1.0)(1.0)
+    assert "<table" in explained._repr_html_()
+    assert "<svg" not in explained._repr_html_()
+    with pytest.raises(ImportError, match=r"fwdgrad\[plot\]"):
+        explained.save(tmp_path / "f.png")
+
+
+def test_imports_on_demand_and_leaves_pyplot_alone():
+    program = """if True:
+        import sys, fwdgrad
+        assert "fwdgrad.teaching.trace" not in sys.modules
+        explained = fwdgrad.explain(abs)(1.0)(1.0)
+        assert str(explained) and "matplotlib" not in sys.modules
+        import matplotlib
+        matplotlib.rcParams["text.usetex"] = True
+        assert "<svg" in explained._repr_html_()
+        assert matplotlib.rcParams["text.usetex"] and "matplotlib.pyplot" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("count", [0, 1, 12, 80])
+def test_layout_has_every_edge_and_no_overlap(count):
+    rng = np.random.default_rng(count)
+    operands = {
+        str(i): sorted({str(j) for j in rng.integers(max(0, i - 6), i, 2)}) if i > 1 else []
+        for i in range(count)
+    }
+    sizes = {name: (rng.uniform(60, 200), 50) for name in operands}
+    late = set(list(operands)[count // 2 :])
+    nodes = list(itertools.chain(*lay_out(operands, late, sizes, lambda name: (30, 16))[0]))
+    cards = {
+        node.name: sorted(x.name for x in node.before) for node in nodes if node.kind == "card"
+    }
+    assert cards == operands
+    for a, b in itertools.combinations(nodes, 2):
+        apart = a.x + a.width < b.x or b.x + b.width < a.x
+        assert apart or abs(a.y - b.y) > (a.height + b.height) / 2
