@@ -11,7 +11,7 @@ from ..core import JVPNode
 from ..errors import DifferentiationError
 from ..mutable.calls import call_function, call_ufunc
 from ..mutable.handles import HANDLES, Handle, contents, wrapped
-from ..mutable.scalars import is_first_order, step
+from ..mutable.shortcuts import is_first_order, step
 from ..numpy import numpy_wrapper
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_wrapper import composites

@@ -56,7 +56,23 @@ class TangentBox(ArrayBox):
     __str__ = __repr__
 
 
-Box.types[TangentBox] = ArrayBox
+def _def_sum(name: str, op: Primitive) -> None:
+    """Two like tangents of one trace need none of the checks, and most rules add two."""
+    general, linearity, both = getattr(ArrayBox, name), op.rules[Linearity], [0, 1]
+
+    def method(self: Any, other: Any) -> Any:
+        if type(other) is TangentBox and other._value is self._value:
+            trace = self._trace
+            if other._trace is trace and not trace.ended:
+                return trace.apply(linearity, both, (self, other), {})
+        return general(self, other)
+
+    setattr(TangentBox, name, method)
+
+
+_def_sum("__add__", core.add)
+_def_sum("__sub__", core.subtract)
+Box._types[TangentBox] = ArrayBox
 
 
 def example(shape: Shape, like: Array) -> Array:

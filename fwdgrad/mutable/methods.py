@@ -38,7 +38,7 @@ from .handles import (
     wrapped,
     write,
 )
-from .scalars import element, with_shortcut
+from .shortcuts import element, with_shortcut
 from .sparse_operands import (
     CALL_CODES,
     apparent_class,
@@ -338,7 +338,6 @@ def _unary(op: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def _def_operator(name: str, reflected: bool) -> None:
     method, special = _binary(name, reflected), f"__r{name}__" if reflected else f"__{name}__"
-    setattr(ArrayHandle, special, method)
     setattr(Handle, special, with_shortcut(method, OPERATORS[name], reflected))
 
 

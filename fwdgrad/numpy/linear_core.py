@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tracer import Primitive, as_primitive, primitive
+from ..tracer import Box, Primitive, as_primitive, primitive
 from .devices import DEVICE_TYPES, is_writeable, on_device, to_device
 from .numpy_wrapper import Array, Shape, array_module, dtype_of, shape_of
 from .snapshots import compact
@@ -35,11 +35,16 @@ imag = Primitive(np.imag)
 
 class _Scale(Primitive):
     def __call__(self, g: Array, partial: Array, **options: Any) -> Array:  # type: ignore[override]
-        # Nearly every rule ends here, so two plain numbers skip the search for a box.
+        # Nearly every rule ends here, so the usual calls skip the search for the top level.
         if type(g) is np.float64 and type(partial) in (float, np.float64):
             product = g * partial
             if product == product:
                 return product
+        elif not isinstance(partial, Box):
+            if not isinstance(g, Box):
+                return self.fun(g, partial, **options)
+            if not g._trace.ended:
+                return g._trace.process(self, (g, partial), options)
         return Primitive.__call__(self, g, partial, **options)
 
 

@@ -1,4 +1,4 @@
-"""The short way through the engine, for a step on scalars with one level of derivative.
+"""The short way through the engine, for a step on scalars or small arrays with one derivative.
 
 Such a step is all overhead, and a loop takes millions of them. Here `JVPTrace.process` and the
 layers around it are folded into two calls. The rules are those of the table.
@@ -13,11 +13,12 @@ import numpy as np
 
 from ..core import JVPNode, JVPTrace
 from ..linear.tangents import TangentBox
+from ..numpy.blocks import LARGE
 from ..numpy.linear_core import getitem
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..tracer import Primitive
-from .handles import SURFACE, Handle, wrapped
+from .handles import SURFACE, ArrayHandle, Handle, contents, wrapped
 
 Method = Callable[[Any, Any], Any]
 
@@ -26,20 +27,28 @@ _INTEGERS = {int, np.intp}
 
 
 def is_first_order(box: Any) -> bool:
-    if type(box) is not ArrayBox or type(box._value) not in SCALAR_TYPES:
+    if type(box) is not ArrayBox or type(box._trace) is not JVPTrace or box._trace.ended:
         return False
-    return type(box._trace) is JVPTrace and not box._trace.ended
+    return type(x := box._value) in SCALAR_TYPES or (type(x) is np.ndarray and x.size < LARGE)
 
 
 def step(trace: Any, op: Primitive, argnums: list[int], gs: list[Any], args: Any) -> Any:
     ans, rule = op.fun(*args), op.rules[JVPNode]
     if rule is None:
-        return ans
+        return wrapped(ans) if type(ans) is np.ndarray else ans
     g = trace.quiet.copy().run(rule, argnums, gs, ans, args, {})
-    is_double = type(g) is np.float64 or (type(g) is TangentBox and type(g._value) is np.float64)
-    if not is_double or (type(ans) is not np.float64 and type(ans) is not float):
+    like = g._value if type(g) is TangentBox else g
+    if type(like) is np.float64 and (type(ans) is np.float64 or type(ans) is float):
+        kind = Handle
+    elif (
+        type(like) is type(ans) is np.ndarray
+        and like.dtype is ans.dtype
+        and like.shape == ans.shape
+    ):
+        kind = ArrayHandle
+    else:
         return wrapped(trace.box(ans, g, op.name))
-    node, box, handle = _new(JVPNode), _new(ArrayBox), _new(Handle)  # without their __init__
+    node, box, handle = _new(JVPNode), _new(ArrayBox), _new(kind)  # without their __init__
     node.g = g
     box._value, box._trace, box._node = ans, trace, node
     handle._value, handle._trace, handle._node = box, SURFACE, None
@@ -66,17 +75,18 @@ def element(array: Any, index: Any) -> Any:
 
 
 def with_shortcut(general: Method, op: Primitive, reflected: bool) -> Method:
-    """A binary operator of a `Handle`."""
+    """A binary operator of a handle."""
     alone, both = [int(reflected)], [0, 1]
 
     def method(self: Any, other: Any) -> Any:
-        if is_first_order(a := self._value):
-            if type(other) in SCALAR_TYPES:
+        if is_first_order(a := self._value if self._node is None else contents(self)):
+            kind = type(other)
+            if kind in SCALAR_TYPES or (kind is np.ndarray and other.size < LARGE):
                 args = (other, a._value) if reflected else (a._value, other)
                 return step(a._trace, op, alone, [a._node.g], args)
-            if type(other) is Handle and not reflected:
-                b = other._value
-                if type(b) is ArrayBox and b._trace is a._trace and type(b._value) in SCALAR_TYPES:
+            if (kind is Handle or kind is ArrayHandle) and not reflected:
+                b = other._value if other._node is None else contents(other)
+                if is_first_order(b) and b._trace is a._trace:
                     return step(a._trace, op, both, [a._node.g, b._node.g], (a._value, b._value))
         return general(self, other)
 
