@@ -159,7 +159,7 @@ def test_the_first_bad_tangent_is_found_beyond_the_limit():
     assert len(explained.steps) == 101
     assert explained.steps[-1].tangent == np.inf
     assert "cut at 100 of 306 steps" in str(explained)
-    assert "is infinite, in v303 = sqrt(v302) at test_explain.py" in str(explained)
+    assert "becomes infinite in v303 = sqrt(v302) at test_explain.py" in str(explained)
     assert "where v302 = 0" in str(explained)
 
 
@@ -169,8 +169,8 @@ def test_a_discarded_bad_tangent_is_told_from_the_one_that_matters():
 
     assert "finite all the same" in str(explain(discards)(1.0)(1.0))
     text = str(explain(lambda x: np.cbrt(discards(x) - 1))(1.0)(1.0))
-    assert "first tangent that is not finite is infinite, in v4 = sqrt" in text
-    assert "reaches the result is infinite, in v7 = cbrt" in text
+    assert "first becomes infinite in v4 = sqrt" in text
+    assert "reaches the result becomes infinite in v7 = cbrt" in text
 
 
 def test_steps_keep_small_copies_only():
@@ -215,7 +215,7 @@ def test_cupy():
     explained = explain(grad(lambda x: cp.sum(cp.sqrt(x - 0.3) * cp.asarray(X))))(x)(x)
     assert isinstance(explained.tangent, cp.ndarray)
     assert_array_equal(explained.steps[0].value, X)
-    assert "infinite, in v2 = sqrt(v1)" in str(explained)
+    assert "infinite in v2 = sqrt(v1)" in str(explained)
 
 
 def test_files_and_escaping(tmp_path):
@@ -274,8 +274,8 @@ def test_layout_has_every_edge_and_no_overlap(count):
         for i in range(count)
     }
     sizes = {name: (rng.uniform(60, 200), 50) for name in operands}
-    late = set(list(operands)[count // 2 :])
-    nodes = list(itertools.chain(*lay_out(operands, late, sizes, lambda name: (30, 16))[0]))
+    phases = {name: 2 * int(name) // count for name in operands}
+    nodes = list(itertools.chain(*lay_out(operands, phases, sizes, lambda name: (30, 16))[0]))
     cards = {
         node.name: sorted(x.name for x in node.before) for node in nodes if node.kind == "card"
     }
@@ -283,3 +283,9 @@ def test_layout_has_every_edge_and_no_overlap(count):
     for a, b in itertools.combinations(nodes, 2):
         apart = a.x + a.width < b.x or b.x + b.width < a.x
         assert apart or abs(a.y - b.y) > (a.height + b.height) / 2
+
+
+def test_a_rule_whose_tangent_alone_is_traced():
+    explained = explain(lambda v: make_jvp(lambda x: x * x)(3.0)(v)[1])(1.0)(1.0)
+    assert {(step.level, step.role) for step in explained.steps[1:]} == {(2, "rule of multiply")}
+    assert explained.tangent == 6

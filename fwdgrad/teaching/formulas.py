@@ -130,7 +130,7 @@ def _definition(code: CodeType) -> Any:
     found = None
     for node in _definitions("".join(linecache.getlines(code.co_filename))):
         if isinstance(node, ast.FunctionDef):
-            first = min(part.lineno for part in [node, *node.decorator_list])
+            first = min([node.lineno, *[part.lineno for part in node.decorator_list]])
             if (node.name, first) == (code.co_name, code.co_firstlineno):
                 return node
         elif (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno) and spans:

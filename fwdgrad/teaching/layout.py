@@ -32,17 +32,17 @@ class Node:
 
 def lay_out(
     operands: dict[str, list[str]],
-    late: set[str],
+    phases: dict[str, int],
     sizes: dict[str, Size],
     tag_size: Callable[[str], Size],
 ) -> tuple[list[list[Node]], Size]:
     """Place a graph whose names are in order, in as many rows as fit a slide best.
 
-    The ``late`` nodes stand to the right of all the others that come before them.
+    A node stands to the right of all earlier nodes of a lower phase.
     """
     depths: dict[str, int] = {}
     for name, earlier in operands.items():
-        others = [x for x in depths if x not in late] if name in late else []
+        others = [x for x in depths if phases[x] < phases[name]]
         depths[name] = max((depths[x] + 1 for x in earlier + others), default=0)
     for name in operands:  # an input stands next to its first reader
         readers = [depths[x] for x in operands if name in operands[x]]

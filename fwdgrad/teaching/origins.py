@@ -15,14 +15,14 @@ from typing import NamedTuple
 from ..core import JVPTrace
 from ..linear import tape
 from ..linear.transpose import _Cotangents, transposed
-from ..mutable import scalars
+from ..mutable import shortcuts
 from ..operators.custom import custom_jvp, custom_vjp
 from ..operators.forward import push_forward
 from ..tracer import Trace, active_traces
 from ..user_code import is_users
 from .formulas import place
 
-_APPLY_RULES = JVPTrace.process.__code__, scalars.step.__code__
+_APPLY_RULES = JVPTrace.process.__code__, shortcuts.step.__code__
 _APPLY_CUSTOM_RULES = custom_jvp._jvp.__code__, custom_vjp._jvp.__code__
 
 

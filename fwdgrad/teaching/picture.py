@@ -14,7 +14,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
 from .layout import ROW_GAP, Node, Size, lay_out
-from .steps import COLOURS, Report, Step, equation, shortened
+from .steps import COLOURS, STEP_LIMIT, Report, Step, equation, shortened
 
 _FONT, _LINE, _PAD, _MARGIN = 10.0, 13.5, 7.0, 16.0
 _LETTER = 0.605 * _FONT  # the width of one, in a monospaced font
@@ -50,8 +50,8 @@ class _Drawing:
         steps = {step.name: step for step in report.steps}
         operands = {name: [x for x in step._operands if x in steps] for name, step in steps.items()}
         sizes = {name: self._card_size(step) for name, step in steps.items()}
-        backward = {name for name, step in steps.items() if "backward" in step.role}
-        rows, (width, height) = lay_out(operands, backward, sizes, _tag_size)
+        phases = {name: _phase(step) for name, step in steps.items()}
+        rows, (width, height) = lay_out(operands, phases, sizes, _tag_size)
 
         kinds = [kind for kind in COLOURS if kind in map(report.kind, report.steps)]
         title = "JVP of " + shortened(report.title, 60)
@@ -167,6 +167,11 @@ class _Drawing:
         weight: str = "normal",
     ) -> None:
         self.axes.text(x, y + 0.35 * size, text, color=colour, size=size, weight=weight)
+
+
+def _phase(step: Step) -> int:
+    """The backward pass is drawn after the forward one, and steps beyond the cut come last."""
+    return step._number if step._number >= STEP_LIMIT else int("backward pass" in step.role)
 
 
 def _tag_size(name: str) -> Size:

@@ -169,11 +169,11 @@ class ExplainingTrace(JVPTrace):
         last = min(culprits, key=lambda step: step._number, default=None)
         faults = list(dict.fromkeys(step for step in (first, last) if step))
         if first:
-            notes.append(f"The first tangent that is not finite is {first._fault}.")
+            notes.append(f"A tangent first becomes {first._fault}.")
         if first and not last:
             notes.append("The tangent of the result is finite all the same.")
         elif last and last is not first:
-            notes.append(f"The one that reaches the result is {last._fault}.")
+            notes.append(f"The one that reaches the result becomes {last._fault}.")
         return Report(
             self._title,
             (*self._steps, *[step for step in faults if step._number >= STEP_LIMIT]),
@@ -194,4 +194,4 @@ def _with_circumstances(fault: str, equation: str, origin: Origin, given: dict[s
     """The operands' values are in it because their own steps may be beyond the limit."""
     at = f" at {origin.location}" if origin.location else ""
     values = [f"{key} = {notation.summary(peek(x))}" for key, x in list(given.items())[:3]]
-    return f"{fault}, in {equation}{at}" + (f", where {' and '.join(values)}" if values else "")
+    return f"{fault} in {equation}{at}" + (f", where {' and '.join(values)}" if values else "")
