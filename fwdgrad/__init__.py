@@ -46,3 +46,8 @@ __all__ = [
     "stop_gradient",
     "value_and_grad",
 ]
+
+
+def __dir__() -> list[str]:
+    """Importing a submodule binds its name here, but only these are public."""
+    return [*__all__, *globals().keys() & {"cupy", "extend", "numpy", "scipy", "test_util"}]

@@ -15,12 +15,9 @@ from .vspace import vspace
 
 
 class CheckedPrimitive(Primitive):
-    """A user's primitive. It passes for the function it wraps, also as a method and in a pickle."""
+    """A user's primitive, as traces see it."""
 
     def __init__(self, fun: Callable[..., Any]) -> None:
-        if not callable(fun):
-            raise TypeError(f"primitive needs a function, not a {type(fun).__name__}.")
-        functools.update_wrapper(self, fun, updated=())
         super().__init__(self._run_body, getattr(fun, "__name__", repr(fun)))
         self.body, self.may_be_linear = fun, True
 
@@ -40,6 +37,24 @@ class CheckedPrimitive(Primitive):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return call_checked(self, args, kwargs)
 
+
+class UserPrimitive:
+    """What the user holds. It passes for the function it wraps, also as a method and in a pickle."""
+
+    __slots__ = ("__dict__", "__weakref__", "_primitive")  # functools.wraps does not copy a slot
+
+    def __init__(self, fun: Callable[..., Any]) -> None:
+        if not callable(fun):
+            raise TypeError(f"primitive needs a function, not a {type(fun).__name__}.")
+        functools.update_wrapper(self, fun, updated=())
+        self._primitive = CheckedPrimitive(fun)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call_checked(self._primitive, args, kwargs)
+
+    def __repr__(self) -> str:
+        return repr(self._primitive)
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
@@ -47,14 +62,14 @@ class CheckedPrimitive(Primitive):
         return self.__qualname__  # type: ignore[attr-defined]
 
 
-def primitive(fun: Callable[..., Any]) -> CheckedPrimitive:
+def primitive(fun: Callable[..., Any]) -> UserPrimitive:
     """Make ``fun`` one step of a trace. It only ever sees plain values; give it a rule."""
-    return CheckedPrimitive(fun)
+    return UserPrimitive(fun)
 
 
-def notrace_primitive(fun: Callable[..., Any]) -> CheckedPrimitive:
+def notrace_primitive(fun: Callable[..., Any]) -> UserPrimitive:
     """Make ``fun`` a primitive whose results have no derivative."""
-    op = CheckedPrimitive(fun)
+    op = UserPrimitive(fun)
     register_notrace(JVPNode, op)
     return op
 

@@ -66,7 +66,7 @@ class JVPTrace(Trace):
             return value
         if g is None or (isinstance(g, Box) and g._trace.level >= self.level):
             g = self._check_suspect(g, source)
-        box_type = Box.types.get(type(value))
+        box_type = Box._types.get(type(value))
         if box_type is not None:
             g = box_type._fit(g, value)
             return value if g is None else box_type(value, self, JVPNode(g))

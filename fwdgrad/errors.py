@@ -2,7 +2,15 @@
 
 
 class DifferentiationError(TypeError):
-    """The base of every "cannot differentiate this". Its message names the cause and the fix."""
+    """The base of every "cannot differentiate this". Its message names the cause and the fix.
+
+    >>> from fwdgrad import deriv
+    >>> try:
+    ...     deriv(float)(1.0)
+    ... except DifferentiationError as error:
+    ...     print("would drop the derivative" in str(error))
+    True
+    """
 
     _located = False  # whether the message already has the user's line
 

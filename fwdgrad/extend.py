@@ -1,8 +1,10 @@
 """What it takes to add a primitive, a rule or a type, under autograd's names."""
 
+from typing import Any
+
 from .checked import notrace_primitive, primitive
 from .core import JVPNode, def_linear, defjvp, defjvp_argnum, defjvp_argnums, register_notrace
-from .numpy.linear_core import scale
+from .numpy import linear_core
 from .numpy.linear_maps import deftranspose
 from .tracer import Box
 from .vspace import VSpace, vspace
@@ -22,3 +24,103 @@ __all__ = [
     "scale",
     "vspace",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def scale(g: Any, partial: Any) -> Any:
+    """``g * partial``, except that a zero ``g`` gives zero even against infinity or NaN.
+
+    >>> print(scale(2.0, 3.0), scale(0.0, float("inf")))
+    6.0 0.0
+    """
+    return linear_core.scale(g, partial)
+
+
+# Examples for the API reference, which doctest runs. They are here to keep the engine's files short.
+__test__ = {
+    "primitive": """
+        >>> from fwdgrad import deriv
+        >>> cube = primitive(lambda x: float(x) ** 3)
+        >>> defjvp(cube, lambda g, ans, x: scale(g, 3 * x**2))
+        >>> print(deriv(cube)(2.0))
+        12.0
+    """,
+    "notrace_primitive": """
+        >>> from fwdgrad import deriv
+        >>> tens = notrace_primitive(lambda x: float(x) // 10)
+        >>> print(deriv(lambda x: x * tens(x))(25.0))
+        2.0
+    """,
+    "defjvp": """
+        >>> from fwdgrad import grad
+        >>> ratio = primitive(lambda x, y: x / y)
+        >>> defjvp(ratio, lambda g, ans, x, y: g / y, lambda g, ans, x, y: scale(g, -ans / y))
+        >>> print(*grad(ratio, (0, 1))(1.0, 2.0))
+        0.5 -0.25
+    """,
+    "defjvp_argnum": """
+        >>> from fwdgrad import grad
+        >>> squares = primitive(lambda *xs: sum(x**2 for x in xs))
+        >>> defjvp_argnum(squares, lambda i, g, ans, args, kwargs: scale(g, 2 * args[i]))
+        >>> print(*grad(squares, (0, 2))(1.0, 2.0, 3.0))
+        2.0 6.0
+    """,
+    "defjvp_argnums": """
+        >>> from fwdgrad import deriv
+        >>> total = primitive(lambda *xs: sum(xs))
+        >>> defjvp_argnums(total, lambda argnums, gs, ans, args, kwargs: sum(gs[1:], gs[0]))
+        >>> print(deriv(lambda x: total(x, 5.0, x**2))(3.0))
+        7.0
+    """,
+    "def_linear": """
+        >>> from fwdgrad import deriv
+        >>> area = primitive(lambda width, height: width * height)
+        >>> def_linear(area)
+        >>> print(deriv(lambda x: area(x, x))(3.0))
+        6.0
+    """,
+    "register_notrace": """
+        >>> from fwdgrad import deriv
+        >>> step = primitive(lambda x: float(x > 0))
+        >>> register_notrace(JVPNode, step)
+        >>> print(deriv(lambda x: x * step(x))(3.0))
+        1.0
+    """,
+    "JVPNode": """
+        >>> register_notrace(JVPNode, primitive(round))  # names the mode that the call is about
+    """,
+    "vspace": """
+        >>> import numpy as np
+        >>> space = vspace({"weights": np.ones(2), "bias": 1.0})
+        >>> space.size, space.zeros()["weights"]
+        (3, array([0., 0.]))
+    """,
+    "VSpace": """
+        >>> from fractions import Fraction
+        >>> class Exact(Fraction):
+        ...     pass
+        >>> class ExactSpace(VSpace):
+        ...     def zeros(self):
+        ...         return Exact(0)
+        >>> ExactSpace.register(Exact)
+        >>> vspace(Exact(1, 3)).zeros()
+        Exact(0, 1)
+    """,
+    "Box": """
+        >>> from fwdgrad import make_jvp
+        >>> class Length:
+        ...     def __init__(self, metres):
+        ...         self.metres = metres
+        >>> class LengthBox(Box):
+        ...     pass
+        >>> LengthBox.register(Length)
+        >>> VSpace.register(Length)
+        >>> metres = primitive(lambda length: length.metres)
+        >>> def_linear(metres)
+        >>> print(*make_jvp(lambda x: metres(x) ** 2)(Length(3.0))(Length(1.0)))
+        9.0 6.0
+    """,
+}

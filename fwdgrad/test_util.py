@@ -20,6 +20,10 @@ __all__ = ["check_grads"]
 _MODES = ("fwd", "rev")
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def check_grads(
     f: Callable[..., Any], argnum: Argnum = 0, modes: Sequence[str] = _MODES, order: int = 2
 ) -> Callable[..., None]:

@@ -67,7 +67,7 @@ class Box:
     """A value, the trace that follows it, and the node in which the trace keeps what it knows."""
 
     __slots__ = ("_node", "_trace", "_value")
-    types: ClassVar[dict[type, type[Box]]] = {}
+    _types: ClassVar[dict[type, type[Box]]] = {}
 
     def __init__(self, value: Any, trace: Trace, node: Any) -> None:
         self._value = value
@@ -77,7 +77,7 @@ class Box:
     @classmethod
     def register(cls, value_type: type) -> None:
         """Make this the box for values of a type, and for boxes of those."""
-        Box.types[value_type] = Box.types[cls] = cls
+        Box._types[value_type] = Box._types[cls] = cls
 
     @staticmethod
     def _fit(tangent: Any, value: Any) -> Any:
@@ -123,6 +123,8 @@ def as_primitive(fun: Any) -> Primitive:
     """The primitive that a call of ``fun`` on a box arrives at."""
     if isinstance(fun, Primitive):
         return fun
+    if hasattr(type(fun), "_primitive"):  # one of the user's
+        return fun._primitive
     fun = getattr(fun, "_original", fun)  # of a drop-in
     if fun not in dispatched:
         if not (hasattr(fun, "nin") or hasattr(fun, "_implementation")):  # NumPy's two protocols

@@ -17,7 +17,7 @@ from .tracer import Box, peek
 class VSpace:
     """The tangents of one value. Subclass it and `register` it to differentiate a new type."""
 
-    makers: ClassVar[dict[type, Callable[[Any], VSpace]]] = {}
+    _makers: ClassVar[dict[type, Callable[[Any], VSpace]]] = {}
 
     def __init__(self, value: Any) -> None:
         pass
@@ -26,7 +26,7 @@ class VSpace:
     def register(
         cls, value_type: type, vspace_maker: Callable[[Any], VSpace] | None = None
     ) -> None:
-        VSpace.makers[value_type] = vspace_maker or cls
+        VSpace._makers[value_type] = vspace_maker or cls
 
     @property
     def size(self) -> int:
@@ -72,10 +72,10 @@ class PointVSpace(VSpace):
     """Strings, None and booleans cannot vary: the space has one member, which passes through."""
 
     def __init__(self, value: Any) -> None:
-        self.value = value
+        self._value = value
 
     def _only_member(self, *args: Any) -> Any:
-        return self.value
+        return self._value
 
     zeros = ones = randn = add = scalar_mul = _accept = _only_member  # type: ignore[assignment]
 
@@ -90,19 +90,19 @@ class ContainerVSpace(VSpace):
     """Every operation works leaf by leaf."""
 
     def __init__(self, value: Any) -> None:
-        leaves, self.structure = flatten(value)
-        self.spaces = [vspace(leaf) for leaf in leaves]
+        leaves, self._structure = flatten(value)
+        self._spaces = [vspace(leaf) for leaf in leaves]
 
     def _each(self, fun: Callable[..., Any], *vectors: Any, name: str = "a vector") -> list[Any]:
-        columns = [leaves_like(self.structure, vector, name) for vector in vectors]
-        return [fun(*row) for row in zip(self.spaces, *columns)]
+        columns = [leaves_like(self._structure, vector, name) for vector in vectors]
+        return [fun(*row) for row in zip(self._spaces, *columns)]
 
     def _map(self, fun: Callable[..., Any], *vectors: Any, name: str = "a vector") -> Any:
-        return unflatten(self.structure, self._each(fun, *vectors, name=name))
+        return unflatten(self._structure, self._each(fun, *vectors, name=name))
 
     @property
     def size(self) -> int:
-        return sum(space.size for space in self.spaces)
+        return sum(space.size for space in self._spaces)
 
     def zeros(self) -> Any:
         return self._map(lambda space: space.zeros())
@@ -114,10 +114,10 @@ class ContainerVSpace(VSpace):
         return self._map(lambda space: space.randn(rng))
 
     def standard_basis(self) -> Iterator[Any]:
-        for i, space in enumerate(self.spaces):
+        for i, space in enumerate(self._spaces):
             for unit in space.standard_basis():
-                leaves = [unit if i == j else other.zeros() for j, other in enumerate(self.spaces)]
-                yield unflatten(self.structure, leaves)
+                leaves = [unit if i == j else other.zeros() for j, other in enumerate(self._spaces)]
+                yield unflatten(self._structure, leaves)
 
     def add(self, x: Any, y: Any) -> Any:
         return self._map(lambda space, x, y: space.add(x, y), x, y)
@@ -138,8 +138,8 @@ class ContainerVSpace(VSpace):
 def vspace(value: Any) -> VSpace:
     """The vector space that the tangents of ``value`` belong to."""
     kind: Any = type(value)
-    if kind in VSpace.makers:
-        return VSpace.makers[kind](value)
+    if kind in VSpace._makers:
+        return VSpace._makers[kind](value)
     if isinstance(value, Box):
         return vspace(peek(value))
     if is_container(kind):

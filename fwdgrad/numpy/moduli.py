@@ -54,7 +54,7 @@ class RootBox(ArrayBox):
         )
 
 
-ArrayBox.types[RootBox] = ArrayBox
+ArrayBox._types[RootBox] = ArrayBox
 
 
 def as_root(root: Array, square: Callable[..., Array], *operands: Array) -> Array:

@@ -34,7 +34,7 @@ class ArrayVSpace(VSpace):
         return sys.modules[self._library]
 
     @property
-    def example(self) -> Array:
+    def _example(self) -> Array:
         """A small array of this dtype and library."""
         return self._xp.empty(0, self.dtype)
 

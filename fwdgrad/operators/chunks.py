@@ -84,7 +84,7 @@ def _units(spaces: Sequence[ArrayVSpace], start: int, stop: int) -> list[Array |
     for space in spaces:
         size = math.prod(space.shape)
         touched = start < offset + size and offset < stop
-        eye = array_module(space.example).eye
+        eye = array_module(space._example).eye
         rows = eye(stop - start, size, start - offset, space.dtype) if touched else None
         batches.append(None if rows is None else rows.reshape(stop - start, *space.shape))
         offset += size

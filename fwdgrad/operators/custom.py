@@ -68,7 +68,7 @@ class _Custom:
                 f"{self._name} has no rule yet. Give it one with .def{kind}."
             )
         for leaf in leaves:
-            if not isinstance(leaf, Box | str | bytes | None) and type(leaf) not in VSpace.makers:
+            if not isinstance(leaf, Box | str | bytes | None) and type(leaf) not in VSpace._makers:
                 raise DifferentiationError(
                     f"An argument of {self._name} is a {type(leaf).__name__}, which has no tangent. "
                     "List its position in nondiff_argnums."
@@ -201,7 +201,7 @@ class custom_vjp(_Custom):
             )
         spaces = dict(zip(inputs.varying, inputs.array_spaces()))
         return [
-            zeros(spaces[i].shape, spaces[i].example)
+            zeros(spaces[i].shape, spaces[i]._example)
             if leaves[i] is None
             else spaces[i]._accept(current(leaves[i]), f"The cotangent from {self._name}")
             for i in traced
@@ -217,7 +217,7 @@ class _Inlined(Primitive):
 
 def _transpose_of(pull: Callable[..., Any], output: Tree, tangents: Any) -> list[Array]:
     with Tape() as tape:
-        seeds = [tape.input(space.shape, space.example) for space in output.array_spaces()]
+        seeds = [tape.input(space.shape, space._example) for space in output.array_spaces()]
         steps = [tape.node_of(ct) for ct in pull(*seeds)]
     found = transposed(Recording([seed._node for seed in seeds], steps), tangents, once=True)
     return [zeros(shape_of(x), x) if g is None else g for g, x in zip(found, seeds)]

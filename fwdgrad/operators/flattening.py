@@ -50,7 +50,7 @@ class Layout:
     def join(self, leaves: Sequence[Array | None]) -> Array:
         """None stands for zeros."""
         parts = [
-            zeros(space.shape, space.example) if leaf is None else leaf
+            zeros(space.shape, space._example) if leaf is None else leaf
             for leaf, space in zip(leaves, self.spaces)
         ]
         if DEVICE_TYPES and any(map(on_device, parts)):  # numbers may come from the host

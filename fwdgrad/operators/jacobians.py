@@ -127,7 +127,7 @@ def _stacked(chunks: list[Chunk], spaces: Sequence[ArrayVSpace]) -> list[Array]:
     _check_fits(sum(chunk.size for chunk in chunks), count(spaces), spaces)
     for i, space in enumerate(spaces):
         parts = [
-            zeros((rows, *space.shape), space.example) if found[i] is None else found[i]
+            zeros((rows, *space.shape), space._example) if found[i] is None else found[i]
             for _, rows, found in chunks
         ]
         stacks.append(

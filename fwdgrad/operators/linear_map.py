@@ -50,7 +50,7 @@ def record(
 ) -> Recorded:
     """Run ``f`` once, with a tape for a tangent."""
     with tape or Tape() as tape:
-        seeds = [tape.input(space.shape, space.example) for space in call.array_spaces()]
+        seeds = [tape.input(space.shape, space._example) for space in call.array_spaces()]
         values, gs, structure = push_forward(call, seeds, trace)
         aux = None
         if has_aux:

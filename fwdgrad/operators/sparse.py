@@ -98,7 +98,7 @@ class _Run:
     """One recorded run of ``f``, and its pattern."""
 
     def __init__(self, call: Call, known: _Patterns) -> None:
-        if any(space.example.__class__ is not np.ndarray for space in real_spaces(call)):
+        if any(space._example.__class__ is not np.ndarray for space in real_spaces(call)):
             raise DifferentiationError(
                 "Sparse Jacobians are SciPy's arrays, which live on the host. Pass NumPy arrays, or "
                 "use jacfwd or linearize on the GPU."

@@ -86,7 +86,7 @@ def three_parts(a, b):
 def test_the_expansion_of_a_mover_equals_the_mover(case):
     inputs = case.inputs()
     with Expanding() as trace:
-        found = case(*[Box.types[type(x)](x, trace, None) for x in inputs])
+        found = case(*[Box._types[type(x)](x, trace, None) for x in inputs])
     assert_same_value(found, case(*inputs), "the expansion")
 
 
@@ -109,7 +109,7 @@ class Following(Trace):
     """Follows values of any dtype, as `jit` does, and never gives one up."""
 
     def box(self, x):
-        return Box.types[type(x)](x, self, None)
+        return Box._types[type(x)](x, self, None)
 
     def process(self, op, args, kwargs):
         return self.box(op(*[x._value if self.owns(x) else x for x in args], **kwargs))
