@@ -1,0 +1,38 @@
+site_name: fwdgrad
+theme: readthedocs
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Quick start: index.md
+  - Using fwdgrad:
+      - forward-mode.md
+      - jacobians-and-gradients.md
+      - solvers.md
+      - large-jacobians.md
+      - unmodified-code.md
+      - scipy.md
+      - jit.md
+      - gpu.md
+      - explain.md
+      - custom-rules.md
+      - extending.md
+      - autograd-and-jax.md
+  - Reference:
+      - api.md
+      - conventions.md
+      - support.md
+      - functions.md
+      - performance.md
+      - architecture.md
+  - Tutorial:
+      - tutorial/index.md
+      - tutorial/dual-numbers.md
+      - tutorial/boxes.md
+      - tutorial/nesting.md
+      - tutorial/batching.md
+      - tutorial/transposition.md
+      - tutorial/hvp.md
+      - tutorial/jit.md
