@@ -22,7 +22,7 @@ from .graph import BOOL, Call, GuardFailed, Node
 from .lower import COMPILED_DTYPES, LOWER, can_compile, node_of, position_in
 from .simplify import Builder
 
-MAX_NODES = 250_000
+MAX_NODES = 150_000
 REACHES_DEVICE = "it moves to the GPU"
 
 
