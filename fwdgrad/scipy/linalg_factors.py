@@ -21,7 +21,7 @@ from .linalg_solves import row_order, with_unit_diagonal
 _QRResult = np.linalg._linalg.QRResult  # type: ignore[attr-defined]
 
 # SciPy does not promise what the other triangle holds, so we look.
-_KEEPS_OTHER_TRIANGLE = linalg.cho_factor([[2.0, 1.0], [1.0, 2.0]])[0][1, 0] == 1
+_KEEPS_OTHER_TRIANGLE = linalg.cho_factor(np.array([[2.0, 1.0], [1.0, 2.0]]))[0][1, 0] == 1
 
 
 @by_rule(linalg.cholesky)

@@ -15,6 +15,7 @@ from scipy.interpolate import PPoly
 
 from ..checked import holds_box
 from ..core import detach
+from ..dropin.namespaces import stand_in
 from ..errors import DifferentiationError
 from ..mutable.calls import call_function
 from ..mutable.handles import opened, wrapped
@@ -71,9 +72,13 @@ def _area(c: Array, x: Array, a: Array, b: Array, extrapolate: Any) -> Array:
 
 def fill(self: Any, c: Array, x: Array, extrapolate: Any, axis: int) -> Any:
     """Set the attributes of an instance. SciPy would convert the arrays to plain ones."""
-    names = ("_c", "_x") if hasattr(PPoly, "_c") else ("c", "x")
+    holder, names = self, ("_c", "_x") if hasattr(PPoly, "_c") else ("c", "x")
+    blank = PPoly.construct_fast(np.zeros((1, 1)), np.arange(2.0))
+    if hasattr(blank, "_delegate_to"):  # SciPy 1.18 keeps them in an inner object
+        vars(self).update(vars(blank), _xp=stand_in(np))
+        holder = self._delegate_to
     for name, array in zip(names, (c, x)):
-        setattr(self, name, wrapped(array) if holds_box(array) else array)
+        setattr(holder, name, wrapped(array) if holds_box(array) else array)
     self.extrapolate, self.axis, self._asarray = extrapolate, axis, lambda array: array
     return self
 
