@@ -74,6 +74,7 @@ np.modf(3 * x, a, z)
 np.sum(x, 0, None, a[0]); x.mean(1, out=z[:, 0])
 x.cumsum(0, out=x); x.clip(0.4, 1.7, a)
 r = np.zeros(3); x.dot(x[0], r)
+r = np.zeros((6, 4)); np.concatenate([x, x * x], 0, r)
 np.matmul(a[:, :3], x, out=a)
 np.einsum("ij,ij->ij", a, x, out=z)
 np.take(x, [2, 1, 0], 0, a); np.stack([x[1], x[2], x[0]], out=z)
@@ -209,6 +210,7 @@ def assert_compiles(f):
             assert_allclose(found, expected, atol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")
 @cases(*GROUPS)
 def test_every_mode(code):
     f, x, v = function_of(code), X.copy(), V.copy()

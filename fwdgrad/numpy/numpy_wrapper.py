@@ -236,7 +236,7 @@ def out_position(func: Any) -> int | None:
     try:
         parameters = inspect.signature(func).parameters.values()
     except ValueError:  # older NumPy has no signatures for its compiled functions
-        return None
+        return 2 if func in (np.dot, np.concatenate) else None
     positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
     return positional.index("out") if "out" in positional else None
 
