@@ -23,7 +23,9 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
+import scipy
 from backends import BACKENDS, using
+from numpy.lib import NumpyVersion
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fwdgrad import DifferentiationError, custom_jvp, jacfwd, jit, jvp, linearize, make_vjp
@@ -109,8 +111,25 @@ def case(fun, /, *args, **kwargs):
     return Case(fun, args, kwargs)
 
 
+# The cases were written for these versions or later, where none is ever left out.
+OLDER_LIBRARY = NumpyVersion(np.__version__) < "2.4.0" or NumpyVersion(scipy.__version__) < "1.17.0"
+
+
+def is_too_new(case):
+    """Whether an older NumPy or SciPy cannot make the call even with nothing traced."""
+    if OLDER_LIBRARY and isinstance(case, Case):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                case(*case.inputs())
+        except (AttributeError, NotImplementedError, TypeError, ValueError):
+            return True
+    return False
+
+
 def each(cases):
-    return pytest.mark.parametrize("case", cases, ids=str)
+    skip = pytest.mark.skip(reason="the installed NumPy or SciPy cannot make this call")
+    marked = [pytest.param(case, marks=skip) if is_too_new(case) else case for case in cases]
+    return pytest.mark.parametrize("case", marked, ids=str)
 
 
 def check(case):

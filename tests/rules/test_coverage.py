@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checker import forward
+from checker import forward, is_too_new
 
 import fwdgrad
 from fwdgrad.core import JVPNode, JVPTrace
@@ -73,7 +73,8 @@ def rules_without_a_case():
         table.update({func: spy_on_composite(func, f) for func, f in table.items()})
     for path in Path(__file__).parent.glob("test_*.py"):
         for case in runpy.run_path(str(path)).get("CASES", []):
-            forward(lambda *inputs, case=case: forward(case, inputs), case.inputs())
+            if not is_too_new(case):
+                forward(lambda *inputs, case=case: forward(case, inputs), case.inputs())
     return sorted(unreached.values())
 
 
