@@ -126,6 +126,21 @@ def test_rules_of_the_user():
     assert explained.tangent == 14
 
 
+@pytest.mark.parametrize(
+    ("f", "rule"),
+    [
+        (lambda x: 1 / x, "scale(g, -ans / y)"),
+        (lambda x: 1 - x, "-g"),
+        (lambda x: x @ x, "g_x @ y + x @ g_y"),
+        (lambda x: np.where(x > 1, 0.0, x), "where(x, 0, g)"),
+        (np.abs, "scale(g, np.sign(x))"),
+        (np.floor, "piecewise constant"),
+    ],
+)
+def test_a_formula_shows_the_branch_that_was_taken(f, rule):
+    assert explain(f)(X)(X).steps[-1].rule == rule
+
+
 def test_forward_over_reverse():
     explained = explain(grad(wave))(1.0)(1.0)
     assert_allclose(explained.tangent, 2 * np.cos(1) * np.e)
@@ -287,5 +302,5 @@ def test_layout_has_every_edge_and_no_overlap(count):
 
 def test_a_rule_whose_tangent_alone_is_traced():
     explained = explain(lambda v: make_jvp(lambda x: x * x)(3.0)(v)[1])(1.0)(1.0)
-    assert {(step.level, step.role) for step in explained.steps[1:]} == {(2, "rule of multiply")}
+    assert {(step.level, step.role) for step in explained.steps[-2:]} == {(2, "rule of multiply")}
     assert explained.tangent == 6

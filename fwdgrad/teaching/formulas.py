@@ -13,6 +13,7 @@ from types import CodeType
 from typing import Any
 
 from .. import checked, core
+from ..numpy.linear_core import where
 from ..numpy.numpy_wrapper import is_complex
 from ..tracer import Primitive
 
@@ -37,19 +38,34 @@ def formula(op: Primitive, argnums: list[int], args: Sequence[Any]) -> tuple[str
             else _term(part, i, args, len(argnums) > 1)
             for i, g in zip(argnums, gs)
         ]
-        return " + ".join(text for text, _ in terms), terms[0][1]
+        return _sum(terms)
+    if op is where:
+        x, y = (dict(zip(argnums, gs)).get(i, "0") for i in (1, 2))
+        return f"where(x, {x}, {y})", location(rule)
+    if "partials" in getattr(_code(rule), "co_freevars", ()):  # a rule of scipy.special
+        partials = inspect.getclosurevars(rule).nonlocals["partials"]
+        used = [partials[i] for i in argnums]
+        slopes = [_read(p, dict(zip(_parameters(p)[1:], names)), {}) for p in used]
+        return _sum([(f"scale({g}, {text})", at) for g, (text, at) in zip(gs, slopes)])
     if "with_zeros" in getattr(_code(rule), "co_names", ()):  # linear in its arguments together
         return f"{op.name} of the tangents", location(rule)
     spelled = dict(zip(_parameters(rule), [argnums, gs, None, names]))
     return _read(rule, {name: x for name, x in spelled.items() if x is not None}, {})
 
 
+def _sum(terms: list[tuple[str, str]]) -> tuple[str, str]:
+    terms = [term for term in terms if term[0] not in ("0", "ZERO")] or [("0", terms[0][1])]
+    return " + ".join(text for text, _ in terms), terms[0][1]
+
+
 def _applied(op: Primitive, operands: list[str]) -> str:
     """A linear function is its own rule."""
     if op.name == "matmul":
         return " @ ".join(operands)
+    if op.name == "getitem":
+        return "g[...]"
     if operands[0] == "g" and len(operands) > 1:
-        return "g[...]" if op.name == "getitem" else f"{op.name.removeprefix('reduce_')}(g, ...)"
+        return f"{op.name.removeprefix('reduce_')}(g, ...)"
     return f"{op.name}({', '.join(operands)})"
 
 
@@ -96,8 +112,10 @@ def place(file: str, line: int) -> str:
     return f"{file.removeprefix(_ROOT) if ours else os.path.basename(file)}:{line}"
 
 
-def custom_formula(rule: Any) -> tuple[str, str]:
-    return _read(rule, {}, {})
+def custom_formula(function: Any) -> tuple[str, str]:
+    """That of a `custom_jvp`, or of a `custom_vjp`, whose second rule is the backward one."""
+    text, at = _read(function._rules[-1], {}, {})
+    return text if len(function._rules) == 1 else f"the transpose of {text}", at
 
 
 def _read(rule: Any, spelled: dict[str, Any], values: dict[str, Any]) -> tuple[str, str]:

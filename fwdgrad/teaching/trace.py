@@ -78,7 +78,7 @@ class ExplainingTrace(JVPTrace):
             return result
         if caller.f_globals is vars(custom):
             name, args = source, caller.f_locals["leaves"]
-            rule = functools.partial(custom_formula, caller.f_locals["self"]._rules[-1])
+            rule = functools.partial(custom_formula, caller.f_locals["self"])
             self._note_all(result, name, args, {}, self._origins.find(), rule)
         else:
             texts = "solve again, with tangents", place(caller.f_code.co_filename, caller.f_lineno)
@@ -135,6 +135,7 @@ class ExplainingTrace(JVPTrace):
         if begins or number < STEP_LIMIT:
             with np.errstate(all="ignore"):
                 operation, rule, rule_location = describe()
+                equation = f"{name} = {operation}" if operands else name
                 given = {x._node.name: x for x in operands}
                 step = Step(
                     name,
@@ -148,9 +149,7 @@ class ExplainingTrace(JVPTrace):
                     _operands=tuple(given),
                     _value_text=notation.summary(peek(result)),
                     _tangent_text="none" if g is None else notation.summary(g),
-                    _fault=_with_circumstances(fault, f"{name} = {operation}", origin, given)
-                    if begins
-                    else "",
+                    _fault=_with_circumstances(fault, equation, origin, given) if begins else "",
                 )
             if number < STEP_LIMIT:
                 self._steps.append(step)
