@@ -62,7 +62,7 @@ def _def_sum(name: str, op: Primitive) -> None:
 
     def method(self: Any, other: Any) -> Any:
         if type(other) is TangentBox and other._value is self._value:
-            trace = self._trace
+            trace: Any = self._trace
             if other._trace is trace and not trace.ended:
                 return trace.apply(linearity, both, (self, other), {})
         return general(self, other)
