@@ -69,6 +69,8 @@ class _Scalar:
         return np.array(None) if is_sparse_operand(self) else ArrayMethods.__array__(self, dtype)
 
     def __array_function__(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if func is np.atleast_2d and is_sparse_operand(self):  # how older SciPy converts it
+            return np.array([[None]])
         return call_function(func, args, kwargs)
 
     def __array_ufunc__(self: Any, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:

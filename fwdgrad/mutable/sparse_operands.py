@@ -42,7 +42,8 @@ def is_sparse_operand(x: Any) -> bool:
         return False
     if frame.f_code.co_name == "__setitem__":
         plain(x, "Storing in a constant sparse matrix", ASSEMBLE)
-    return frame.f_code.co_name in _OPERATORS and frame.f_locals.get("other") is x
+    names = frame.f_locals if frame.f_code.co_name in _OPERATORS else {}
+    return any(other is x for other in (names.get("other"), *names.get("args", ())))
 
 
 def is_cupys_operand() -> bool:

@@ -10,7 +10,7 @@ from scipy import linalg
 from ..core import ZERO, defjvp, detach
 from ..errors import UnsupportedOption
 from ..numpy.linear_maps import def_linear_map
-from ..numpy.numpy_wrapper import Array, composites
+from ..numpy.numpy_wrapper import Array, composites, is_complex
 from ..numpy.rules.degeneracy import spoiled
 from ..numpy.rules.linalg import adjoint, inverse_or_nan
 from ..tracer import primitive
@@ -135,6 +135,7 @@ def _logm(ans: Array, A: Array) -> Array:
     root, identity, power = np.atleast_2d(A), np.eye(ans.shape[-1]), 1.0
     while power < 2.0**64 and np.any(np.sum(np.abs(detach(root) - identity), -1) > 0.5):
         root, power = composites[linalg.sqrtm](root), 2 * power
+        root = root.astype(complex if is_complex(root) else float)  # older SciPy gives long doubles
     x = (root - identity)[..., None, :, :]
     integrand = inverse_or_nan(identity + (1 + _NODES[:, None, None]) / 2 * x) @ x
     log = power / 2 * np.sum(_WEIGHTS[:, None, None] * integrand, -3)

@@ -118,4 +118,5 @@ def _cond(x: ArrayLike, p: Any = None) -> Array:
         singular = ~np.isfinite(ratio) & ~np.any(np.isnan(x), (-2, -1))
         pole = np.sum(np.real(spoiled(x, singular[..., None, None], 0)), (-2, -1))
         value = np.where(singular, np.inf, detach(ratio))[()]
-        return with_tangent_of(value, ratio + pole)
+        dtype = np.linalg.cond(np.ones((1, 1), x.dtype), p).dtype  # complex in older NumPy
+        return with_tangent_of(value, ratio + pole).astype(dtype, copy=False)
