@@ -73,23 +73,26 @@ def push_forward(
     return [value for value, _ in pairs], [g for _, g in pairs], structure
 
 
-def _evaluate(call: Call, tangents: Sequence[Any]) -> tuple[Any, Any]:
-    values, gs, structure = push_forward(call, tangents)
+def _evaluate(
+    call: Call, tangents: Sequence[Any], trace: JVPTrace | None = None
+) -> tuple[Any, Any]:
+    values, gs, structure = push_forward(call, tangents, trace)
     results = Results(*call.args, *call.leaves, *tangents)
     slopes = [results.give(zero_tangent(x) if g is ZERO else g, x) for x, g in zip(values, gs)]
     values = [results.give(x, fresh=g is not ZERO) for x, g in zip(values, gs)]
     return unflatten(structure, values), unflatten(structure, slopes)
 
 
-def _along(call: Call, v: Any) -> tuple[Any, Any]:
+def along(call: Call, v: Any, trace: JVPTrace | None = None) -> tuple[Any, Any]:
+    """The value of a call and its tangent along the user's ``v``."""
     try:
-        return _evaluate(call, call.accept(v, "The tangent"))
+        return _evaluate(call, call.accept(v, "The tangent"), trace)
     except DifferentiationError as error:
         raise pointing_at_user(error) from error.__cause__
 
 
 def _make_jvp(call: Call) -> Callable[[Any], tuple[Any, Any]]:
-    return functools.partial(_along, call)
+    return functools.partial(along, call)
 
 
 def _deriv(call: Call) -> Any:

@@ -6,13 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..containers import unflatten
-from ..core import ZERO
 from ..errors import DifferentiationError
-from ..operators.boundary import Argnum, Call, Derived, Results, zero_tangent
-from ..operators.forward import push_forward
+from ..operators.boundary import Argnum, Call, Derived
+from ..operators.forward import along
 from ..tracer import active_traces
-from ..user_code import pointing_at_user
 
 if TYPE_CHECKING:
     from .explanation import Explanation
@@ -46,15 +43,8 @@ def _along(call: Call, v: Any) -> Explanation:
 
     _check_outermost()
     trace = ExplainingTrace(call)
-    try:
-        tangents = call.accept(v, "The tangent")
-        values, gs, structure = push_forward(call, tangents, trace)
-    except DifferentiationError as error:
-        raise pointing_at_user(error) from error.__cause__
-    results = Results(*call.args, *call.leaves, *tangents)
-    slopes = [results.give(zero_tangent(x) if g is ZERO else g, x) for x, g in zip(values, gs)]
-    values = [results.give(x, fresh=g is not ZERO) for x, g in zip(values, gs)]
-    return Explanation(unflatten(structure, values), unflatten(structure, slopes), trace.report())
+    value, tangent = along(call, v, trace)
+    return Explanation(value, tangent, trace.report())
 
 
 def _check_outermost() -> None:
