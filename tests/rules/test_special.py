@@ -57,7 +57,7 @@ FUNCTION_CASES = [
     case(ours.multigammaln, real(2, low=2, high=4), 3),
     case(ours.factorial, X),
     case(ours.comb, real(2, low=3, high=5), P),
-    case(ours.comb, real(2, low=3, high=5), 2, repetition=True),
+    case(ours.comb, real(2, low=3, high=5), np.int64(2), repetition=True),
     case(ours.lambertw, P),
     case(ours.lambertw, Z, k=-1),
     case(ours.spherical_jn, ORDERS, X),

@@ -6,6 +6,7 @@ import itertools
 import mpmath as mp
 import numpy as np
 import pytest
+from checker import OLDER_LIBRARY
 
 import fwdgrad.scipy.special as ours
 from fwdgrad import deriv
@@ -146,6 +147,8 @@ def exact(f, point, argnums):
 def test_against_mpmath(name, reference, points):
     points = [point if isinstance(point, tuple) else (point,) for point in points]
     columns = [np.array(column) for column in zip(*points)]
+    if OLDER_LIBRARY and np.isnan(getattr(ours, name)(*columns)).any():
+        pytest.skip("the installed SciPy has no value at some of these points")
     varying = [i for i, column in enumerate(columns) if column.dtype == float]
     wrong = []
     for argnums in grid(varying) + grid(varying, varying):
