@@ -117,7 +117,7 @@ OLDER_LIBRARY = NumpyVersion(np.__version__) < "2.4.0" or NumpyVersion(scipy.__v
 
 def is_too_new(case):
     """Whether an older NumPy or SciPy cannot make the call even with nothing traced."""
-    if OLDER_LIBRARY and isinstance(case, Case):
+    if OLDER_LIBRARY:
         try:
             with warnings.catch_warnings(action="ignore"):
                 case(*case.inputs())
@@ -127,9 +127,7 @@ def is_too_new(case):
 
 
 def each(cases):
-    skip = pytest.mark.skip(reason="the installed NumPy or SciPy cannot make this call")
-    marked = [pytest.param(case, marks=skip) if is_too_new(case) else case for case in cases]
-    return pytest.mark.parametrize("case", marked, ids=str)
+    return pytest.mark.parametrize("case", cases, ids=str)
 
 
 def check(case):
@@ -276,6 +274,8 @@ def forward(case, inputs):
 
 
 def check_first_order(case):
+    if is_too_new(case):
+        pytest.skip("the installed NumPy or SciPy cannot make this call")
     inputs = case.inputs()
     vs, expected = directions(inputs, 1), case(*inputs)
     eps = epsilon(inputs, expected)

@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from checker import leaves, varies
+from checker import is_too_new, leaves, varies
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, sparse
 
@@ -107,7 +107,8 @@ def test_an_entry_that_is_zero_on_this_side_of_a_kink_stays(f):
 
 def rule_cases():
     paths = sorted((Path(__file__).parent / "rules").glob("test_*.py"))
-    return [case for path in paths for case in runpy.run_path(str(path)).get("CASES", [])]
+    cases = [case for path in paths for case in runpy.run_path(str(path)).get("CASES", [])]
+    return [case for case in cases if not is_too_new(case)]
 
 
 @pytest.mark.filterwarnings("ignore")
