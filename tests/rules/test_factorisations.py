@@ -220,7 +220,7 @@ def test_qr_before_a_dependent_column():
 )
 def test_a_minimum_at_repeated_values_gets_no_wrong_hessian(f, a):
     def energy(x):
-        return np.sum((f(x) - f(a)) ** 2)
+        return np.sum(np.real(f(x) - f(a)) ** 2)  # eig is always complex from NumPy 2.5
 
     v = draw(*a.shape)
     assert not np.isfinite(derivative(energy, a, v, v))
