@@ -111,3 +111,8 @@ def test_compiled_writes_to_most_of_an_array(index):
     compiled = jit(f)
     for x in RNG.normal(size=(2, 70, 70)):
         assert_allclose(compiled(x), f(x.copy()), atol=1e-13)
+
+
+def test_the_slope_of_tanh_on_a_long_array_keeps_its_tails():
+    x = np.linspace(-300, 300, 60_000).reshape(200, 300).T
+    assert_allclose(make_jvp(np.tanh)(x)(np.ones_like(x))[1], np.cosh(x) ** -2, rtol=2e-14)

@@ -42,12 +42,27 @@ class Batch(LinearTrace):
         return TangentBox(example(stack.shape[1:], stack), self, stack)
 
     def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
-        contents, tangent, in_rows = list(args), args[argnums[0]], False
+        tangent = args[argnums[0]]
+        if len(args) == 2 and linearity.elementwise and type(node := tangent._node) is np.ndarray:
+            # The commonest steps are a sum of like tangents, and a product with a number.
+            other = args[1]
+            if len(argnums) == 2 and other._value is tangent._value:
+                other = other._node
+                is_simple = type(other) is np.ndarray
+            else:
+                is_simple = type(other) is float or type(other) is node.dtype.type
+            if is_simple:
+                return TangentBox(tangent._value, self, linearity.op.fun(node, other, **kwargs))
+        contents, in_rows = list(args), False
         for i in argnums:
             contents[i] = node = args[i]._node
             in_rows |= type(node) is dict
-        if linearity.elementwise and not in_rows and keeps_type(args, tangent):  # the usual case
-            return TangentBox(tangent._value, self, linearity.op(*contents, **kwargs))
+        if linearity.elementwise and keeps_type(args, tangent):  # the usual case
+            if not in_rows:
+                return TangentBox(tangent._value, self, linearity.op(*contents, **kwargs))
+            if all(type(contents[i]) is dict for i in argnums):
+                rows = few_rows.row_by_row(linearity, argnums, args, kwargs, tangent._value)
+                return TangentBox(tangent._value, self, rows)
         if linearity.op in _NEVER_WIDER and not in_rows:
             return self.box(_RULES[linearity.op](argnums, *contents, **kwargs))
         bound = _size_bound(linearity.op, args)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..numpy import linear_core as core
 from ..numpy.linear_maps import Linearity
-from ..numpy.numpy_wrapper import Array, shape_of, zeros
+from ..numpy.numpy_wrapper import Array, zeros
 
 Rows = dict[int, Array]
 
@@ -34,8 +34,9 @@ def suits_rows(linearity: Linearity, tangents: list[Any], result: Array) -> bool
 def _rows_of(node: Any) -> Rows:
     if type(node) is dict:
         return node
-    # A batch that is itself traced may be zero only at this point.
-    return {k: row for k, row in enumerate(node) if type(node) is not np.ndarray or row.any()}
+    if type(node) is not np.ndarray:  # a batch that is itself traced may be zero only at this point
+        return dict(enumerate(node))
+    return {k: node[k] for k in np.flatnonzero(node.any(tuple(range(1, node.ndim)))).tolist()}
 
 
 def row_by_row(
@@ -52,7 +53,8 @@ def row_by_row(
             for i in argnums:
                 operands[i] = given[i][k] if i in present else zeros(args[i].shape, args[i])
             row = op(*operands, **kwargs)
-        found[k] = core.to_shape(core.to_dtype(row, result.dtype), shape_of(result))
+        fits = getattr(row, "dtype", None) is result.dtype and row.shape == result.shape
+        found[k] = row if fits else core.to_shape(core.to_dtype(row, result.dtype), result.shape)
     return found
 
 

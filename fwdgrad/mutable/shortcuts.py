@@ -79,8 +79,17 @@ def with_shortcut(general: Method, op: Primitive, reflected: bool) -> Method:
     alone, both = [int(reflected)], [0, 1]
 
     def method(self: Any, other: Any) -> Any:
-        if is_first_order(a := self._value if self._node is None else contents(self)):
-            kind = type(other)
+        a, kind = self._value, type(other)
+        if type(a) is ArrayBox and type(a._value) in SCALAR_TYPES:  # spelled out, to save two calls
+            trace = a._trace
+            if type(trace) is JVPTrace and not trace.ended:
+                if kind is float or kind is np.float64 or kind is int:
+                    args = (other, a._value) if reflected else (a._value, other)
+                    return step(trace, op, alone, [a._node.g], args)
+                b = other._value if kind is Handle and not reflected else None
+                if type(b) is ArrayBox and b._trace is trace and type(b._value) in SCALAR_TYPES:
+                    return step(trace, op, both, [a._node.g, b._node.g], (a._value, b._value))
+        elif is_first_order(a := a if self._node is None else contents(self)):
             if kind in SCALAR_TYPES or (kind is np.ndarray and other.size < LARGE):
                 args = (other, a._value) if reflected else (a._value, other)
                 return step(a._trace, op, alone, [a._node.g], args)

@@ -16,12 +16,12 @@ from ..core import ZERO, JVPNode, JVPTrace, Rule
 from ..threads import share_out
 from ..tracer import Box, Primitive
 
-BLOCK_SIZE = 1 << 15
-LARGE = 3 * BLOCK_SIZE
+BLOCK_SIZE = 1 << 16
+LARGE = 3 * BLOCK_SIZE // 2
 _MOST_THREADS = 4  # more would only wait for the interpreter lock
 
-_ONE_PASS = {"add", "subtract", "positive", "negative", "conjugate"}  # rules without temporaries
-_CHEAP = {"multiply", "divide", "square", "absolute"}  # values that only wait for memory
+# These only wait for memory, which threads do not speed up.
+_CHEAP = set("add subtract multiply positive negative conjugate square absolute".split())
 
 
 def is_large(x: Any) -> bool:
@@ -33,14 +33,15 @@ def is_large(x: Any) -> bool:
     return type(x) is np.ndarray and x.size >= LARGE
 
 
-def for_large_arrays(op: Primitive) -> Primitive:
+def for_large_arrays(op: Primitive, args: Sequence[Any]) -> Primitive:
     """The primitive of a ufunc, with its value and its rule worked out in blocks if that pays."""
     _keep_freed_memory()
     rule = op.rules.get(JVPNode)
     ufunc: Any = op.fun if isinstance(op.fun, np.ufunc) else getattr(np, op.name)  # of an operator
-    if rule is None or op.name in _ONE_PASS or ufunc.nout != 1 or ufunc.signature:
+    is_square = op.name == "power" and type(args[1]) in (int, float) and args[1] == 2
+    if rule is None or op.name in _CHEAP or is_square or ufunc.nout != 1 or ufunc.signature:
         return op
-    twin = Primitive(op.fun if op.name in _CHEAP else functools.partial(by_rows, op.fun), op.name)
+    twin = Primitive(functools.partial(by_rows, op.fun), op.name)
     twin.rules = op.rules | {JVPNode: functools.partial(_tangent, rule)}
     return twin
 
@@ -55,8 +56,7 @@ def _tangent(rule: Rule, argnums: list[int], gs: Any, ans: Any, args: Any, kwarg
         return rule(argnums, rest[: len(gs)], ans, rest[len(gs) :], kwargs)
 
     operands = (ans, *gs, *args)
-    worth_it = all(map(np.ndim, args))  # against a scalar there are few temporaries
-    return _in_blocks(part, operands) if _can_cut(operands) and worth_it else part(*operands)
+    return by_rows(part, *operands)
 
 
 def _can_cut(operands: Sequence[Any]) -> bool:

@@ -19,6 +19,7 @@ from .numpy_wrapper import Array, Shape, array_module, dtype_of, shape_of
 from .snapshots import compact
 
 _LONG = 8192  # elements, from which a look at the strides or the shape can save a pass
+_NUMBERS = (int, float)
 
 add = as_primitive(np.add)
 subtract = as_primitive(np.subtract)
@@ -54,8 +55,13 @@ def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
 
     With ``either``, so does a zero ``partial``.
     """
-    if type(g) is np.ndarray and g.size > _LONG and not any(g.strides) and not shape_of(partial):
-        return np.broadcast_to(scale(g.flat[0], partial, either=either), g.shape)  # as after a sum
+    if type(g) is np.ndarray and isinstance(partial, _NUMBERS):
+        if g.size > _LONG and not any(g.strides):  # as after a sum
+            return np.broadcast_to(scale(g.flat[0], partial, either=either), g.shape)
+        if partial and math.isfinite(partial):
+            return g * partial
+    elif type(partial) is np.ndarray and isinstance(g, _NUMBERS) and g and not either:
+        return g * partial
     product = g * partial
     if type(product) in DEVICE_TYPES:  # to look for a NaN would be to wait for the device
         if not either and type(partial) not in DEVICE_TYPES and cmath.isfinite(partial):

@@ -287,8 +287,8 @@ def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
         if type(other) in PLAIN_TYPES or (type(other) is type(self) and other._trace is trace):
             if not trace.ended:  # the commonest call, with no top level to look for
                 large = type(self._value) not in SCALAR_TYPES and is_large(self)
-                step = for_large_arrays(op) if large else op
-                return trace.process(step, (other, self) if reflected else (self, other), {})
+                args = (other, self) if reflected else (self, other)
+                return trace.process(for_large_arrays(op, args) if large else op, args, {})
         elif type(other) in foreign_boxes:
             return NotImplemented
         elif not isinstance(other, Box):

@@ -25,6 +25,19 @@ def sech_squared(x: Array, tanh: Array) -> Array:
     return 4 * decay / np.square(1 + decay)
 
 
+def _sech_squared_eagerly(x: Array, tanh: Array) -> Array:
+    """Spares a long array its exponentials wherever the plain formula loses at most a digit."""
+    if type(x) is not np.ndarray or x.size < 1024 or x.dtype.char != "d":
+        return _sech_squared(x, tanh)
+    result = 1 - tanh * tanh
+    tails = np.nonzero(result < 0.05)
+    result[tails] = _sech_squared(x[tails], tanh[tails])
+    return result
+
+
+_sech_squared, sech_squared.fun = sech_squared.fun, _sech_squared_eagerly
+
+
 @inline_primitive
 def one_minus_square(x: Array) -> Array:
     return (1 - x) * (1 + x)
