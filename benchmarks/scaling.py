@@ -43,6 +43,10 @@ def products(x):
     return np.sum(np.cumprod(1 + 1e-6 * x)) + np.prod(1 + 1e-6 * x)
 
 
+def diffusion(x):
+    return np.roll(x, 1) - 2 * x + np.roll(x, -1) + np.exp(x)
+
+
 def jvp(f):
     return lambda x: fwdgrad.make_jvp(f)(x)(x)
 
@@ -54,6 +58,7 @@ TASKS = {
     "hvp_recurrence": lambda x: fwdgrad.hvp(recurrence)(x, x),
     "hvp_reads": lambda x: fwdgrad.hvp(reads)(x, x),
     "jacfwd_recurrence": lambda x: fwdgrad.jacfwd(lambda p: recurrence(p[0] * x + p[1]))(x[:2]),
+    "sparse_diffusion": lambda x: fwdgrad.sparse_jacobian(diffusion)(x),
 }
 
 

@@ -154,11 +154,12 @@ class Schedule:
         earliest, homes = after + gap, []
         for node in map(_aligned, operands):
             if node in self._home:
-                homes.append(self._home[node])
-                earliest = max(earliest, homes[-1].position)
+                earliest = max(earliest, self._home[node].position)
+                if node not in self.buffers:  # joining its kernel saves a store
+                    homes.append(self._home[node])
             elif not node.is_uniform:
                 earliest = max(earliest, self._buffer(node.source).written + gap)
-        for kernel in [*homes, self._latest.get(shape)]:  # an operand's, where it is in a register
+        for kernel in [*homes, self._latest.get(shape)]:
             if kernel and kernel.position >= earliest and kernel.has_room_for(reduced, scatters):
                 break
         else:

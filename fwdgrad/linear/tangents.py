@@ -62,9 +62,8 @@ def _def_sum(name: str, op: Primitive) -> None:
 
     def method(self: Any, other: Any) -> Any:
         if type(other) is TangentBox and other._value is self._value:
-            trace: Any = self._trace
-            if other._trace is trace and not trace.ended:
-                return trace.apply(linearity, both, (self, other), {})
+            if other._trace is self._trace and not self._trace.ended:
+                return self._trace.apply(linearity, both, (self, other), {})  # type: ignore[attr-defined]
         return general(self, other)
 
     setattr(TangentBox, name, method)

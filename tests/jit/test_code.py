@@ -3,6 +3,7 @@
 import itertools
 import os
 import platform
+import re
 from pathlib import Path
 
 import numpy as np
@@ -114,3 +115,14 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
         compiled(x)
         results.add(compiled(x))
     assert len(results) == 1
+
+
+@needs_compiler
+def test_a_time_step_stores_only_its_result():
+    def steps(u):
+        for _ in range(2):
+            u = np.roll(u, 1) + np.roll(u, -1) - 2 * u + u * u * u
+        return u
+
+    source = jit(steps).source(np.ones(64))
+    assert len(re.findall(r"^ *p\d+\[.*\] = ", source, re.MULTILINE)) <= 2
