@@ -61,9 +61,10 @@ def _def_sum(name: str, op: Primitive) -> None:
     general, linearity, both = getattr(ArrayBox, name), op.rules[Linearity], [0, 1]
 
     def method(self: Any, other: Any) -> Any:
-        if type(other) is TangentBox and other._value is self._value:
-            if other._trace is self._trace and not self._trace.ended:
-                return self._trace.apply(linearity, both, (self, other), {})  # type: ignore[attr-defined]
+        trace = self._trace
+        is_alike = type(other) is TangentBox and other._value is self._value
+        if is_alike and other._trace is trace and not trace.ended:
+            return trace.apply(linearity, both, (self, other), {})
         return general(self, other)
 
     setattr(TangentBox, name, method)
