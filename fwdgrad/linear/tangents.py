@@ -132,6 +132,8 @@ class LinearTrace(Trace):
         raise NotImplementedError
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if op is core.scale and type(args[1]) is not TangentBox:  # as nearly every rule ends
+            return self.apply(op.rules[Linearity], [0], args, kwargs)
         argnums = []
         for i, x in enumerate(args):
             if type(x) is TangentBox and x._trace is self:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -19,9 +21,11 @@ from ..numpy.rules.shapes import must_copy
 from ..tracer import Box, active_traces, dispatched, peek, plain
 from ..user_code import caller, is_users
 from .handles import (
+    HANDLES,
     ArrayHandle,
     Handle,
     buffer_of,
+    contents,
     is_at_hand,
     is_plain,
     opened,
@@ -93,6 +97,14 @@ def call_function(func: Any, args: Arguments, kwargs: Keywords) -> Any:
                 raise
     if func in on_handles:
         return on_handles[func](*args, **kwargs)
+    if (
+        not kwargs
+        and func in composites
+        and func not in dispatched
+        and len(args) <= _only_computes(func)
+    ):
+        args = [contents(x) if type(x) in HANDLES else opened(x) for x in args]
+        return wrapped(composites[func](*args), args)
     if func in _READS_NO_VALUES and isinstance(args[0] if args else None, Handle):
         return numpy_wrapper.call_function(func, (args[0]._value, *opened(args[1:])), kwargs)
     if func in _MAY_VIEW and _MAY_VIEW[func](*args, **kwargs) and kwargs.get("out") is None:
@@ -107,6 +119,14 @@ def call_function(func: Any, args: Arguments, kwargs: Keywords) -> Any:
         rest_by_name = {name: x for name, x in kwargs.items() if name != "out"}
         return store(kwargs["out"], call_engine(func, args, rest_by_name), func)
     return call_engine(func, args, kwargs)
+
+
+@functools.cache
+def _only_computes(func: Any) -> float:
+    """With up to how many arguments a composite neither views, writes nor ignores the values."""
+    if func in _MAY_VIEW or func in _READS_NO_VALUES:
+        return -1
+    return math.inf if out_position(func) is None else out_position(func)  # type: ignore[return-value]
 
 
 def call_engine(func: Any, args: Arguments, kwargs: Keywords) -> Any:

@@ -66,7 +66,9 @@ def _subtract(argnums: list[int], gs: list[Array], *_: Any) -> Array:
 
 def _multiply(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
     term = scale(gs[0], args[1 - argnums[0]])
-    return term + scale(gs[1], args[0]) if len(gs) == 2 else term
+    if len(gs) == 1:
+        return term
+    return term + (term if args[0] is args[1] and gs[0] is gs[1] else scale(gs[1], args[0]))
 
 
 def _divide(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
