@@ -23,9 +23,9 @@ def test_rules_in_blocks(dtype):
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize("other", [(1, 1, 1), (400,), (300, 1), (2, 300, 400), ()])
+@pytest.mark.parametrize("other", [(1, 1, 1), (900,), (300, 1), (2, 300, 900), ()])
 def test_values_in_blocks_are_numpys_own(other, order):
-    x, y = np.array(RNG.uniform(1, 2, (300, 400)), order=order), RNG.uniform(1, 2, other)
+    x, y = np.array(RNG.uniform(1, 2, (300, 900)), order=order), RNG.uniform(1, 2, other)
     value, tangent = make_jvp(lambda x: np.arctan2(x, y) ** 3)(x)(x)
     expected = np.arctan2(x, y) ** 3
     assert_array_equal(value, expected, strict=True)
@@ -116,3 +116,10 @@ def test_compiled_writes_to_most_of_an_array(index):
 def test_the_slope_of_tanh_on_a_long_array_keeps_its_tails():
     x = np.linspace(-300, 300, 60_000).reshape(200, 300).T
     assert_allclose(make_jvp(np.tanh)(x)(np.ones_like(x))[1], np.cosh(x) ** -2, rtol=2e-14)
+
+
+def test_a_long_index():
+    x, v, index = *RNG.normal(size=(2, 50)), RNG.integers(-50, 50, (90, 100))
+    assert_array_equal(make_jvp(lambda x: x[index])(x)(v), (x[index], v[index]))
+    with pytest.raises(IndexError):
+        make_jvp(lambda x: x[index + 1])(x)(v)

@@ -17,7 +17,7 @@ from ..threads import share_out
 from ..tracer import Box, Primitive
 
 BLOCK_SIZE = 1 << 16
-LARGE = 3 * BLOCK_SIZE // 2
+LARGE = 4 * BLOCK_SIZE
 _MOST_THREADS = 4  # more would only wait for the interpreter lock
 
 # These only wait for memory, which threads do not speed up.

@@ -183,6 +183,10 @@ def getitem(x: Array, *index: Any) -> Array:
     """``x[index]``. The entries of the index are separate arguments, so that `jit` sees them."""
     if DEVICE_TYPES and any(map(on_device, index)):
         x = to_device(x)
+    if len(index) == 1 and type(at := index[0]) is type(x) is np.ndarray and at.size > _LONG:
+        is_flat = x.ndim == 1 and x.flags.c_contiguous and at.flags.c_contiguous
+        if is_flat and at.dtype == np.intp:
+            return x.take(at)  # the same, in half the time
     return x[index] if hasattr(x, "shape") else np.asarray(x)[index]
 
 
