@@ -11,8 +11,8 @@ from ..core import ZERO
 from ..errors import UnsupportedOption
 from ..numpy.numpy_wrapper import Array, composites
 from ..numpy.rules.degeneracy import spoiled
-from ..numpy.rules.linalg import _cholesky_tangent, adjoint
-from ..numpy.rules.qr import _qr_tangent
+from ..numpy.rules.linalg import adjoint, cholesky_tangent
+from ..numpy.rules.qr import qr_tangent
 from ..numpy.rules.twins import constant_call
 from ..numpy.solves import solve_triangular
 from .linalg_calls import by_rule
@@ -28,8 +28,8 @@ _KEEPS_OTHER_TRIANGLE = linalg.cho_factor(np.array([[2.0, 1.0], [1.0, 2.0]]))[0]
 def _cholesky(gs: Any, ans: Array, a: Array, *, lower: bool = False) -> Array:
     g = gs[0].reshape(ans.shape)
     if lower:
-        return _cholesky_tangent(np.tril(g), ans)
-    return adjoint(_cholesky_tangent(np.tril(adjoint(g)), adjoint(ans)))
+        return cholesky_tangent(np.tril(g), ans)
+    return adjoint(cholesky_tangent(np.tril(adjoint(g)), adjoint(ans)))
 
 
 @by_rule(linalg.cho_factor)
@@ -82,8 +82,8 @@ def _qr(gs: Any, ans: Any, a: Array, *, mode: str = "full", pivoting: bool = Fal
         return ZERO
     g = np.take_along_axis(gs[0], ans[-1][..., None, :], -1) if pivoting else gs[0]
     if mode != "r":
-        return *_qr_tangent(g, _QRResult(*ans[:2]), a, mode), *[ZERO] * pivoting
+        return *qr_tangent(g, _QRResult(*ans[:2]), a, mode), *[ZERO] * pivoting
     q, r, *_ = composites[linalg.qr](a, mode="economic", pivoting=pivoting, check_finite=False)
-    dr = _qr_tangent(g, _QRResult(q, r), a, mode).R
+    dr = qr_tangent(g, _QRResult(q, r), a, mode).R
     dr = np.pad(dr, [(0, whole - part) for whole, part in zip(a.shape, dr.shape)])
     return (dr, *[ZERO] * pivoting) if isinstance(ans, tuple | list) else dr

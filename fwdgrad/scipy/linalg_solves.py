@@ -11,7 +11,7 @@ from ..core import ZERO, detach
 from ..errors import UnsupportedOption
 from ..numpy.numpy_wrapper import Array
 from ..numpy.rules.eigen import from_triangle
-from ..numpy.rules.least_squares import _lstsq_tangent, pseudoinverse
+from ..numpy.rules.least_squares import lstsq_tangent, pseudoinverse
 from ..numpy.rules.linalg import adjoint
 from ..numpy.rules.twins import constant_call
 from ..numpy.solves import solve, solve_triangular
@@ -185,6 +185,6 @@ def _lstsq(gs: Any, ans: Any, a: Array, b: Array, *, cond: float | None = None) 
         s = np.zeros(min(a.shape), np.finfo(x.dtype).dtype)  # only its size and dtype are read
     given = {i: g for i, g in enumerate([gs[0], columns(gs[1], b)]) if g is not None}
     values, args = (columns(x, b), squares, rank, s), (a, columns(b, b), cond)
-    dx, dsquares, _, ds = _lstsq_tangent(list(given), list(given.values()), values, args, {})
+    dx, dsquares, _, ds = lstsq_tangent(list(given), list(given.values()), values, args, {})
     dsquares = dsquares.reshape(squares.shape) if squares.size else ZERO
     return dx.reshape(x.shape), dsquares, ZERO, None if ans[3] is None else ds

@@ -14,7 +14,7 @@ from ..numpy.numpy_wrapper import Array, ArrayLike, Axis, composite, composites,
 from ..numpy.rules.degeneracy import column_dots, product
 from ..numpy.rules.eigen import from_triangle, matching
 from ..numpy.rules.linalg import adjoint, invert_lower
-from ..numpy.rules.singular_values import _svd_tangent, _SVDResult, singular_value_tangent, svd
+from ..numpy.rules.singular_values import SVDResult, singular_value_tangent, svd, svd_tangent
 from .linalg_calls import by_rule, by_twin
 
 
@@ -121,7 +121,7 @@ def _svd(
     if not a.size:
         return ZERO
     if isinstance(ans, tuple | list):
-        return tuple(_svd_tangent(gs[0], _SVDResult(*ans), a, full_matrices))
+        return tuple(svd_tangent(gs[0], SVDResult(*ans), a, full_matrices))
     return singular_value_tangent(gs[0], *svd(a, False))
 
 

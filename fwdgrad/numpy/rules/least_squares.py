@@ -96,7 +96,7 @@ def _pinv(
 lstsq = Primitive(np.linalg.lstsq)
 
 
-def _lstsq_tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
+def lstsq_tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
     (x, squares, rank, s), (a, b, _), given = ans, args, dict(zip(argnums, gs))
     a = core.to_dtype(a, np.result_type(a.dtype, s.dtype))
     u, values, vh = svd(a, False)
@@ -115,7 +115,7 @@ def _lstsq_tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwa
     return dx, 2 * np.real(column_dots(change, residual))[0] if squares.size else ZERO, ZERO, ds
 
 
-defjvp_argnums(lstsq, _lstsq_tangent)
+defjvp_argnums(lstsq, lstsq_tangent)
 
 
 @composite(np.linalg.lstsq)

@@ -82,7 +82,7 @@ def cholesky(a: Array, upper: bool) -> Array:
     return np.linalg.cholesky(a, upper=True) if upper else np.linalg.cholesky(a)  # as CuPy has it
 
 
-def _cholesky_tangent(g: Array, factor: Array) -> Array:
+def cholesky_tangent(g: Array, factor: Array) -> Array:
     """``A = L Lᴴ`` gives ``L⁻¹ dA L⁻ᴴ = X + Xᴴ``, where ``X = L⁻¹ dL`` is lower triangular.
 
     Differentiating block by block is twice as fast, but loses every digit on ill-conditioned kernels.
@@ -115,7 +115,7 @@ def _lower_part(panel: Callable[[slice, slice], Array], n: int) -> Array:
 defjvp(
     cholesky,
     lambda g, ans, a, upper: (
-        adjoint(_cholesky_tangent(adjoint(g), adjoint(ans))) if upper else _cholesky_tangent(g, ans)
+        adjoint(cholesky_tangent(adjoint(g), adjoint(ans))) if upper else cholesky_tangent(g, ans)
     ),
 )
 

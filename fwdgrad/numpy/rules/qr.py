@@ -53,7 +53,7 @@ def _complement_tangent(dq: Array, q: Array) -> Array:
     return product(dq, z) + product(change.mT, (shifted @ inverse).mT).mT
 
 
-def _qr_tangent(g: Array, ans: Any, a: Array, mode: str) -> Any:
+def qr_tangent(g: Array, ans: Any, a: Array, mode: str) -> Any:
     if not a.size:
         return ZERO
     k = min(a.shape[-2:])
@@ -65,7 +65,7 @@ def _qr_tangent(g: Array, ans: Any, a: Array, mode: str) -> Any:
     return packed_like(ans, dq, dr)
 
 
-defjvp(qr, _qr_tangent)
+defjvp(qr, qr_tangent)
 
 
 @composite(np.linalg.qr)

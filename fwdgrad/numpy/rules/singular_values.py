@@ -73,7 +73,7 @@ def _complement_tangent(g: Array, rest: Array, u: Array, inverse: Array, v: Arra
     return spoiled(core.to_shape(anything, rest.shape), everywhere)
 
 
-def _svd_tangent(g: Array, ans: Any, a: Array, full_matrices: bool) -> Any:
+def svd_tangent(g: Array, ans: Any, a: Array, full_matrices: bool) -> Any:
     u, s, vh = ans
     if not a.size:
         return ZERO
@@ -88,10 +88,10 @@ def singular_value_tangent(g: Array, u: Array, s: Array, vh: Array) -> Array:
     return _watched(np.real(column_dots(product(g, adjoint(vh)), u))[..., 0, :], s, g)
 
 
-defjvp(svd, _svd_tangent)
+defjvp(svd, svd_tangent)
 defjvp(svdvals, lambda g, ans, a: singular_value_tangent(g, *svd(a, False)))
 
-_SVDResult = np.linalg._linalg.SVDResult  # type: ignore[attr-defined]
+SVDResult = np.linalg._linalg.SVDResult  # type: ignore[attr-defined]
 
 
 def _hermitian_svd(a: Array) -> Any:
@@ -99,7 +99,7 @@ def _hermitian_svd(a: Array) -> Any:
     order = np.argsort(np.abs(w))[..., ::-1]
     w, u = np.take_along_axis(w, order, -1), np.take_along_axis(u, order[..., None, :], -1)
     sign = np.copysign(1, detach(w))
-    return _SVDResult(u, w * sign, adjoint(u * sign[..., None, :]))
+    return SVDResult(u, w * sign, adjoint(u * sign[..., None, :]))
 
 
 @composite(np.linalg.svd)
