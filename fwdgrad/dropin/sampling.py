@@ -17,7 +17,7 @@ from ..containers import map_leaves
 from ..core import JVPNode, defjvp, detach, register_notrace
 from ..numpy.linear_core import getitem, scale, to_dtype
 from ..numpy.numpy_wrapper import Array, Shape, asarray
-from ..numpy.rules.shapes import as_shape
+from ..numpy.rules.common import as_shape
 from ..tracer import Primitive, is_differentiated, peek, plain, primitive
 
 _DOUBLE = np.dtype(np.float64)

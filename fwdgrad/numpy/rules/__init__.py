@@ -1,4 +1,9 @@
-"""NumPy's functions on traced values, by topic. Importing a module registers its definitions."""
+"""NumPy's functions on traced values, by topic. Importing a module registers its definitions.
+
+`common`, `twins` and `degeneracy` are no topics: they hold the tools that the topics share.
+"""
+
+# ruff: noqa: F401
 
 from .. import moduli, numpy_jvps
 from . import (
@@ -16,6 +21,7 @@ from . import (
     joining,
     least_squares,
     linalg,
+    moments,
     nans,
     norms,
     padding,
@@ -28,41 +34,8 @@ from . import (
     sets,
     shapes,
     singular_values,
+    sorting,
     statistics,
     ufuncs,
     underived,
 )
-
-__all__ = [
-    "bessel",
-    "convolution",
-    "creation",
-    "determinants",
-    "differences",
-    "eigen",
-    "einsum",
-    "elementwise",
-    "fourier",
-    "histograms",
-    "interpolation",
-    "joining",
-    "least_squares",
-    "linalg",
-    "moduli",
-    "nans",
-    "norms",
-    "numpy_jvps",
-    "padding",
-    "products",
-    "qr",
-    "quantiles",
-    "rearranging",
-    "reductions",
-    "selecting",
-    "sets",
-    "shapes",
-    "singular_values",
-    "statistics",
-    "ufuncs",
-    "underived",
-]

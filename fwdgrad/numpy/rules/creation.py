@@ -19,8 +19,7 @@ from ..numpy_wrapper import (
     composite,
     static,
 )
-from .reductions import in_dtype
-from .shapes import layout_of
+from .common import in_dtype, layout_of, operand
 
 
 def _plain_like(func: Any, a: Array, dtype: Any = None, *args: Any, **kwargs: Any) -> Array:
@@ -82,8 +81,7 @@ def _linspace(
     device: Any = None,
 ) -> Any:
     np.empty(operator.index(num), bool, device=device)  # NumPy's errors
-    # Python's numbers adapt to the precision of the other end, so they stay as they are till then.
-    ends = [end if type(end) in PYTHON_DTYPES else asarray(end) for end in (start, stop)]
+    ends = operand(start), operand(stop)
     working = np.result_type(*ends, 1.0)
     start, stop = (core.to_dtype(beside(end, *ends), working) for end in ends)
     span, intervals = stop - start, int(num) - bool(endpoint)

@@ -16,7 +16,7 @@ from .. import linear_core as core
 from ..devices import on_device
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import Array, array_module, is_complex
-from .products import conjugated
+from .common import conjugated
 
 
 @primitive

@@ -10,9 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ...tracer import Box
 from .. import linear_core as core
 from ..devices import beside
-from ..numpy_wrapper import PYTHON_DTYPES, Array, ArrayLike, Axis, asarray, composite
-from .reductions import in_dtype
-from .shapes import sliced
+from ..numpy_wrapper import Array, ArrayLike, Axis, composite
+from .common import in_dtype, operand, shape_with, sliced
 
 
 @composite(np.diff)
@@ -25,7 +24,7 @@ def _diff(
         raise ValueError(f"The order of np.diff must be non-negative, not {n}.")
     axis = normalize_axis_index(axis, a.ndim)
     if prepend is not None or append is not None:
-        layer = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+        layer = shape_with(a, axis, 1)
         parts = [part for part in (prepend, a, append) if part is not None]
         a = np.concatenate([x if x.ndim else core.broadcast_to(x, layer) for x in parts], axis)
     for _ in range(n):
@@ -43,7 +42,7 @@ def _ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = Non
 @composite(np.gradient)
 def _gradient(f: ArrayLike, *varargs: Any, axis: Axis = None, edge_order: int = 1) -> Any:
     axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
-    spacings = [x if type(x) in PYTHON_DTYPES else asarray(x) for x in varargs or [1.0]]
+    spacings = [operand(x) for x in varargs or [1.0]]
     if len(spacings) == 1 and np.ndim(spacings[0]) == 0:
         spacings *= len(axes)
     if len(spacings) != len(axes):

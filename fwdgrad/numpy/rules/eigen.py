@@ -11,6 +11,7 @@ from ...tracer import Primitive, primitive
 from .. import linear_core as core
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
+from .common import conjugated, placeholder
 from .degeneracy import (
     column_dots,
     in_phase,
@@ -23,8 +24,6 @@ from .degeneracy import (
     watched,
 )
 from .linalg import adjoint, inverse_or_nan, packed_like
-from .products import conjugated
-from .shapes import stand_in
 
 # ----- Hermitian matrices -----
 
@@ -34,7 +33,7 @@ eigh, eigvalsh = Primitive(np.linalg.eigh), Primitive(np.linalg.eigvalsh)
 def from_triangle(a: Array, triangle: str = "L") -> Array:
     """The Hermitian matrix that LAPACK sees in one triangle of ``a``."""
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        np.linalg.eigvalsh(stand_in(a), triangle)  # type: ignore[call-overload]  # NumPy's error
+        np.linalg.eigvalsh(placeholder(a), triangle)  # type: ignore[call-overload]  # NumPy's error
     xp, n = array_module(a), a.shape[-1]
     lower = xp.tri(n, dtype=bool)
     whole = np.where(lower if triangle.upper() == "L" else lower.T, a, adjoint(a))

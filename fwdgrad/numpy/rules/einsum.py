@@ -12,7 +12,8 @@ import numpy as np
 
 from .. import linear_core as core
 from ..numpy_wrapper import Array, asarray, composite, refuse_out, static
-from .products import diagonal, reshaped, transposed
+from .common import reshaped, transposed
+from .products import diagonal
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # what 0 to 51 mean in a sublist
 _ELLIPSIS_LABELS = "".join(map(chr, range(256, 320)))  # one for each of NumPy's 64 axes

@@ -11,11 +11,8 @@ from .. import linear_core as core
 from ..moduli import with_tangent_of
 from ..numpy_jvps import sinc
 from ..numpy_wrapper import Array, ArrayLike, asarray, call_opaque, composite, refuse_out, zeros
-
-
-def operand(x: Any) -> Array:
-    """An array, except that a Python scalar stays one and so adapts to the other operands."""
-    return x if isinstance(x, int | float | complex) else asarray(x)
+from .common import operand
+from .twins import constant_call
 
 
 @composite(np.where, integers=True)
@@ -70,8 +67,7 @@ def _nan_to_num(
     refuse_out(None if copy else x)
     if x.dtype.kind == "c":
         real, imag = (np.nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
-        options = map(detach, (nan, posinf, neginf))
-        value = call_opaque(np.nan_to_num, (detach(x), True, *options), {})
+        value = constant_call(np.nan_to_num, x, True, nan, posinf, neginf)
         with np.errstate(invalid="ignore"):
             return with_tangent_of(value, real + 1j * imag)
     if x.dtype.kind != "f":

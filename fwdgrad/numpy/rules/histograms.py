@@ -10,10 +10,10 @@ import numpy as np
 
 from ...checked import holds_box
 from .. import linear_core as core
-from ..devices import on_device, to_device
+from ..devices import beside
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import Array, ArrayLike, array_module, asarray, zeros
-from .shapes import with_ndim
+from .common import with_ndim
 from .twins import twin_of
 
 
@@ -36,9 +36,8 @@ def _edges(
     if range is None and not a.size:
         return ans
     first, last = (np.min(a), np.max(a)) if range is None else range
-    first, last = map(to_device, (first, last)) if on_device(ans) else (first, last)
     # The value matters to a density, and NumPy widens a range of length zero.
-    return with_tangent_of(ans, np.linspace(first, last, len(ans)))
+    return with_tangent_of(ans, np.linspace(beside(first, ans), beside(last, ans), len(ans)))
 
 
 def _heights(

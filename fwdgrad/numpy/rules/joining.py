@@ -10,17 +10,27 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...containers import leaves_of
+from ...tracer import peek
 from .. import linear_core as core
 from ..devices import beside
-from ..numpy_wrapper import Array, ArrayLike, Axis, asarray, composite, static
-from .shapes import sliced, stand_in, with_ndim
+from ..numpy_wrapper import (
+    PYTHON_DTYPES,
+    Array,
+    ArrayLike,
+    Axis,
+    asarray,
+    composite,
+    refuse_out,
+    static,
+)
+from .common import placeholder, sliced, with_ndim
 
 # ----- A common shape -----
 
 
 def _adding_axes(func: Any) -> Callable[..., Any]:
     def expand(array: Array) -> Array:
-        shape = func(stand_in(array)).shape
+        shape = func(placeholder(array)).shape
         return array if shape == array.shape else core.reshape(array, shape)
 
     def definition(*arys: Any) -> Any:
@@ -47,13 +57,51 @@ def _meshgrid(
     *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
 ) -> tuple[Array, ...]:
     arrays = [beside(asarray(x), *xi) for x in xi]
-    probes = np.meshgrid(*map(stand_in, arrays), copy=False, sparse=True, indexing=indexing)
+    probes = np.meshgrid(*map(placeholder, arrays), copy=False, sparse=True, indexing=indexing)
     lines = tuple(core.reshape(array, probe.shape) for array, probe in zip(arrays, probes))
     grids = lines if sparse else _broadcast_arrays(*lines)
     return tuple(core.copy(grid, "C") for grid in grids) if copy else grids
 
 
 # ----- Joining -----
+
+
+@composite(np.concatenate, integers=True)
+def _concatenate(
+    arrays: Any,
+    /,
+    axis: Axis = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Array:
+    refuse_out(out)
+    parts = [asarray(array) for array in arrays]
+    if axis is None:
+        if dtype is None and any(type(peek(x)) in PYTHON_DTYPES for x in arrays):
+            # Python's numbers adapt to the precision of the arrays.
+            dtype = np.result_type(*[x if np.isscalar(x) else asarray(x) for x in arrays])
+        parts, axis = [np.ravel(part) for part in parts], 0
+    if dtype is not None or casting != "same_kind":
+        empties = [np.empty(0, part.dtype) for part in parts]
+        dtype = np.concatenate(empties, dtype=dtype, casting=casting).dtype
+        parts = [part.astype(dtype) for part in parts]
+    if parts[0].ndim == 0:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    return core.concatenate(*parts, axis=normalize_axis_index(axis, parts[0].ndim))
+
+
+@composite(np.stack, integers=True)
+def _stack(arrays: Any, axis: int = 0, out: Any = None, **casting: Any) -> Array:
+    parts = [asarray(array) for array in arrays]
+    if any(part.shape != parts[0].shape for part in parts):
+        raise ValueError("all input arrays must have the same shape")
+    if axis == 0 and out is None and not casting:
+        return core.stack(*parts)
+    axis = normalize_axis_index(axis, parts[0].ndim + 1)
+    shape = (*parts[0].shape[:axis], 1, *parts[0].shape[axis:])
+    return _concatenate([core.reshape(part, shape) for part in parts], axis, out, **casting)
 
 
 @composite(np.hstack, integers=True)
@@ -117,7 +165,7 @@ def _nesting(blocks: Any) -> int:
 
 
 def _pieces(ary: Array, cuts: Any, axis: int, probes: list[Any]) -> list[Array]:
-    """Slice ``ary`` as NumPy sliced its stand-in into ``probes``."""
+    """Slice ``ary`` as NumPy sliced its placeholder into ``probes``."""
     axis = normalize_axis_index(axis, ary.ndim)
     if np.ndim(cuts) == 0:
         cuts = itertools.accumulate(probe.shape[axis] for probe in probes[:-1])
@@ -128,14 +176,14 @@ def _def_split(func: Any) -> None:
     @composite(func, integers=True)
     def definition(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
         cuts = static(indices_or_sections, "the places to split at")
-        return _pieces(ary, cuts, axis, func(stand_in(ary), cuts, axis))
+        return _pieces(ary, cuts, axis, func(placeholder(ary), cuts, axis))
 
 
 def _def_split_along(func: Any, axis_of: Callable[[Array], int]) -> None:
     @composite(func, integers=True)
     def definition(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
         cuts = static(indices_or_sections, "the places to split at")
-        return _pieces(ary, cuts, axis_of(ary), func(stand_in(ary), cuts))
+        return _pieces(ary, cuts, axis_of(ary), func(placeholder(ary), cuts))
 
 
 _def_split(np.split)

@@ -12,11 +12,10 @@ from .. import linear_core as core
 from ..devices import on_device
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import Array, ArrayLike, array_module, composite, static
+from .common import conjugated, placeholder
 from .degeneracy import column_dots
 from .eigen import from_triangle
 from .linalg import adjoint
-from .products import conjugated
-from .shapes import stand_in
 from .singular_values import singular_value_tangent, svd
 
 _NOT_GIVEN: Any = np._NoValue  # type: ignore[attr-defined]
@@ -81,8 +80,8 @@ def _pinv(
     rcond, rtol = static(rcond, "rcond="), static(rtol, "rtol=")
     if not a.size or (rcond is not None and rtol is not _NOT_GIVEN):  # a constant, or NumPy's error
         if on_device(a) and rtol is _NOT_GIVEN:
-            return np.linalg.pinv(stand_in(a))
-        return np.linalg.pinv(stand_in(a), rcond, hermitian, rtol=rtol)
+            return np.linalg.pinv(placeholder(a))
+        return np.linalg.pinv(placeholder(a), rcond, hermitian, rtol=rtol)
     if rcond is None:
         rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
     a = from_triangle(a) if hermitian else a

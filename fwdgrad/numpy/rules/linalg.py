@@ -13,7 +13,7 @@ from ...tracer import Primitive, primitive
 from .. import linear_core as core
 from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite, zeros
 from ..solves import invert_lower, solve
-from .products import conjugated
+from .common import conjugated
 
 _PANEL = 100  # rows; with fewer, a matrix product is slow
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...core import JVPNode, register_notrace
 from ..moduli import as_root
 from ..numpy_wrapper import Array, ArrayLike, Axis, composite, refuse_out
-from .reductions import axes_of
+from .common import axes_of
 from .twins import twin_of, twinned
 
 register_notrace(JVPNode, np.nanargmax)

@@ -13,11 +13,10 @@ from .. import linear_core as core
 from ..moduli import as_root, squared_modulus, with_tangent_of
 from ..numpy_wrapper import Array, ArrayLike, Axis, Shape, composite, inline_primitive, static
 from ..partials import direction
+from .common import conjugated, placeholder, reshaped
 from .degeneracy import spoiled
 from .linalg import inverse_or_nan
-from .products import conjugated, reshaped
-from .reductions import root_of_squares
-from .shapes import stand_in
+from .moments import root_of_squares
 from .singular_values import svdvals
 
 
@@ -71,7 +70,7 @@ def _finished(norms: Array, x: Array, ord: Any, axes: Shape, keepdims: bool) -> 
 def _norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
     ord, axes = static(ord, "ord="), tuple(range(x.ndim))
     if not x.size:
-        return np.linalg.norm(stand_in(x), ord, axis, keepdims)
+        return np.linalg.norm(placeholder(x), ord, axis, keepdims)
     if ord is not None or axis is not None:
         np.linalg.norm(np.ones((1,) * x.ndim), ord, axis)  # NumPy's errors
     if axis is not None:
@@ -90,7 +89,7 @@ def _vector_norm(
 ) -> Array:
     ord = static(ord, "ord=")
     if not x.size or isinstance(ord, str):  # a constant, or NumPy's error
-        return np.linalg.vector_norm(stand_in(x), axis=axis, keepdims=keepdims, ord=ord)
+        return np.linalg.vector_norm(placeholder(x), axis=axis, keepdims=keepdims, ord=ord)
     axes = tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
     if ord in (None, 2):
         return root_of_squares(reshaped(x, x.shape), axes, bool(keepdims))
@@ -106,7 +105,7 @@ def _matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -
 def _cond(x: ArrayLike, p: Any = None) -> Array:
     p = static(p, "p=")
     if not x.size:
-        return np.linalg.cond(stand_in(x), p)
+        return np.linalg.cond(placeholder(x), p)
     with np.errstate(all="ignore"):
         if p in (None, 2, -2):
             s = svdvals(x)

@@ -13,9 +13,8 @@ from ...errors import UnsupportedOption
 from .. import linear_core as core
 from ..devices import beside
 from ..movers import move
-from ..numpy_wrapper import Array, ArrayLike, Shape, asarray, composite, static
-from .reductions import in_dtype
-from .shapes import in_order, layout_of, sliced, stand_in
+from ..numpy_wrapper import Array, ArrayLike, asarray, composite, static
+from .common import in_dtype, in_order, layout_of, placeholder, shape_with, sliced
 
 # Called with the array, the axis, the side (0 before, 1 after) and a positive width.
 Margin = Callable[[Array, int, int, int], Array]
@@ -28,7 +27,7 @@ def _pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: An
     np.pad(np.zeros(1), 0, mode, **dict.fromkeys(options, 1))  # NumPy's errors for unknown names
     widths = _widths(static(pad_width, "pad_width="), array.ndim)
     if mode not in ("constant", "empty") and array.size == 0:
-        return np.pad(stand_in(array), widths.tolist(), mode)  # an error, or still empty
+        return np.pad(placeholder(array), widths.tolist(), mode)  # an error, or still empty
     if mode in ("edge", "wrap", "reflect", "symmetric") and options.get("reflect_type") != "odd":
         return move(
             lambda x: np.pad(x, pad_width=widths.tolist() or 0, mode=mode), array, name="numpy.pad"
@@ -87,12 +86,8 @@ def _end(a: Array, axis: int, side: int, length: int) -> Array:
     return sliced(a, axis, max(a.shape[axis] - length, 0)) if side else sliced(a, axis, 0, length)
 
 
-def _margin_shape(a: Array, axis: int, width: int) -> Shape:
-    return (*a.shape[:axis], width, *a.shape[axis + 1 :])
-
-
 def _constant(values: Array, a: Array, axis: int, side: int, width: int) -> Array:
-    return core.broadcast_to(values[axis, side], _margin_shape(a, axis, width))
+    return core.broadcast_to(values[axis, side], shape_with(a, axis, width))
 
 
 def _ramp(ends: Array, a: Array, axis: int, side: int, width: int) -> Array:
@@ -115,7 +110,7 @@ def _odd_reflection(repeats_edge: bool, a: Array, axis: int, side: int, width: i
 
 def _statistic(reduce: Any, lengths: Any, a: Array, axis: int, side: int, width: int) -> Array:
     value = reduce(_end(a, axis, side, lengths[axis, side]), axis, keepdims=True)
-    return core.broadcast_to(value, _margin_shape(a, axis, width))
+    return core.broadcast_to(value, shape_with(a, axis, width))
 
 
 _STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}

@@ -3,37 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import linear_core as core
-from ..numpy_wrapper import (
-    Array,
-    ArrayLike,
-    Axis,
-    array_module,
-    composite,
-    is_complex,
-    refuse_out,
-)
-from .shapes import stand_in
-
-
-def conjugated(x: Array) -> Array:
-    return core.conjugate(x) if is_complex(x) else x
-
-
-def reshaped(x: Array, shape: Sequence[int]) -> Array:
-    """A reshape that costs no step when there is nothing to do."""
-    return x if shape and x.shape == tuple(shape) else core.reshape(x, tuple(shape))
-
-
-def transposed(x: Array, axes: Sequence[int]) -> Array:
-    """A transpose that costs no step when there is nothing to do."""
-    return x if list(axes) == sorted(axes) else core.transpose(x, tuple(axes))
+from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite, refuse_out
+from .common import conjugated, placeholder, reshaped, transposed
 
 
 def _flat(x: Array) -> Array:
@@ -116,7 +93,7 @@ def _cross(
 
 @composite(np.diagonal, integers=True)
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    length = np.diagonal(stand_in(a), offset, axis1, axis2).shape[-1]
+    length = np.diagonal(placeholder(a), offset, axis1, axis2).shape[-1]
     pair = normalize_axis_tuple((axis1, axis2), a.ndim)
     a = transposed(a, [*(axis for axis in range(a.ndim) if axis not in pair), *pair])
     steps = array_module(a).arange(length)

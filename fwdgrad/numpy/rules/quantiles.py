@@ -7,18 +7,18 @@ position in that order, whatever the method and the weights.
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 
 from ...core import detach
 from ...tracer import is_differentiated
-from ..devices import on_device, to_device
+from ..devices import beside
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, asarray, composite, refuse_out
 from ..ordering import stable_order
-from .reductions import axes_of
+from .common import axes_of
+from .reductions import along_last_axis
 from .statistics import weight_of_each
 from .twins import constant_call
 
@@ -40,9 +40,8 @@ def _if_given(weights: Array) -> dict[str, Array]:
 
 def _as_rows(a: Array, axis: Axis) -> Array:
     """A matrix with one row for each slice that is reduced."""
-    axes = axes_of(a, axis)
-    kept = [i for i in range(a.ndim) if i not in axes]
-    return np.transpose(a, (*kept, *axes)).reshape(-1, math.prod(a.shape[i] for i in axes))
+    slices = along_last_axis(a, axes_of(a, axis))
+    return slices.reshape(-1, slices.shape[-1])
 
 
 class _Ranked:
@@ -126,7 +125,7 @@ def _quantile(
     fraction = asarray(q).reshape(-1, 1) / whole
     if not (a.size and (is_differentiated(a) or is_differentiated(fraction))):
         return ans
-    fraction = to_device(fraction) if on_device(a) else fraction
+    fraction = beside(fraction, a)
     if weights is not None:
         weights = _as_rows(weight_of_each(a, detach(weights), axis), axis)
     with np.errstate(all="ignore"):
@@ -145,9 +144,9 @@ def _rank_dtype(rows: Array) -> Any:
     return rows.dtype if fits else float
 
 
-_func: Any
-for _func in (np.median, np.nanmedian):
-    composite(_func)(functools.partial(_median, _func))
-for _funcs, _whole in ((np.quantile, np.nanquantile), 1), ((np.percentile, np.nanpercentile), 100):
-    for _func in _funcs:
-        composite(_func)(functools.partial(_quantile, _func, _whole))
+composite(np.median)(functools.partial(_median, np.median))
+composite(np.nanmedian)(functools.partial(_median, np.nanmedian))
+composite(np.quantile)(functools.partial(_quantile, np.quantile, 1))
+composite(np.nanquantile)(functools.partial(_quantile, np.nanquantile, 1))
+composite(np.percentile)(functools.partial(_quantile, np.percentile, 100))
+composite(np.nanpercentile)(functools.partial(_quantile, np.nanpercentile, 100))

@@ -5,16 +5,38 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...checked import holds_box
 from .. import linear_core as core
 from ..devices import is_array
 from ..movers import def_moves_data
 from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, asarray, composite, refuse_out
-from .reductions import along_axis
-from .shapes import in_order, stand_in
+from .common import array_and_axis, in_order, placeholder
 
-def_moves_data(np.tile, np.repeat, np.diag, np.diagflat, np.delete, np.resize)
+def_moves_data(np.tile, np.repeat, np.diag, np.diagflat, np.delete, np.resize, sliding_window_view)
+
+
+@composite(np.roll, integers=True)
+def _roll(a: ArrayLike, shift: Axis, axis: Axis = None) -> Array:
+    if axis is None:
+        if type(shift) is int and len(shape := a.shape) == 1:
+            return core.roll(a, shift % (shape[0] or 1), 0)
+        return _roll(np.ravel(a), shift, 0).reshape(a.shape)
+    axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    if type(shift) is not int and np.ndim(shift) > 1:
+        raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
+    rolls = [(shift, *axes)] if type(shift) is type(axis) is int else np.broadcast(shift, axes)
+    for steps, along in rolls:
+        a = core.roll(a, int(steps) % (a.shape[along] or 1), int(along))
+    return a
+
+
+@composite(np.flip, integers=True)
+def _flip(m: ArrayLike, axis: Axis = None) -> Array:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
 
 
 @composite(np.flipud, integers=True)
@@ -29,7 +51,7 @@ def _fliplr(m: ArrayLike) -> Array:
 
 @composite(np.rot90, integers=True)
 def _rot90(m: ArrayLike, k: int = 1, axes: Axis = (0, 1)) -> Array:
-    np.rot90(stand_in(m), k, axes)  # NumPy's errors
+    np.rot90(placeholder(m), k, axes)  # NumPy's errors
     first, second = axes
     flipped = np.flip(m, {0: (), 1: second, 2: (first, second), 3: first}[int(k % 4)])
     return np.swapaxes(flipped, first, second) if k % 2 else flipped
@@ -52,7 +74,7 @@ def _take(
 ) -> Array:
     refuse_out(out)
     np.take(np.empty(1), 0, mode=mode)  # NumPy's error for an unknown mode
-    a, axis = along_axis(a, axis)
+    a, axis = array_and_axis(a, axis)
     indices, length = _as_indices(indices), a.shape[axis]
     if length and mode in ("wrap", 1):  # the modes also go by their numbers in C
         indices = indices % length
@@ -70,6 +92,20 @@ def _as_indices(indices: Any) -> Array:
     indices = asarray(indices)
     np.empty(0, indices.dtype).astype(np.intp, casting="same_kind")  # NumPy's error
     return core.to_dtype(indices, np.dtype(np.intp))
+
+
+@composite(np.take_along_axis, integers=True)
+def _take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis = -1) -> Array:
+    if axis is None:
+        arr, axis = np.ravel(arr), 0
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if arr.ndim != indices.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    axis = normalize_axis_index(axis, arr.ndim)
+    grid = list(np.ix_(*[range(0 if i == axis else n) for i, n in enumerate(arr.shape)]))
+    grid[axis] = indices
+    return core.getitem(arr, *grid)
 
 
 @composite(np.compress, integers=True)

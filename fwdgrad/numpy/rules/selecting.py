@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...tracer import peek
 from .. import linear_core as core
-from ..movers import def_moves_data, move
+from ..movers import move
 from ..numpy_wrapper import (
-    PYTHON_DTYPES,
     Array,
     ArrayLike,
     Axis,
@@ -21,14 +19,12 @@ from ..numpy_wrapper import (
     refuse_out,
     static,
 )
-from .reductions import in_dtype
-
-def_moves_data(sliding_window_view)
+from .common import in_dtype, operand
 
 
 def _in_common_dtype(choices: Any) -> list[Array]:
     """Python's numbers adapt to the precision of the other choices."""
-    choices = [x if type(x) in PYTHON_DTYPES else asarray(x) for x in choices]
+    choices = [operand(x) for x in choices]
     dtype = np.result_type(*map(peek, choices))
     return [in_dtype(asarray(x), dtype) for x in choices]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...containers import leaves_of
 from ...core import JVPNode, detach, register_notrace
-from ..numpy_wrapper import Array, ArrayLike, Axis, composite
+from ..numpy_wrapper import Array, ArrayLike, Axis
 from ..ordering import stable_order
 from .twins import constant_call, twin_of
 
@@ -65,8 +65,3 @@ def _setdiff1d(ans: Array, ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool =
     if assume_unique:  # repeats are then kept, each with its own derivatives
         return np.ravel(ar1)[np.isin(np.ravel(ar1), ar2, assume_unique=True, invert=True)]
     return _first_occurrences(ans, ar1)
-
-
-@composite(np.sort_complex)
-def _sort_complex(a: ArrayLike) -> Array:
-    return np.sort(a).astype(np.sort_complex(np.empty(0, a.dtype)).dtype)

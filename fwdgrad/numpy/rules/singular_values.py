@@ -24,6 +24,8 @@ from .degeneracy import (
 )
 from .linalg import adjoint, packed_like
 
+SVDResult = np.linalg._linalg.SVDResult  # type: ignore[attr-defined]
+
 svd = Primitive(np.linalg.svd)
 svdvals = Primitive(lambda a: np.linalg.svd(a, compute_uv=False), "svdvals")
 
@@ -90,8 +92,6 @@ def singular_value_tangent(g: Array, u: Array, s: Array, vh: Array) -> Array:
 
 defjvp(svd, svd_tangent)
 defjvp(svdvals, lambda g, ans, a: singular_value_tangent(g, *svd(a, False)))
-
-SVDResult = np.linalg._linalg.SVDResult  # type: ignore[attr-defined]
 
 
 def _hermitian_svd(a: Array) -> Any:

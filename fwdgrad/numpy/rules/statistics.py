@@ -1,50 +1,16 @@
-"""Weighted means, covariances, ranges, and running totals in the Array API's spelling."""
+"""Weighted means, covariances and correlations."""
 
 from __future__ import annotations
 
 import copy
-import functools
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite, refuse_out
-from .reductions import along_axis, in_dtype
-from .shapes import with_ndim
+from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite
+from .common import in_dtype, with_ndim
 from .twins import twin_of, twinned
-
-
-@composite(np.ptp)
-def _ptp(a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Array:
-    refuse_out(out)
-    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
-
-
-def _cumulative(
-    accumulate: Any,
-    neutral: int,
-    x: ArrayLike,
-    /,
-    *,
-    axis: Axis = None,
-    dtype: Any = None,
-    out: Any = None,
-    include_initial: bool = False,
-) -> Array:
-    if axis is None and x.ndim > 1:
-        raise ValueError("An array of more than one dimension needs an axis.")
-    x, axis = along_axis(x, axis)
-    totals = accumulate(x, axis, dtype, out)
-    if not include_initial:
-        return totals
-    layer = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    return np.concatenate([array_module(x).full(layer, neutral, totals.dtype), totals], axis)
-
-
-if hasattr(np, "cumulative_sum"):  # since NumPy 2.1
-    composite(np.cumulative_sum)(functools.partial(_cumulative, np.cumsum, 0))
-    composite(np.cumulative_prod)(functools.partial(_cumulative, np.cumprod, 1))
 
 
 def weight_of_each(a: Array, weights: Array, axis: Axis) -> Array:

@@ -11,8 +11,8 @@ from ...errors import UnsupportedOption
 from ...tracer import peek
 from .. import linear_core as core
 from ..numpy_wrapper import PYTHON_DTYPES, Array, asarray, static, ufunc_methods, zeros
-from .reductions import along_last_axis, axes_of, in_dtype
-from .shapes import in_order, sliced
+from .common import axes_of, in_dtype, in_order, sliced
+from .reductions import along_last_axis
 
 _REDUCTIONS: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod}
 _REDUCTIONS |= {np.maximum: np.max, np.minimum: np.min}

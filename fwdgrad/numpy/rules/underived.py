@@ -1,7 +1,9 @@
-"""Functions that are about text, indices or types, and the few that we refuse."""
+"""Functions that are about shapes, types, indices or text, and the few that we refuse."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +13,25 @@ from ...core import JVPNode, register_notrace
 from ...errors import DifferentiationError
 from ...tracer import is_differentiated, peek
 from ..numpy_wrapper import Array, asarray, call_opaque, composite, composites, full_name
-from .shapes import def_metadata
+from .common import placeholder
 
-def_metadata(np.can_cast, np.common_type, np.einsum_path)
-def_metadata(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
 
-for _name in ("ravel_multi_index", "unravel_index"):
-    register_notrace(JVPNode, getattr(np, _name))
+def _def_describing(unboxed: Callable[[Any], Any], *funcs: Any) -> None:
+    """Each function only describes its arguments, so it may have ``unboxed(x)`` for a box."""
+
+    def describe(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return func(*map_leaves(unboxed, args), **map_leaves(unboxed, kwargs))
+
+    composites.update({func: functools.partial(describe, func) for func in funcs})
+
+
+_def_describing(placeholder, np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)
+_def_describing(placeholder, np.result_type, np.can_cast, np.common_type, np.einsum_path)
+_def_describing(placeholder, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
+_def_describing(peek, np.array2string, np.array_repr, np.array_str, np.min_scalar_type)
+
+register_notrace(JVPNode, np.ravel_multi_index)
+register_notrace(JVPNode, np.unravel_index)
 
 
 @composite(np.ix_)
@@ -26,16 +40,6 @@ def _ix(*sequences: Any) -> tuple[Array, ...]:
     np.ix_(*map_leaves(peek, sequences))  # NumPy's errors
     axes = [x if x.dtype.kind != "b" else np.nonzero(x)[0] for x in map(asarray, sequences)]
     return tuple(np.meshgrid(*axes, indexing="ij", sparse=True))
-
-
-def _def_describing(func: Any) -> None:
-    composites[func] = lambda *args, **kwargs: func(
-        *map_leaves(peek, args), **map_leaves(peek, kwargs)
-    )
-
-
-for _func in (np.array2string, np.array_repr, np.array_str, np.min_scalar_type):
-    _def_describing(_func)
 
 
 class Refusal(NamedTuple):
@@ -51,12 +55,12 @@ class Refusal(NamedTuple):
         return call_opaque(self.func, args, kwargs)
 
 
-def def_refused(reason: str, *funcs: Any) -> None:
+def _def_refused(reason: str, *funcs: Any) -> None:
     composites.update({func: Refusal(func, reason) for func in funcs})
 
 
-def_refused("a file cannot hold a derivative", np.save, np.savez, np.savez_compressed, np.savetxt)
-def_refused(
+_def_refused("a file cannot hold a derivative", np.save, np.savez, np.savez_compressed, np.savetxt)
+_def_refused(
     "it works on dates", np.busday_count, np.busday_offset, np.is_busday, np.datetime_as_string
 )
-def_refused("it works on bits", np.packbits, np.unpackbits)
+_def_refused("it works on bits", np.packbits, np.unpackbits)
