@@ -51,7 +51,7 @@ def stand_in(value: Any) -> Any:
         return value
     owner = value.__self__ if type(value) is types.BuiltinFunctionType else value
     if type(owner) is getattr(sys.modules.get("scipy.sparse.linalg"), "SuperLU", None):
-        return importlib.import_module("fwdgrad.scipy.sparse_solves").factors_like(value)
+        return importlib.import_module("fwdgrad.scipy.rules.sparse").factors_like(value)
     name = origin(value)
     library = name.partition(".")[0]
     if library not in LIBRARIES or name.startswith(_LEFT_ALONE):
@@ -63,12 +63,12 @@ def stand_in(value: Any) -> Any:
         if id(value) not in substitutes:
             return cupy_functions.stand_in(value, _is_function(value) and not _is_method(value))
     elif name.startswith("scipy.stats"):
-        importlib.import_module("fwdgrad.scipy.support").load(name)
-        ours = importlib.import_module("fwdgrad.scipy.stats_rules").distribution_like(value)
+        importlib.import_module("fwdgrad.scipy.rules").load(name)
+        ours = importlib.import_module("fwdgrad.scipy.rules.stats").distribution_like(value)
         if ours is not None and id(value) not in substitutes:
             return ours
     elif library == "scipy" and callable(value):
-        importlib.import_module("fwdgrad.scipy.support").load(name)
+        importlib.import_module("fwdgrad.scipy.rules").load(name)
     elif name.startswith("numpy.polynomial"):
         importlib.import_module("fwdgrad.dropin.series")
     elif name.startswith("numpy.random"):

@@ -1,0 +1,98 @@
+"""SciPy's solvers call the user's function, which may use traced values from anywhere.
+
+The solver gets plain numbers, and a `Watch` notes whether they had derivatives.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fwdgrad.checked import holds_box
+from fwdgrad.core import JVPTrace
+from fwdgrad.errors import DifferentiationError
+from fwdgrad.mutable.handles import ArrayHandle, opened, wrapped
+from fwdgrad.numpy.numpy_wrapper import Array, asarray
+from fwdgrad.tracer import Box, current, plain
+
+
+class Watch:
+    """Strips derivatives, and tells ``notice`` of each value that had one."""
+
+    def __init__(self, notice: Callable[[Any], None] = lambda box: None) -> None:
+        self._notice = notice
+
+    def bare(self, x: Any) -> Any:
+        x = opened(x)
+        if isinstance(x, list | tuple):
+            return type(x)(map(self.bare, x)) if holds_box(x) else x
+        x = current(x)
+        if not isinstance(x, Box):
+            return x
+        if isinstance(x._trace, JVPTrace):
+            self._notice(x)
+        while isinstance(x := current(x), Box) and isinstance(x._trace, JVPTrace):
+            x = x._value
+        if isinstance(x, Box) and not x._trace.differentiates:
+            x._trace.give_up("a solver calls back into Python")  # type: ignore[attr-defined]
+        x = plain(x, "Calling a solver", "")
+        return x.copy() if isinstance(x, np.ndarray) else x
+
+    def callback(self, fun: Any, supplied: int = 1) -> Any:
+        """``fun`` for a solver, which supplies that many arguments. What is not a function is bared."""
+        if not callable(fun):
+            return self.bare(fun)
+
+        @functools.wraps(fun)  # an event keeps its attributes
+        def plainly(*args: Any) -> Any:
+            return self.bare(fun(*map(for_user, args[:supplied]), *args[supplied:]))
+
+        return plainly
+
+
+bare = Watch().bare
+
+
+def for_user(x: Any) -> Any:
+    """An argument of a callback, which may write traced values into it or into its copies."""
+    if type(x) is np.ndarray:
+        return ArrayHandle(x.copy()) if x.dtype.kind in "fc" else x
+    return wrapped(x)
+
+
+def traceable(fun: Callable[..., Any], args: Any) -> Callable[..., Array]:
+    """A callback and its extra arguments, as a function from boxes or arrays to one of them."""
+    return lambda *given: asarray(opened(fun(*map(for_user, given), *args)))
+
+
+def by_name(func: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:
+    """The arguments of a call that were given, all by name."""
+    signature = inspect.signature(func)
+    named: dict[str, Any] = {}
+    for name, value in signature.bind(*args, **kwargs).arguments.items():
+        is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+        named |= value if is_rest else {name: value}
+    return named
+
+
+def as_tuple(args: Any) -> tuple[Any, ...]:
+    return args if isinstance(args, tuple) else (args,)
+
+
+def order_of(x: Any) -> int:
+    """How many derivatives are being taken of ``x``."""
+    order = 0
+    while isinstance(x := current(x), Box):
+        order, x = order + isinstance(x._trace, JVPTrace), x._value
+    return order
+
+
+def not_converged(solver: Any, why: str) -> DifferentiationError:
+    return DifferentiationError(
+        f"{solver.__name__} did not converge, so there is no solution to differentiate: "
+        f"{' '.join(str(why).split())} Change its starting point, tolerances or limits."
+    )

@@ -1,0 +1,218 @@
+"""`solve_ivp` and `odeint`, by forward sensitivities. The values are those of SciPy's own solve."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import integrate, sparse
+
+from fwdgrad.dropin.functions import replaces
+from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.linear_core import to_dtype
+from fwdgrad.numpy.moduli import with_tangent_of
+from fwdgrad.numpy.numpy_wrapper import Array, asarray
+from fwdgrad.tracer import is_differentiated
+
+from ..callbacks import Watch, as_tuple, bare, by_name, for_user, not_converged, traceable
+from ..roots import traced_root
+from .sensitivities import Level, Rate, from_inside, moved, with_sensitivities
+from .tolerances import solved_accurately
+
+Named = dict[str, Any]
+
+_EPS = np.finfo(float).eps
+_SUCCESS = ("Integration successful.", "Nothing was done; the integration time was 0.")
+
+
+def _newton_matrix(rate: Rate, jac: Any, like: Array, dense: bool) -> Callable[..., Any]:
+    """An implicit method needs only a rough Jacobian: that of the ODE, once for each tangent."""
+    n = like.shape[-1]
+
+    def by_differences(t: float, y: Array) -> Array:
+        steps = math.sqrt(_EPS) * np.maximum(np.abs(y), 1e-6 * (np.max(np.abs(y)) or 1))
+        centre = bare(rate(t, y))
+        return np.stack([bare(rate(t, y + h)) - centre for h in np.diag(steps)], 1) / steps
+
+    def matrix(t: float, packed: Array) -> Any:
+        block = by_differences if jac is None else jac
+        block = sparse.csc_matrix(block(t, packed[:n]) if callable(block) else block)
+        whole = sparse.block_diag([block] * (like.size // n), format="csc")
+        return whole.toarray() if dense or like.size <= 64 else whole
+
+    return matrix
+
+
+def _at_traced_times(rate: Rate, states: Array, times: Array) -> Array:
+    if not is_differentiated(times) or not times.size:
+        return states
+    fixed = bare(times)
+    return np.stack([moved(rate, fixed[i], states[:, i], t) for i, t in enumerate(times)], 1)
+
+
+def _start(rate: Rate, t0: Any, y0: Any, dtype: Any, level: Level) -> Array:
+    """The state at the plain initial time. ``level`` gets to see it."""
+    y0 = moved(rate, t0, to_dtype(np.atleast_1d(asarray(opened(y0))), dtype), bare(t0))
+    level.watch.bare(y0)
+    return y0
+
+
+@replaces(integrate.solve_ivp)
+def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
+    given, level, timed = by_name(integrate.solve_ivp, args, kwargs), Level(), list[Any]()
+    events = given.get("events")
+    events = [events] if callable(events) else list(events or ())
+    watches = {"fun": level.watch, "y0": level.watch}
+    watches |= dict.fromkeys(("t_span", "t_eval"), Watch(timed.append))
+    named = {
+        name: x if name in ("args", "method") else watches.get(name, Watch()).callback(x, 2)
+        for name, x in given.items()
+        if name != "events"
+    }
+    named |= {"events": [Watch(timed.append).callback(x, 2) for x in events]} if events else {}
+    result = integrate.solve_ivp(**named)
+    if level.trace is None and not timed:
+        return result
+    if result.status < 0:
+        raise not_converged(integrate.solve_ivp, result.message)
+    return _Trajectory(given, named, result, level).traced_result(events)
+
+
+class _Trajectory:
+    """A successful `solve_ivp`, as a traced function of time."""
+
+    def __init__(self, given: Named, named: Named, result: Any, level: Level) -> None:
+        self._given, self._named, self._result = given, named, result
+        self._extra = tuple(given.get("args") or ())
+        self._function = traceable(given["fun"], self._extra)
+        self._t0, self._t1 = (opened(t) for t in given["t_span"])
+        self._span = float(bare(self._t0)), float(bare(self._t1))
+        if result.status == 1:  # an event ended it
+            times = np.concatenate(result.t_events)
+            self._span = self._span[0], times[np.argmax(np.abs(times - self._span[0]))]
+        dtype = np.result_type(np.asarray(named["y0"]), float)
+        self._inner_rate = from_inside(self.rate, *self._span)
+        y0 = _start(self._inner_rate, self._t0, given["y0"], dtype, level)
+        self._solution, self._unpack = with_sensitivities(self._solve, self.rate, y0, level)
+
+    def rate(self, t: Any, y: Array) -> Array:
+        slope = self._function(t, y[:, None] if self._given.get("vectorized") else y)
+        return to_dtype(np.broadcast_to(np.ravel(slope), y.shape), y.dtype)
+
+    def _solve(self, rate: Rate, y0: Array) -> Any:
+        named, method = self._named, self._named.get("method", "RK45")
+        options: Named = {name: named[name] for name in ("max_step", "min_step") if name in named}
+        name, jac = getattr(method, "__name__", method), named.get("jac")
+        if name in ("Radau", "BDF", "LSODA"):
+            if named.get("lband") is not None or named.get("uband") is not None:
+                jac = None  # it is in a packed format
+            own = (lambda t, y: jac(t, y, *self._extra)) if callable(jac) else jac
+            options["jac"] = _newton_matrix(self.rate, own, y0, dense=name == "LSODA")
+
+        def solve(flat: Rate, **tolerances: Any) -> tuple[Array, Any]:
+            found = integrate.solve_ivp(
+                flat, self._span, y0.ravel(), method, dense_output=True, **options, **tolerances
+            )
+            if not found.success:
+                raise not_converged(integrate.solve_ivp, f"For the tangents: {found.message}")
+            return found.y, found.sol
+
+        _, dense = solved_accurately(solve, rate, y0, named, (1e-3, 1e-6))
+        return lambda times: dense(times).reshape(*y0.shape, len(times))
+
+    def states(self, values: Array, times: Array) -> Array:
+        """SciPy's ``values``, one column for each of ``times``, with their derivatives."""
+        if self._solution is not None and times.size:
+            values = with_tangent_of(values, self._unpack(self._solution(bare(times))))
+        return _at_traced_times(self._inner_rate, values, times)
+
+    def _event_time(self, event: Any, t: float, y: Array) -> Array:
+        state, condition = (
+            self.states(y[:, None], np.array([t]))[:, 0],
+            traceable(event, self._extra),
+        )
+
+        def residual(time: Array) -> Array:
+            return condition(time, moved(self._inner_rate, t, state, time))
+
+        return traced_root(integrate.solve_ivp, residual, t, elementwise=True)
+
+    def traced_result(self, events: list[Any]) -> Any:
+        result, end = self._result, self._t1
+        for i, event in enumerate(events):
+            if len(result.t_events[i]):
+                found = zip(result.t_events[i], result.y_events[i])
+                times = asarray([self._event_time(event, t, y) for t, y in found])
+                if result.status == 1 and result.t_events[i][-1] == self._span[1]:
+                    end = times[-1]
+                result.y_events[i] = for_user(self.states(result.y_events[i].T, times).T)
+                result.t_events[i] = for_user(times)
+        times = np.asarray(result.t, float)
+        if self._given.get("t_eval") is not None:
+            times = to_dtype(asarray(opened(self._given["t_eval"]))[: len(times)], times.dtype)
+        elif is_differentiated(self._t0) or is_differentiated(end):
+            times = np.concatenate([asarray([self._t0]), times[1:-1], asarray([end])])
+        if times.size:
+            result.t, result.y = for_user(times), for_user(self.states(result.y, times))
+        if result.sol is not None:
+            result.sol = _DenseOutput(result.sol, self.states)
+        return result
+
+
+class _DenseOutput:
+    def __init__(self, original: Any, states: Callable[[Array, Array], Array]) -> None:
+        self._original, self._states = original, states
+        self.ts, self.t_min, self.t_max = original.ts, original.t_min, original.t_max
+
+    def __call__(self, t: Any) -> Array:
+        t = asarray(opened(t))
+        values = self._original(bare(t))
+        states = self._states(values.reshape(len(values), -1), np.ravel(t) * 1.0)
+        return for_user(states.reshape(values.shape))
+
+
+@replaces(integrate.odeint)
+def _odeint(*args: Any, **kwargs: Any) -> Any:
+    given, level, timed = by_name(integrate.odeint, args, kwargs), Level(), list[Any]()
+    watches = {"func": level.watch, "y0": level.watch, "t": Watch(timed.append)}
+    named = {
+        name: x if name == "args" else watches.get(name, Watch()).callback(x, 2)
+        for name, x in given.items()
+    }
+    values, report = integrate.odeint(**named | {"full_output": True})
+    if level.trace is not None or timed:
+        if report["message"] not in _SUCCESS:
+            raise not_converged(integrate.odeint, report["message"])
+        function = traceable(given["func"], as_tuple(given.get("args", ())))
+
+        def rate(t: Any, y: Array) -> Array:
+            slope = function(t, y) if given.get("tfirst") else function(y, t)
+            return to_dtype(np.reshape(slope, y.shape), y.dtype)
+
+        times = asarray(opened(given["t"])) * 1.0
+        inner_rate = from_inside(rate, bare(times[0]), bare(times[-1]))
+        y0 = _start(inner_rate, times[0], given["y0"], values.dtype, level)
+        solve = functools.partial(_solve_by_odeint, rate, named)
+        packed, unpack = with_sensitivities(solve, rate, y0, level)
+        states = values.T if packed is None else with_tangent_of(values.T, unpack(packed))
+        values = _at_traced_times(inner_rate, states, times).T
+    values = wrapped(values)
+    return (values, report) if given.get("full_output") else values
+
+
+def _solve_by_odeint(own_rate: Rate, named: Named, rate: Rate, y0: Array) -> Array:
+    options: Named = {name: named[name] for name in ("tcrit", "hmax", "hmin") if name in named}
+    options |= {"mxstep": 10 * (named.get("mxstep") or 500), "full_output": True, "tfirst": True}
+    options["Dfun"] = _newton_matrix(own_rate, None, y0, dense=True)
+
+    def solve(flat: Rate, **tolerances: Any) -> tuple[Array, Any]:
+        found, report = integrate.odeint(flat, y0.ravel(), named["t"], **options, **tolerances)
+        if report["message"] not in _SUCCESS:
+            raise not_converged(integrate.odeint, f"For the tangents: {report['message']}")
+        return found.T, None
+
+    found, _ = solved_accurately(solve, rate, y0, named, (math.sqrt(_EPS),) * 2)
+    return found.reshape(*y0.shape, -1)

@@ -1,0 +1,129 @@
+"""`quad`, by Leibniz's rule: integrate the tangents, and add what the moving limits sweep out."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+
+from fwdgrad.dropin.borrowed import copy_of, def_borrowed_class
+from fwdgrad.dropin.functions import replaces
+from fwdgrad.errors import DifferentiationError
+from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.moduli import with_tangent_of
+from fwdgrad.numpy.numpy_wrapper import Array, static
+from fwdgrad.tracer import is_differentiated
+
+from ..callbacks import as_tuple, bare, by_name, not_converged, traceable
+from .sensitivities import Level, Rate, from_inside, moved, with_sensitivities
+
+
+@replaces(integrate.quad)
+def _quad(*args: Any, **kwargs: Any) -> Any:
+    given, level = by_name(integrate.quad, args, kwargs), Level()
+    fun, extra = given.pop("func"), as_tuple(given.pop("args", ()))
+    limits = [opened(given.pop(name)) for name in "ab"]
+    points = opened(given.pop("points", None))
+    options = {name: static(opened(x), f"{name}= of quad") for name, x in given.items()}
+    options["points"] = bare(points)
+    a, b = map(bare, limits)
+    is_python = callable(fun) and not hasattr(fun, "argtypes")
+    extra = extra if is_python else static(opened(extra), "an argument of a compiled integrand")
+    result = integrate.quad(level.watch.callback(fun) if is_python else fun, a, b, extra, **options)
+    limits_move = any(map(is_differentiated, limits))
+    if points is not None and (limits_move or any(map(is_differentiated, points))):
+        inner = sorted((x for x in points if min(a, b) < bare(x) < max(a, b)), key=bare)
+        ends = itertools.pairwise([limits[0], *inner[:: 1 if a < b else -1], limits[1]])
+        pieces = [_quad(fun, *span, extra, **options | {"points": None})[0] for span in ends]
+        return _with_tangent(result, sum(pieces))
+    if level.trace is None and not limits_move:
+        return result
+    if limits_move and (options.get("weight") or not is_python):
+        raise DifferentiationError(
+            "quad with a weight or a compiled integrand cannot be differentiated in its limits. "
+            "Pass a Python function that includes the weight."
+        )
+    integrand, total = traceable(fun, extra), np.asarray(result[0])[()]
+    if any(is_differentiated(x) and _is_singular(integrand, bare(x), a, b) for x in limits):
+        return _with_tangent(result, _on_moving_grid(integrand, limits[0], limits[1], options))
+
+    def rate(x: Any, _: Array) -> Array:
+        return np.reshape(integrand(x), ())
+
+    solve = functools.partial(_each_component, a, b, options)
+    if level.trace is None:
+        solve(lambda x, y: bare(rate(x, y)), total)  # to learn whether it converged
+    else:
+        packed, unpack = with_sensitivities(solve, rate, total, level)
+        total = with_tangent_of(total, unpack(packed))
+    zero, inner_rate = np.float64(0), from_inside(rate, a, b)
+    total = total + moved(inner_rate, b, zero, limits[1]) - moved(inner_rate, a, zero, limits[0])
+    return wrapped(total), *result[1:]
+
+
+def _with_tangent(result: tuple[Any, ...], total: Any) -> tuple[Any, ...]:
+    return wrapped(with_tangent_of(np.asarray(result[0])[()], opened(total))), *result[1:]
+
+
+def _is_singular(integrand: Callable[[Any], Array], end: Any, a: Any, b: Any) -> bool:
+    """Whether it is undefined at that end or blows up there, as it does at a turning point."""
+    if a == b or not np.isfinite(end):
+        return False
+    span = (b if end == a else a) - end
+    span = span if np.isfinite(span) else np.sign(span) * (abs(end) or 1)
+    try:
+        with np.errstate(all="ignore"):
+            at, near, far = (np.abs(bare(integrand(end + h * span))) for h in (0.0, 1e-6, 1e-4))
+    except (ArithmeticError, ValueError):
+        return True
+    return bool(not np.isfinite(at) or at > 2 * near > 4 * far)
+
+
+def _on_moving_grid(integrand: Callable[[Any], Array], a: Any, b: Any, options: Any) -> Array:
+    """The integral, in a variable whose limits stay still, so that they sweep out nothing."""
+    if np.isfinite(bare(a)) and np.isfinite(bare(b)):
+
+        def stretched(u: float) -> Array:  # flat at both ends, which smooths a square root there
+            return integrand(a + (b - a) * u * u * (3 - 2 * u)) * (b - a) * 6 * u * (1 - u)
+
+        return _quad(stretched, 0, 1, **options)[0]
+    end = a if np.isfinite(bare(a)) else b
+    return _quad(lambda u: integrand(end + u), bare(a - end), bare(b - end), **options)[0]
+
+
+def _each_component(a: Any, b: Any, options: dict[str, Any], rate: Rate, like: Array) -> Array:
+    """Each gets the subdivision that it needs. They share most of their points."""
+    options = options | {"full_output": 1, "complex_func": False}
+    at = functools.cache(lambda x: np.asarray(rate(x, np.zeros_like(like)), like.dtype))
+    totals = np.zeros(like.shape, like.dtype)
+    for part in (np.real, np.imag) if like.dtype.kind == "c" else (np.real,):
+        for index in np.ndindex(like.shape):
+            seen = [0.0]
+
+            def component(
+                x: float, part: Any = part, index: Any = index, seen: Any = seen
+            ) -> float:
+                seen.append(float(part(at(x)[index])))
+                return seen[-1]
+
+            total, error, _, *trouble = integrate.quad(component, a, b, **options)
+            # A relative tolerance cannot be met by a tangent that integrates to zero.
+            if trouble and not error <= 1e-12 * np.median(np.abs(seen)) * min(abs(b - a), 1e3):
+                raise not_converged(integrate.quad, trouble[0])
+            wanted = max(options.get("epsrel", 0), 1e-8) * abs(total)
+            if any(index) and not trouble and error > 100 * wanted > 0:
+                # A tangent's size is arbitrary, and this one was too small for epsabs.
+                again = integrate.quad(component, a, b, **options | {"epsabs": wanted})
+                total = again[0] if again[1] < error else total
+            part(totals)[index] = total
+    return totals[()]
+
+
+# These nest calls of quad.
+for _func in (integrate.dblquad, integrate.tplquad, integrate.nquad):
+    replaces(_func)(copy_of(_func))
+def_borrowed_class(integrate._quadpack_py._NQuad)

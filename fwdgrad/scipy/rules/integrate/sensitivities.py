@@ -1,0 +1,177 @@
+"""Forward sensitivities: an integral or an ODE is solved again, together with its tangents.
+
+If ``y' = f(t, y)``, then the tangent ``s`` of ``y`` obeys ``s' = `` the tangent of ``f(t, y)``. So one
+level of derivative is turned into more components of the state, until only numbers are left.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fwdgrad.core import ZERO
+from fwdgrad.errors import DifferentiationError
+from fwdgrad.linear.batch import Batch
+from fwdgrad.linear.tangents import TangentBox
+from fwdgrad.linear.tape import Recording, Step, Tape
+from fwdgrad.numpy.linear_core import scale, to_dtype
+from fwdgrad.numpy.numpy_wrapper import Array, asarray, zeros
+from fwdgrad.operators.chunks import apply_to_batch
+from fwdgrad.tracer import Box, current
+
+from ..callbacks import Watch, bare, order_of
+
+Rate = Callable[[Any, Array], Array]  # (t, y) -> y'
+
+
+class Level:
+    """The top level of derivative among the values that a solve meets, and its kind of tangent.
+
+    It packs a traced ``y`` into an array: ``y`` itself, and then one row for each of its tangents.
+    """
+
+    def __init__(self) -> None:
+        self.trace: Any = None
+        self.reading: Any = None  # the batch or tape of its tangents, if they are not arrays
+        self.sources: dict[Step, None] = {}  # on a tape: the earlier steps that the solve uses
+        self.watch, self._start = Watch(self._notice), Step.next_number()
+
+    def _notice(self, box: Any) -> None:
+        if self.trace is None or box._trace.level > self.trace.level:
+            self.trace, self.reading, self.sources = box._trace, None, {}
+        if box._trace is self.trace and type(g := current(box._node.g)) is TangentBox:
+            self.reading = g._trace
+            if isinstance(self.reading, Tape):
+                sources = Recording.since(self._start, g._node).inputs
+                self.sources |= {step: None for step in sources if step.number < self._start}
+
+    @functools.cached_property
+    def count(self) -> int:
+        """How many tangents there are. For a tape, one for each real number in its sources."""
+        if isinstance(self.reading, Tape):
+            return sum(_dimension(step.example) for step in self.sources)
+        return 1 if self.reading is None else self.reading.size
+
+    @functools.cached_property
+    def _units(self) -> dict[Step, Array]:
+        units, start = {}, 0
+        for step in self.sources:
+            x = step.example
+            rows = np.eye(self.count, _dimension(x), -start)
+            rows = rows[:, : x.size] + 1j * rows[:, x.size :] if x.dtype.kind == "c" else rows
+            units[step] = np.broadcast_to(rows.astype(x.dtype), rows.shape).reshape(-1, *x.shape)
+            start += _dimension(x)
+        return units
+
+    def pack(self, y: Array, given: dict[Step, Array] | None = None) -> Array:
+        if isinstance(y := current(y), Box) and y._trace.level > self.trace.level:
+            raise _unforeseen()
+        value, g = self.trace.unbox(y)
+        value, rows = asarray(value), None if g is ZERO else self._rows(current(g), given or {})
+        rows = zeros((self.count, *value.shape), value) if rows is None else rows
+        return np.concatenate([value[None], rows])
+
+    def _rows(self, g: Array, given: dict[Step, Array]) -> Array | None:
+        if self.reading is None:
+            if type(g) is TangentBox:
+                raise _unforeseen()
+            return asarray(g)[None]
+        node = self.reading.node_of(g)
+        if node is None or isinstance(self.reading, Batch):
+            return node
+        recording = Recording.since(self._start, node)
+        if any(x.number < self._start and x not in self.sources for x in recording.inputs):
+            raise _unforeseen()
+        seeds = [given.get(step, self._units.get(step)) for step in recording.inputs]
+        return apply_to_batch(recording, seeds, Batch(self.count))[0]
+
+    def unpack(self, packed: Array) -> Array:
+        rows = packed[1:]
+        if isinstance(self.reading, Tape):
+            parts = [np.ravel(TangentBox(x.example, self.reading, x)) for x in self.sources]
+            parts = [np.concatenate([x.real, x.imag]) if x.dtype.kind == "c" else x for x in parts]
+            g = np.tensordot(np.concatenate(parts), rows, 1)
+        else:
+            g = rows[0] if self.reading is None else self.reading.box(rows)
+        return self.trace.box(packed[0], g, "a solver")
+
+    def lift(self, rate: Rate) -> Rate:
+        def packed_rate(t: Any, packed: Array) -> Array:
+            if not isinstance(self.reading, Tape):
+                return self.pack(rate(t, self.unpack(packed)))
+            g = self.reading.input(packed.shape[1:], packed)
+            y = self.trace.box(packed[0], g, "a solver")
+            return self.pack(rate(t, y), {g._node: packed[1:]})
+
+        return packed_rate
+
+
+def _dimension(x: Array) -> int:
+    return math.prod(x.shape) * (1 + (x.dtype.kind == "c"))
+
+
+def _unforeseen() -> DifferentiationError:
+    return DifferentiationError(
+        "The solver's callback uses a traced value only at points that the solver stepped over. "
+        "Make its steps smaller, or solve piece by piece."
+    )
+
+
+def with_sensitivities(
+    solve: Callable[[Rate, Array], Any], rate: Rate, y0: Array, level: Level
+) -> tuple[Any, Callable[[Array], Array]]:
+    """Call ``solve`` on plain numbers, starting from the ``level`` that watched the first solve.
+
+    Return its result, and a function that turns packed states, or stacks of them along last axes,
+    into traced ones.
+    """
+    levels, solution = [], None
+    while level.trace is not None:
+        levels.append(level)
+        rate, y0, level = level.lift(rate), level.pack(y0), Level()
+        watch = level.watch
+
+        def plainly(t: Any, y: Array, rate: Rate = rate, watch: Watch = watch) -> Array:
+            return watch.bare(rate(t, np.array(y)))
+
+        solution = solve(plainly, watch.bare(y0))
+    return solution, lambda y: functools.reduce(lambda y, x: x.unpack(y), levels[::-1], y)
+
+
+def from_inside(rate: Rate, a: Any, b: Any) -> Rate:
+    """``rate``, taken just inside the span at either end, since it may jump there."""
+
+    def one_sided(t: Any, y: Array) -> Array:
+        if (at := bare(t)) in (a, b) and a != b:
+            gap = 4 * max(np.spacing(abs(at)), 1e-100)
+            t = t + (gap if at == min(a, b) else -gap)
+        return rate(t, y)
+
+    return one_sided
+
+
+def moved(rate: Rate, t: Any, y: Array, to: Any) -> Array:
+    """The state ``y`` at ``t``, carried to a time that has the same value but other derivatives."""
+    return (
+        _advanced(rate, t, y, to - t, max(order_of(t), order_of(to))) if np.isfinite(bare(t)) else y
+    )
+
+
+def _advanced(rate: Rate, t: Any, y: Array, step: Any, order: int) -> Array:
+    """Picard's iteration: each round, by Gauss's rule, is right to one more order in the step."""
+    if not order:
+        return y
+    if order == 1:
+        slope = rate(t, y)
+    else:
+        nodes, weights = np.polynomial.legendre.leggauss((order + 1) // 2)
+        slope = sum(
+            weight / 2 * rate(t + part * step, _advanced(rate, t, y, part * step, order - 1))
+            for part, weight in zip((nodes + 1) / 2, weights)
+        )
+    with np.errstate(invalid="ignore"):
+        return y + scale(step, to_dtype(slope, np.result_type(slope, y)))

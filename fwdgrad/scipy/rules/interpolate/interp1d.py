@@ -1,0 +1,86 @@
+"""`scipy.interpolate.interp1d`. Its code is borrowed, except for the B-splines of its smooth kinds."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import BSpline, interp1d, make_interp_spline
+
+from fwdgrad.checked import holds_box
+from fwdgrad.dropin.borrowed import copy_of, def_borrowed_class, def_helper
+from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.linear_core import getitem
+from fwdgrad.numpy.numpy_wrapper import Array
+from fwdgrad.numpy.rules.twins import twinned
+
+from .cubic_splines import solve_banded
+
+
+def _basis(t: Array, k: int, points: Array) -> tuple[Array, list[Array]]:
+    """At each point, the index of the first B-spline that reaches it, and the ``k + 1`` values."""
+    last = np.clip(np.searchsorted(t, points, "right") - 1, k, len(t) - k - 2)
+    values = [np.ones(points.shape)]
+    for degree in range(1, k + 1):  # each is shared between two splines of the next degree
+        raised: list[Array] = [0.0]
+        for j, value in enumerate(values):
+            left, right = getitem(t, last + j + 1 - degree), getitem(t, last + j + 1)
+            share = value * (points - left) / (right - left)
+            raised[-1:] = [raised[-1] + value - share, share]
+        values = raised
+    return last - k, values
+
+
+def _values(ans: Array, t: Array, c: Array, k: int, points: Array) -> Array:
+    first, values = _basis(t, k, points)
+    return sum(value[:, None] * getitem(c, first + j) for j, value in enumerate(values))
+
+
+def _knots_and_coefficients(ans: Any, x: Array, y: Array, k: int) -> tuple[Array, Array]:
+    x, n = x.astype(np.float64), len(x)
+    if k == 0:
+        return np.concatenate([x, x[-1:]]), y
+    inner = (x if k % 2 else (x[:-1] + x[1:]) / 2)[(k + 1) // 2 : -((k + 1) // 2)]
+    t = np.concatenate([x[:1]] * (k + 1) + [inner] + [x[-1:]] * (k + 1))
+    if k == 1:
+        return t, y
+    first, values = _basis(t, k, x)
+    column = np.arange(n)
+    row = np.clip(column + np.arange(-k, k + 1)[:, None], 0, n - 1)  # of each entry of the bands
+    j = column - getitem(first, row)
+    bands = np.where((j >= 0) & (j <= k), getitem(np.stack(values), np.clip(j, 0, k), row), 0)
+    return t, solve_banded(bands, y)
+
+
+def _fit(x: Array, y: Array, k: int, check_finite: bool) -> Any:
+    def scipys(x: Array, y: Array, k: int) -> tuple[Array, Array]:
+        return make_interp_spline(x, y, k, check_finite=check_finite).tck[:2]
+
+    x, y = opened((x, y))
+    if not holds_box((x, y)):
+        return make_interp_spline(x, y, k, check_finite=check_finite)
+    t, c = twinned(scipys, _knots_and_coefficients)(x, y, k)
+    return types.SimpleNamespace(t=t, c=c, k=k)
+
+
+def _scipys_values(t: Array, c: Array, k: int, points: Array) -> Array:
+    return BSpline.construct_fast(t, np.ascontiguousarray(c), k)(points)
+
+
+def _call_spline(self: Any, points: Array) -> Array:
+    spline = self._spline
+    return wrapped(twinned(_scipys_values, _values)(spline.t, spline.c, spline.k, opened(points)))
+
+
+def_helper(make_interp_spline, _fit)
+def_borrowed_class(
+    interp1d,
+    _call_spline=_call_spline,
+    # An earlier instance has chosen among SciPy's own methods.
+    _call=property(
+        lambda self: getattr(type(self), vars(self)["_call"].__name__),
+        lambda self, method: vars(self).update(_call=method),
+    ),
+    fill_value=interp1d.fill_value.setter(copy_of(interp1d.fill_value.fset)),
+)

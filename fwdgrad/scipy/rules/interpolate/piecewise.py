@@ -1,0 +1,143 @@
+"""The methods of a piecewise polynomial whose coefficients, knots or arguments are traced.
+
+As in `scipy.interpolate.PPoly`, ``c[:, i]`` holds the coefficients in ``t - x[i]``, highest first.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PPoly
+
+from fwdgrad.checked import holds_box
+from fwdgrad.core import detach
+from fwdgrad.dropin.namespaces import stand_in
+from fwdgrad.errors import DifferentiationError
+from fwdgrad.mutable.calls import call_function
+from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.linear_core import getitem
+from fwdgrad.numpy.numpy_wrapper import Array, asarray, static
+from fwdgrad.numpy.rules.twins import twinned
+
+
+def per_row(v: Array, ndim: int) -> Array:
+    """``v``, with so many more axes of length one."""
+    return np.reshape(v, np.shape(v) + (1,) * ndim)
+
+
+def _horner(c: Array, offset: Array) -> Array:
+    return functools.reduce(lambda total, term: total * offset + term, c, np.zeros(c.shape[1:]))
+
+
+def _derivative(c: Array, x: Array, nu: int) -> Array:
+    """The coefficients of a derivative, or of an antiderivative if ``nu`` is negative."""
+    for _ in range(-nu):
+        c = c / per_row(np.arange(len(c), 0, -1), c.ndim - 1)
+        widths = per_row(np.diff(x), c.ndim - 2)
+        totals = np.cumsum(_horner(c, widths) * widths, axis=0)
+        c = np.concatenate([c, np.concatenate([np.zeros_like(totals[:1]), totals[:-1]])[None]])
+    if nu <= 0:
+        return c
+    factors = np.array([math.perm(power, nu) for power in range(len(c) - 1, nu - 1, -1)])
+    return c[:-nu] * per_row(factors, c.ndim - 1) if nu < len(c) else np.zeros(c[:1].shape)
+
+
+def _periods(x: Array, t: Array, extrapolate: Any) -> Array:
+    """How many whole periods ``t`` is past the first knot."""
+    return detach(t - x[0]) // detach(x[-1] - x[0]) if extrapolate == "periodic" else None
+
+
+def _values(c: Array, x: Array, t: Array, nu: int, extrapolate: Any) -> Array:
+    if (periods := _periods(x, t, extrapolate)) is not None:
+        t = t - periods * (x[-1] - x[0])
+    piece = np.clip(np.searchsorted(x, t, "right") - 1, 0, len(x) - 2)
+    offset = per_row(t - getitem(x, piece), c.ndim - 2)
+    values = _horner(_derivative(getitem(c, slice(None), piece), x, nu), offset)
+    if extrapolate:
+        return values
+    return np.where(per_row((t >= x[0]) & (t <= x[-1]), c.ndim - 2), values, np.nan)
+
+
+def _area(c: Array, x: Array, a: Array, b: Array, extrapolate: Any) -> Array:
+    c, ends = _derivative(c, x, -1), np.stack([a, b])
+    areas = _values(c, x, ends, 0, extrapolate)
+    if (periods := _periods(x, ends, extrapolate)) is not None:
+        areas = areas + per_row(periods, c.ndim - 2) * _values(c, x, x[-1:], 0, True)
+    return areas[1] - areas[0]
+
+
+def fill(self: Any, c: Array, x: Array, extrapolate: Any, axis: int) -> Any:
+    """Set the attributes of an instance. SciPy would convert the arrays to plain ones."""
+    holder, names = self, ("_c", "_x") if hasattr(PPoly, "_c") else ("c", "x")
+    blank = PPoly.construct_fast(np.zeros((1, 1)), np.arange(2.0))
+    if hasattr(blank, "_delegate_to"):  # SciPy 1.18 keeps them in an inner object
+        vars(self).update(vars(blank), _xp=stand_in(np))
+        holder = self._delegate_to
+    for name, array in zip(names, (c, x)):
+        setattr(holder, name, wrapped(array) if holds_box(array) else array)
+    self.extrapolate, self.axis, self._asarray = extrapolate, axis, lambda array: array
+    return self
+
+
+def _from_scipy(
+    self: Any, call: Callable[..., Array], twin: Callable[..., Array], *args: Any
+) -> Any:
+    """``call(polynomial, *args)``, with the derivatives of ``twin(c, x, *args)``."""
+
+    def value(c: Array, x: Array, *args: Any) -> Array:
+        return call(PPoly.construct_fast(np.ascontiguousarray(c), x), *args)
+
+    return twinned(value, lambda ans, *args: twin(*args))(opened(self.c), opened(self.x), *args)
+
+
+def _call(self: Any, x: Array, nu: int = 0, extrapolate: Any = None) -> Array:
+    t, extrapolate = asarray(x), self.extrapolate if extrapolate is None else extrapolate
+    values = _from_scipy(self, PPoly.__call__, _values, t, static(nu, "nu="), extrapolate)
+    return wrapped(np.moveaxis(values, range(t.ndim), range(self.axis, self.axis + t.ndim)))
+
+
+def _differentiate(self: Any, nu: int = 1) -> Any:
+    nu = static(nu, "nu=")
+    c = _from_scipy(self, lambda p, nu: p.derivative(nu).c, _derivative, nu)
+    extrapolate = False if nu < 0 and self.extrapolate == "periodic" else self.extrapolate
+    return fill(object.__new__(type(self)), c, opened(self.x), extrapolate, self.axis)
+
+
+def _integrate(self: Any, a: Array, b: Array, extrapolate: Any = None) -> Array:
+    extrapolate = self.extrapolate if extrapolate is None else extrapolate
+    return wrapped(_from_scipy(self, PPoly.integrate, _area, a, b, extrapolate))
+
+
+def _refuse(self: Any, *args: Any, **kwargs: Any) -> None:
+    raise DifferentiationError(
+        "Cannot differentiate roots, solve or extend of a spline. Find a root with "
+        "scipy.optimize.brentq, or make a new spline from all the samples."
+    )
+
+
+def _method(original: Any, traced: Any) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        named = {name: opened(x) for name, x in kwargs.items()}
+        if holds_box((opened((self.c, self.x, *args)), named)):
+            return traced(self, *opened(args), **named)
+        return call_function(original, (self, *args), kwargs)
+
+    return method
+
+
+METHODS = {
+    name: _method(getattr(PPoly, name), traced)
+    for name, traced in {
+        "__call__": _call,
+        "derivative": _differentiate,
+        "antiderivative": lambda self, nu=1: _differentiate(self, -nu),
+        "integrate": _integrate,
+        "solve": _refuse,
+        "extend": _refuse,
+    }.items()
+}

@@ -1,0 +1,77 @@
+"""Banded systems, in time proportional to their size.
+
+Row ``r`` of the storage ``ab`` holds the diagonal ``upper - r``, with each entry in its own column.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from fwdgrad.core import defjvp
+from fwdgrad.numpy.linear_maps import def_linear_map
+from fwdgrad.numpy.numpy_wrapper import Array
+from fwdgrad.tracer import primitive
+
+from .calls import by_twin, columns
+
+
+@primitive
+def banded_solve(b: Array, ab: Array, upper: int) -> Array:
+    """``b`` has the leading axes of ``ab``, and maybe more before them."""
+    x, widths = np.empty(b.shape, np.result_type(b, ab, 1.0)), (ab.shape[-2] - 1 - upper, upper)
+    if b.shape[-2] == 1:
+        return b / ab[..., upper, :, None]
+    for index in np.ndindex(ab.shape[:-2]) if x.size else ():
+        # Every right-hand side becomes a column, so that one factorisation serves them all.
+        sides, out = (np.moveaxis(m[..., *index, :, :], -2, 0) for m in (b, x))
+        flat = sides.reshape(len(sides), -1)
+        out[...] = linalg.solve_banded(widths, ab[index], flat, check_finite=False).reshape(
+            out.shape
+        )
+    return x
+
+
+def _by_rows(ab: Array, upper: int) -> tuple[Array, Array]:
+    """The diagonals with each entry at its row of the matrix, and the column that it is in."""
+    rows, n = np.arange(ab.shape[-2])[:, None], ab.shape[-1]
+    positions = np.arange(n) + upper - rows
+    inside, positions = (positions >= 0) & (positions < n), np.clip(positions, 0, n - 1)
+    return np.where(inside, ab[..., rows, positions], 0), positions
+
+
+def _transposed(ab: Array, upper: int) -> tuple[Array, int]:
+    return _by_rows(ab, upper)[0][..., ::-1, :], ab.shape[-2] - 1 - upper
+
+
+def _by_matrix(g: Array, x: Array, b: Array, ab: Array, upper: int) -> Array:
+    diagonals, positions = _by_rows(g, upper)
+    return -banded_solve(np.sum(diagonals[..., None] * x[..., positions, :], -3), ab, upper)
+
+
+def_linear_map(banded_solve, lambda ct, b, *band: banded_solve(ct, *_transposed(*band)), axes=2)
+defjvp(banded_solve, "same", _by_matrix)
+
+
+def _solved(ab: Array, b: Array, upper: int) -> Array:
+    b = columns(b, b)
+    if ab.ndim > 2:
+        stack = np.broadcast_shapes(ab.shape[:-2], b.shape[:-2])
+        ab, b = (np.broadcast_to(m, stack + m.shape[-2:]) for m in (ab, b))
+    return banded_solve(b, ab, upper)
+
+
+@by_twin(linalg.solve_banded)
+def _solve_banded(ans: Array, ab: Array, b: Array, *, l_and_u: Any) -> Array:
+    return _solved(ab, b, int(l_and_u[1]))
+
+
+@by_twin(linalg.solveh_banded)
+def _solveh_banded(ans: Array, ab: Array, b: Array, *, lower: bool = False) -> Array:
+    width = ab.shape[-2] - 1
+    mirrored = np.conj(_transposed(ab, 0 if lower else width)[0])
+    above, below = (mirrored, ab) if lower else (ab, mirrored)
+    rows = [above[..., :-1, :], np.real(below[..., :1, :]), below[..., 1:, :]]
+    return _solved(np.concatenate(rows, -2), b, width)

@@ -1,0 +1,116 @@
+"""How a function of ``scipy.linalg`` is defined: SciPy computes the value, and we add derivatives.
+
+A rule or twin names the arrays as SciPy does, and the options that matter to it after a ``*``.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from fwdgrad.core import defjvp_argnums
+from fwdgrad.errors import DifferentiationError, UnsupportedOption
+from fwdgrad.numpy.numpy_wrapper import Array, F, asarray, composite, static
+from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.tracer import Primitive
+
+_NO_EFFECT_ON_DERIVATIVE = {
+    "check_finite",
+    "lwork",
+    "driver",
+    "lapack_driver",
+    "blocksize",
+    "method",
+}
+_PAIRS = {"c_and_lower", "lu_and_piv"}
+
+
+def by_rule(func: Any) -> Callable[[F], F]:
+    """Give ``func`` the rule ``(tangents, ans, *arrays, **options)``. A constant's tangent is None."""
+
+    def register(rule: F) -> F:
+        names = _arrays_of(rule)[2:]
+
+        def compute(*arrays: Array, **options: Any) -> Any:
+            return func(**dict(zip(names, arrays)), **options)
+
+        def tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
+            given = dict(zip(argnums, gs))
+            return _apply(
+                func, rule, [given.get(i) for i in range(len(args))], ans, *args, **kwargs
+            )
+
+        op = Primitive(compute, f"scipy.linalg.{func.__name__}")
+        defjvp_argnums(op, tangent)
+        _define(func, names, lambda **given: op(*[given.pop(name) for name in names], **given))
+        return rule
+
+    return register
+
+
+def by_twin(func: Any) -> Callable[[F], F]:
+    """Give ``func`` the derivatives of ``twin(ans, *arrays, **options)``. See `twinned`."""
+
+    def register(twin: F) -> F:
+        signature = inspect.signature(func)
+
+        @functools.wraps(func)
+        def compute(**given: Any) -> Any:
+            call = signature.bind(**given)  # solveh_banded only takes its arrays by position
+            return func(*call.args, **call.kwargs)
+
+        definition = twinned(compute, lambda ans, **given: _apply(func, twin, ans, **given))
+        _define(func, _arrays_of(twin)[1:], definition)
+        return twin
+
+    return register
+
+
+def _arrays_of(definition: Callable[..., Any]) -> list[str]:
+    code = definition.__code__
+    return list(code.co_varnames[: code.co_argcount])
+
+
+def _define(func: Any, arrays: list[str], definition: Callable[..., Any]) -> None:
+    signature = inspect.signature(func)
+
+    def converted(name: str, x: Any) -> Any:
+        if name in _PAIRS:
+            return asarray(x[0]), x[1]
+        return asarray(x) if name in arrays and x is not None else static(x, f"{name}=")
+
+    @composite(func, integers=True)
+    def by_keyword(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments.items()
+        # Overwriting is a permission, and the rules still need the arrays.
+        return definition(
+            **{k: converted(k, x) for k, x in given if not k.startswith("overwrite_")}
+        )
+
+
+def _apply(func: Any, definition: Any, /, *args: Any, **given: Any) -> Any:
+    """Call a rule or twin with the options that it names, and refuse any other that may matter."""
+    code = definition.__code__
+    known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    try:
+        for name in given.keys() - known - _NO_EFFECT_ON_DERIVATIVE:
+            raise UnsupportedOption(f"{name}=")
+        return definition(*args, **{name: x for name, x in given.items() if name in known})
+    except UnsupportedOption as option:
+        raise DifferentiationError(
+            f"Cannot differentiate scipy.linalg.{func.__name__} with {option}. Leave that out, or, if "
+            "no derivative should flow through the call, wrap its arguments in fwdgrad.stop_gradient."
+        ) from None
+
+
+def columns(x: Array, b: Array) -> Array:
+    """``x`` as a matrix or a stack of them. It is one column if the right-hand side ``b`` is."""
+    return x if x is None or b.ndim > 1 else x[..., None] if x.ndim else x.reshape(1, 1)
+
+
+def total(*terms: Array | None) -> Array:
+    """The sum of those that are not None."""
+    first, *rest = (term for term in terms if term is not None)
+    return sum(rest, first)

@@ -1,0 +1,113 @@
+"""SciPy's root finders. Each is a residual, and a way to tell from its result that it converged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from fwdgrad.dropin.functions import replaces
+from fwdgrad.mutable.calls import call_plain
+from fwdgrad.mutable.handles import wrapped
+from fwdgrad.numpy.numpy_wrapper import Array
+
+from .callbacks import Watch, as_tuple, bare, by_name, not_converged, traceable
+from .roots import traced_root
+
+Named = dict[str, Any]
+
+_HELPERS = ("fprime", "fprime2", "jac")  # they guide the search, and do not define its goal
+_UNTRACED = ("fjac", "r", "qtf", "jac", "cov_x", "ipvt")  # would pass for constants if we kept them
+
+
+class _Traced(BaseException):  # not an Exception, which a solver might catch
+    """The residual has a derivative, so the solve starts again as a differentiated one."""
+
+
+def _stop(box: Any) -> None:
+    raise _Traced
+
+
+class _Finder(NamedTuple):
+    solver: Any
+    finish: Callable[[Any, Callable[[Any], Array], Named], Any]  # see _scalar
+    elementwise: bool = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = by_name(self.solver, args, kwargs)
+        name = next(iter(given))
+        named = {key: x if key == "args" or callable(x) else bare(x) for key, x in given.items()}
+        named |= {key: Watch().callback(given[key]) for key in _HELPERS if key in given}
+        try:
+            return call_plain(
+                self.solver, (), named | {name: Watch(_stop).callback(given[name])}, []
+            )
+        except _Traced:
+            named[name] = Watch().callback(given[name])
+        fun = given[name]
+        if any(given.get(key) and not callable(given[key]) for key in _HELPERS):
+            fun = lambda *args: given[name](*args)[0]  # noqa: E731  # it returns its Jacobian too
+        extra = given.get("args", ())
+        unpacks = self.solver in (optimize.fixed_point, optimize.newton)  # any sequence
+        function = traceable(fun, extra if unpacks else as_tuple(extra))
+
+        def residual(x: Array) -> Array:
+            return function(x) - x if self.solver is optimize.fixed_point else function(x)
+
+        def traced(root: Any) -> Array:
+            root = traced_root(self.solver, residual, root, self.elementwise)
+            residual(root)  # so that whatever the callback stores moves with the root
+            return wrapped(root)
+
+        return self.finish(self.solver, traced, named)
+
+
+def _scalar(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
+    """Solve, check for convergence, and put ``traced(root)`` in the place of the root."""
+    result = solver(**named | {"full_output": True})
+    if len(result) == 3:  # newton, on an array
+        if not np.all(result.converged):
+            raise not_converged(solver, "Some of its entries failed.")
+        result = result._replace(root=traced(result.root))
+    else:
+        result = result[0], _root_results(solver, traced, result[1])
+        result = result[1].root, result[1]
+    return result if named.get("full_output") else result[0]
+
+
+def _root_results(solver: Any, traced: Callable[[Any], Array], results: Any) -> Any:
+    if not results.converged:
+        raise not_converged(solver, f"{results.flag}.")
+    results.root = traced(results.root)
+    return results
+
+
+def _fsolve(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
+    x, info, status, message = solver(**named | {"full_output": True})
+    if status != 1:
+        raise not_converged(solver, message)
+    info = {key: value for key, value in info.items() if key not in _UNTRACED}
+    return (traced(x), info, status, message) if named.get("full_output") else traced(x)
+
+
+def _root(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
+    result = solver(**named)
+    if not result.success:
+        raise not_converged(solver, result.message)
+    kept = {key: value for key, value in result.items() if key not in _UNTRACED}
+    return type(result)(kept, x=traced(result.x))
+
+
+_BRACKETING = optimize.brentq, optimize.brenth, optimize.bisect, optimize.ridder, optimize.toms748
+for _finder in [
+    *[_Finder(solver, _scalar, elementwise=True) for solver in (*_BRACKETING, optimize.newton)],
+    _Finder(
+        optimize.root_scalar, lambda f, traced, named: _root_results(f, traced, f(**named)), True
+    ),
+    _Finder(optimize.fsolve, _fsolve),
+    _Finder(optimize.root, _root),
+    _Finder(optimize.fixed_point, lambda solver, traced, named: traced(solver(**named))),
+]:
+    replaces(_finder.solver)(_finder.__call__)

@@ -1,0 +1,144 @@
+"""Solving with a sparse matrix. One factorisation serves the value and all of its tangents."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from fwdgrad.core import defjvp_argnums
+from fwdgrad.dropin.functions import StandIn, replaces
+from fwdgrad.mutable.calls import call_function
+from fwdgrad.mutable.handles import opened
+from fwdgrad.numpy.linear_maps import def_linear_map
+from fwdgrad.numpy.numpy_wrapper import Array
+from fwdgrad.tracer import peek, primitive
+
+from .matrices import TracedSparse, as_traced, dense, is_traced, moved, refuse
+from .products import entrywise_product, on_columns
+
+
+class _System:
+    """The places of the entries, and the factors for the entries that were seen last."""
+
+    def __init__(self, matrix: TracedSparse, *args: Any, **options: Any) -> None:
+        self.rows, self.columns, self.shape = matrix.rows, matrix.columns, matrix.shape
+        self._factorise = lambda a: linalg.splu(a, *args, **options)
+        self._last: tuple[bytes | None, Any] = None, None
+
+    def factors(self, entries: Array) -> Any:
+        """Compiled code comes back with other entries. None if the matrix is singular."""
+        key, lu = self._last
+        if key != (key := entries.tobytes()):
+            try:
+                matrix = sparse.csc_array((entries, (self.rows, self.columns)), self.shape)
+                lu = self._factorise(matrix)
+            except RuntimeError as error:
+                if "singular" not in str(error):
+                    raise
+                lu = None
+                warnings.warn("Matrix is exactly singular", linalg.MatrixRankWarning, stacklevel=2)
+            self._last = key, lu
+        return lu
+
+
+@primitive
+def sparse_solve(b: Array, entries: Array, system: _System, transposed: bool) -> Array:
+    """Along the last axis of ``b``."""
+
+    def solve(sides: Array) -> Array:
+        if (lu := system.factors(entries)) is None:
+            return np.full(sides.shape, np.nan, entries.dtype)
+        return lu.solve(sides, "T" if transposed else "N")
+
+    return on_columns(solve, b, b.shape[-1], entries.dtype)
+
+
+def _tangent(argnums: list[int], gs: list[Array], x: Array, args: Any, kwargs: Any) -> Array:
+    """From ``A @ x = b`` follows ``A @ dx = db - dA @ x``."""
+    _, entries, system, transposed = args
+    residual = gs[0]
+    if 1 in argnums:
+        rows, columns = (system.rows, system.columns)[:: -1 if transposed else 1]
+        change = entrywise_product(x, gs[-1], rows, columns, x.shape[-1])
+        residual = gs[0] - change if 0 in argnums else -change
+    return sparse_solve(residual, entries, system, transposed)
+
+
+def_linear_map(sparse_solve, lambda ct, b, a, system, t: sparse_solve(ct, a, system, not t))
+defjvp_argnums(sparse_solve, _tangent)
+
+
+def _square(a: Any, *others: Array) -> TracedSparse:
+    """A copy of the matrix, in a dtype that SuperLU has."""
+    matrix = as_traced(a) if sparse.issparse(a) else moved(sparse.coo_array, a)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"matrix must be square (has shape {matrix.shape})")
+    return matrix.astype(np.result_type(matrix.dtype, np.float32, *[x.dtype for x in others]))
+
+
+def _solved(b: Array, entries: Array, system: _System, transposed: bool = False) -> Array:
+    if b.ndim not in (1, 2) or len(b) != system.shape[0]:
+        raise ValueError(f"matrix - rhs dimension mismatch ({system.shape} - {b.shape})")
+    return sparse_solve(b.T, entries, system, transposed).T
+
+
+@replaces(linalg.spsolve)
+def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Array:
+    if not is_traced([A, b]):
+        return call_function(linalg.spsolve, (A, b, permc_spec, use_umfpack), {})
+    if sparse.issparse(b):
+        refuse("spsolve with a sparse right-hand side")
+    b = dense(b)
+    matrix = _square(A, b)
+    sides = b[:, 0] if b.shape[1:] == (1,) else b
+    return _solved(sides, matrix.entries, _System(matrix, permc_spec))
+
+
+class _Factors(StandIn):
+    """A `SuperLU` whose ``solve`` takes traced values."""
+
+    def __init__(self, matrix: TracedSparse, system: _System) -> None:
+        with warnings.catch_warnings(action="ignore", category=linalg.MatrixRankWarning):
+            lu = system.factors(peek(opened(matrix.entries)))
+        if lu is None:
+            raise RuntimeError("Factor is exactly singular")
+        super().__init__(lu)
+        self._entries, self._system = matrix.entries, system
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("L", "U", "perm_r", "perm_c", "nnz") and is_traced(self._entries):
+            refuse(f"the .{name} of a factorised traced matrix", "Use its .solve.")
+        return super().__getattr__(name)
+
+    def solve(self, rhs: Any, trans: str = "N") -> Array:
+        if not is_traced([self._entries, rhs]):
+            return call_function(self._original.solve, (rhs, trans), {})
+        if trans not in ("N", "T", "H"):
+            raise ValueError("trans must be N, T, or H")
+        if trans == "H":
+            return self.solve(dense(rhs).conj(), "T").conj()
+        return _solved(dense(rhs), self._entries, self._system, trans == "T")
+
+
+@replaces(linalg.splu)
+def _splu(A: Any, *args: Any, **options: Any) -> Any:
+    matrix = _square(A)
+    return _Factors(matrix, _System(matrix, *args, **options))
+
+
+def factors_like(value: Any) -> Any:
+    """For a `SuperLU` that was made before the call, or for its ``solve``."""
+    lu, nowhere = getattr(value, "__self__", value), np.zeros(0, int)
+    entries = lu.solve(np.zeros(lu.shape[0], np.float32))[:0]  # only their dtype is needed
+    matrix = TracedSparse(sparse.csc_array(lu.shape), entries, nowhere, nowhere)
+    system = _System(matrix)
+    system._factorise = lambda a: lu
+    ours = _Factors(matrix, system)
+    return ours if value is lu else ours.solve
+
+
+replaces(linalg.factorized)(lambda A: _splu(A).solve)

@@ -1,0 +1,13 @@
+"""The rules of `scipy.special`, by family. They are set on SciPy's own ufuncs, which dispatch."""
+
+from . import (  # noqa: F401
+    bessel,
+    distributions,
+    elementary,
+    gamma,
+    hypergeometric,
+    integrals,
+    normal,
+    softmax,
+)
+from .distributions import gamma_quantile_in_a as gamma_quantile_in_a
