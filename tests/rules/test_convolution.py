@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from checker import case, check, check_compiled, complex_, each, real
+from checker import case, check, check_compiled, check_mistake, complex_, each, real
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fwdgrad import grad, jacfwd, jacrev, jvp
@@ -14,10 +14,21 @@ CASES = [
     case(np.correlate, real(4), complex_(3)).without(check_compiled),  # as the second
 ]
 
+MISTAKES = [
+    case(func, real(3), *args)
+    for func in (np.convolve, np.correlate)
+    for args in [([],), (np.ones((2, 2)),), ([1.0], "middle")]
+]
+
 
 @each(CASES)
 def test_rule(case):
     check(case)
+
+
+@each(MISTAKES)
+def test_a_mistake_raises_what_numpy_raises(case):
+    check_mistake(case)
 
 
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
@@ -50,10 +61,3 @@ def test_a_long_signal_needs_no_matrix():
 def test_an_infinity_stays_local():
     a, v = np.array([np.inf, 1, 2, 3]), np.array([1.0, 2.0])
     assert_array_equal(jvp(lambda v: np.convolve(a, v), (v,), (v,)), [np.convolve(a, v)] * 2)
-
-
-@pytest.mark.parametrize("args", [([],), (np.ones((2, 2)),), ([1.0], "middle")])
-@pytest.mark.parametrize("func", [np.convolve, np.correlate])
-def test_bad_arguments(func, args):
-    with pytest.raises(ValueError):
-        jacfwd(func)(np.ones(3), *args)

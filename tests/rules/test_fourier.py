@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from checker import case, check, check_compiled, complex_, each, positive, real
+from checker import case, check, check_compiled, check_mistake, complex_, each, positive, real
 from numpy.testing import assert_allclose
 
-from fwdgrad import jacfwd, jacrev, jvp
+from fwdgrad import jacfwd, jacrev
 
 
 def into_out(x):
@@ -46,10 +46,23 @@ CASES = COMPILED + [
     ]
 ]
 
+MISTAKES = [
+    case(np.fft.fft, real(3), 0),
+    case(np.fft.fft, real(3), norm="none"),
+    case(np.fft.fft, real(3), axis=1),
+    case(np.fft.rfft, complex_(3)),
+    case(np.fft.fftn, real(3), (2, 2), (0,)),
+]
+
 
 @each(CASES)
 def test_rule(case):
     check(case)
+
+
+@each(MISTAKES)
+def test_a_mistake_raises_what_numpy_raises(case):
+    check_mistake(case)
 
 
 @pytest.mark.parametrize("norm", [None, "backward", "ortho", "forward"])
@@ -65,19 +78,3 @@ def test_transpose_at_every_length(name, norm):
         matrix = np.transpose([f(unit) for unit in np.eye(8)])
         assert_allclose(jacrev(f)(np.ones(8)), matrix, atol=1e-14)
         assert_allclose(jacfwd(f)(np.ones(8)), matrix, atol=1e-14)
-
-
-@pytest.mark.parametrize(
-    ("f", "error"),
-    [
-        (lambda x: np.fft.fft(x, 0), ValueError),
-        (lambda x: np.fft.fft(x, norm="none"), ValueError),
-        (lambda x: np.fft.fft(x, axis=1), IndexError),
-        (lambda x: np.fft.rfft(1j * x), TypeError),
-        (lambda x: np.fft.fftn(x, (2, 2), (0,)), ValueError),
-    ],
-)
-def test_errors_are_numpys(f, error):
-    for call in (f, lambda x: jvp(f, (x,), (x,))):
-        with pytest.raises(error):
-            call(np.ones(3))

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from checker import case, check, complex_, each, exactly, python, real
+from checker import case, check, check_mistake, complex_, each, exactly, python, real
 from numpy.linalg import cholesky, matrix_norm, norm, solve, vector_norm
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import DifferentiationError, jacfwd, jvp
+from fwdgrad import jacfwd, jvp
 from fwdgrad.numpy.solves import solve_triangular
 
 VECTOR_ORDERS = [None, 0, 1, 2, 3, 4, 2.5, 1.5, 0.5, -1, -2, np.inf, -np.inf]
@@ -49,7 +49,7 @@ CASES = [
     case(matrix_norm, real(2, 3, 2), ord=1, keepdims=True),
 ]
 
-INVALID = [
+MISTAKES = [
     case(solve, exactly(np.ones((2, 2))), real(2)),
     case(solve, real(2, 3), real(2)),
     case(solve, real(2, 2), real(3)),
@@ -71,14 +71,9 @@ def test_rule(case):
     check(case)
 
 
-@each(INVALID)
-def test_errors_are_numpys(case):
-    inputs = case.inputs()
-    with pytest.raises((ValueError, TypeError)) as expected:
-        case(*inputs)
-    with pytest.raises(expected.type) as found:
-        jvp(case, inputs, inputs)
-    assert not isinstance(found.value, DifferentiationError)
+@each(MISTAKES)
+def test_a_mistake_raises_what_numpy_raises(case):
+    check_mistake(case)
 
 
 @pytest.mark.parametrize("lower", [True, False])

@@ -2,10 +2,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from checker import case, check, complex_, each, python, real
+from checker import case, check, check_mistake, complex_, each, python, real
 from numpy.testing import assert_allclose
 
-from fwdgrad import DifferentiationError, jvp
+from fwdgrad import jvp
 
 CASES = [
     case(np.dot, real(3), real(3)),
@@ -74,7 +74,7 @@ if hasattr(np, "matvec"):
         case(np.vecmat, complex_(2, 3), complex_(3, 4)),
     ]
 
-INVALID = [
+MISTAKES = [
     case(np.dot, real(2), real(3)),
     case(np.dot, real(2, 2, 3), real(2, 3)),
     case(np.vdot, real(2), real(1)),
@@ -103,14 +103,9 @@ def test_rule(case):
     check(case)
 
 
-@each(INVALID)
-def test_errors_are_numpys(case):
-    inputs = case.inputs()
-    with pytest.raises((ValueError, IndexError, TypeError)) as expected:
-        case(*inputs)
-    with pytest.raises(expected.type) as found:
-        jvp(case, inputs, inputs)
-    assert not isinstance(found.value, DifferentiationError)
+@each(MISTAKES)
+def test_a_mistake_raises_what_numpy_raises(case):
+    check_mistake(case)
 
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="NumPy may refuse it")

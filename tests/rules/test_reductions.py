@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 import pytest
-from checker import case, check, complex_, each, exactly, python, real
+from checker import case, check, check_mistake, complex_, each, exactly, python, real
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import deriv, jvp
+from fwdgrad import jvp
 
 REDUCTIONS = [np.sum, np.mean, np.prod, np.max, np.amax, np.min, np.amin, np.var, np.std]
 WITH_ZEROS = [[2.0, 0.0, 3.0, -1.5], [0.0, 2.0, 0.0, 3.0], [0.0, 0.0, 0.0, 2.0], [0.0] * 4]
@@ -59,10 +59,21 @@ CASES = [
     case(np.partition, complex_(6), -2),
 ]
 
+MISTAKES = [
+    case(f, real(2, 3), axis)
+    for f in [*REDUCTIONS, np.cumsum, np.cumprod, np.sort]
+    for axis in [2, -3, (0, 0), 1.0, [0]]
+]
+
 
 @each(CASES)
 def test_rule(case):
     check(case)
+
+
+@each(MISTAKES)
+def test_a_mistake_raises_what_numpy_raises(case):
+    check_mistake(case)
 
 
 def along(f, v):
@@ -141,13 +152,3 @@ def test_var_does_not_cancel_far_from_the_origin():
 def test_half_precision_means_do_not_overflow():
     x = np.full(100, 1000, np.float16)
     assert jvp(np.mean, (x,), (x,)) == (1000, 1000)
-
-
-@pytest.mark.parametrize("f", [*REDUCTIONS, np.cumsum, np.cumprod, np.sort])
-@pytest.mark.parametrize("axis", [2, -3, (0, 0), 1.0, [0]])
-def test_a_bad_axis_raises_as_in_numpy(f, axis):
-    x = np.ones((2, 3))
-    with pytest.raises((TypeError, ValueError)) as numpy_error:
-        f(x, axis)
-    with pytest.raises(numpy_error.type):
-        deriv(f)(x, axis)
