@@ -125,6 +125,8 @@ def test_outside_a_trace_results_are_numpys():
         lambda x: math.atan2(x[0], -x[1]) * math.pow(x[2], x[0]) * math.pow(-x[0], 3),
         lambda x: math.copysign(x[0], -x[1]) + math.fmod(-x[2], x[1]) + math.remainder(x[2], x[0]),
         lambda x: math.hypot(*x, 2) + math.dist(x, [1, x[0], 2]),
+        lambda x: math.hypot(x[0] - X[0], x[1]) + math.dist(x, [X[0], X[1], 0]),  # sides of zero
+        lambda x: math.fabs(x[0] - X[0]) ** 2 + cmath.polar(1j * (x[1] - X[1]))[0] ** 2,
         lambda x: math.fsum(y * y for y in x) + math.prod(x) + math.fsum(x),
         lambda x: math.fsum({"a": x[0] * x[1], "b": 1}.values()),
         lambda x: math.fsum(collections.deque([x[0] ** 2, x[1]])),
@@ -220,11 +222,7 @@ def test_a_generator_keeps_its_stream_and_identity():
 
 
 def test_a_traced_parameter_is_never_dropped():
-    try:
-        slope = deriv(lambda x: np.random.default_rng(0).normal(x, 1.0))(2.0)
-    except DifferentiationError:
-        return
-    assert slope == 1
+    assert deriv(lambda x: np.random.default_rng(0).normal(x, 1.0))(2.0) == 1
 
 
 # ----- Code without derivatives -----

@@ -1,12 +1,13 @@
 """Stand-ins for NumPy, SciPy and math, for the calls that their own dispatch never brings to us.
 
 Outside a trace each is the original. `namespaces` has the modules, and `functions` what is in them.
+
+With these, a library's own Python code can be traced like the user's: see `borrowed`. So the NumPy
+functions that reuse such code are defined here too, and not with the others in `numpy/rules/`.
+
+`random`, `sampling` and `polynomial_series` are loaded when the user's code turns to them.
 """
 
-from . import branching as branching
-from . import callbacks as callbacks
-from . import constructors as constructors
-from . import math_functions as math_functions
-from . import matrix_chains as matrix_chains
-from . import polynomials as polynomials
-from . import signals as signals
+# ruff: noqa: F401
+
+from . import borrowed_functions, callbacks, constructors, math_functions, polynomials

@@ -1,4 +1,4 @@
-"""Ways to build an array that NumPy hands to no protocol: np.r_, np.c_, iterators and callbacks."""
+"""Ways to build an array that NumPy hands to no protocol: np.r_ and its kin, ranges, iterators."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ..containers import map_leaves
 from ..core import detach
 from ..mutable.calls import boxes_in, call_function, call_plain, handle_function
 from ..mutable.handles import is_plain, opened, wrapped
 from ..numpy.moduli import with_tangent_of
 from ..numpy.numpy_wrapper import Array, static
-from .borrowed import copy_of, def_borrowed
+from .borrowed import copy_of
 from .functions import StandIn, replaces, replaces_class, substitute_for
-
-def_borrowed(np.asarray_chkfinite)
 
 
 class _Indexer(StandIn):
@@ -38,22 +37,22 @@ for _indexer in (np.r_, np.c_, np.mgrid, np.ogrid):
     substitute_for(_indexer)(_Indexer(_indexer))
 
 
+def _start_and_step(
+    start: Any = 0, stop: Any = None, step: Any = None, *_: Any, **__: Any
+) -> tuple[Any, Any]:
+    """Of the arguments of `np.arange`. Without a stop, the first of them is the stop."""
+    return 0 if stop is None else start, 1 if step is None else step
+
+
 @handle_function(np.arange)
-def _arange(*limits: Any, dtype: Any = None, **options: Any) -> Array:
+def _arange(*args: Any, **kwargs: Any) -> Array:
     """The number of points is piecewise constant."""
-    given = dict(zip(("start", "stop", "step") if len(limits) > 1 else ("stop",), limits))
-    if len(limits) == 1 and "stop" in options:
-        given = {"start": limits[0]}
-    given |= {name: options.pop(name) for name in ("start", "stop", "step") if name in options}
-    constants = [opened(given.get(name, x)) for name, x in (("start", 0), ("stop", 0), ("step", 1))]
-    start, _, step = constants
-    dtype = limits[3] if len(limits) > 3 else dtype
-    numbers = static([detach(x) for x in constants], "a limit of np.arange")
-    points = np.arange(*numbers, dtype=dtype, **options)
+    args, kwargs = map_leaves(opened, (args, kwargs))
+    numbers, options = static(map_leaves(detach, (args, kwargs)), "a limit of np.arange")
+    points = np.arange(*numbers, **options)
     if points.dtype.kind in "fc":
-        points = with_tangent_of(
-            points, start + (1 if step is None else step) * np.arange(len(points))
-        )
+        start, step = _start_and_step(*args, **kwargs)
+        points = with_tangent_of(points, start + step * np.arange(len(points)))
     return wrapped(points)
 
 

@@ -1,4 +1,4 @@
-"""CuPy's functions on traced values: each is handed to its twin, NumPy's or SciPy's of that name."""
+"""CuPy's functions on traced values: each is handed to its namesake in NumPy or SciPy."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..numpy.numpy_boxes import ArrayBox, ArrayMethods
 from ..tracer import Box
 from .functions import Function, Ufunc, replaces, substitute_for
 
-_TWIN_MODULES = {
+_NAMESAKE_MODULES = {
     "cupy": "numpy",
     "cupy.linalg": "numpy.linalg",
     "cupy.fft": "numpy.fft",
@@ -55,18 +55,18 @@ def _asnumpy(a: Any, *args: Any, **kwargs: Any) -> Any:
 @functools.cache
 def _names_in(module_name: str) -> dict[int, str]:
     """By identity, since the names that CuPy's kernels give themselves are irregular."""
-    twins = importlib.import_module(_TWIN_MODULES[module_name])
+    namesakes = importlib.import_module(_NAMESAKE_MODULES[module_name])
     members = vars(sys.modules[module_name]).items()
-    return {id(x): name for name, x in members if name[0] != "_" and name in vars(twins)}
+    return {id(x): name for name, x in members if name[0] != "_" and name in vars(namesakes)}
 
 
-def twin_of(func: Any) -> Any:
-    for ours, theirs in _TWIN_MODULES.items():
+def _namesake_of(func: Any) -> Any:
+    for ours, theirs in _NAMESAKE_MODULES.items():
         if ours in sys.modules and (name := _names_in(ours).get(id(func))):
-            twin = getattr(sys.modules[theirs], name)
+            namesake = getattr(sys.modules[theirs], name)
             if theirs.startswith("scipy"):
-                importlib.import_module("fwdgrad.scipy.support").load(theirs)
-            return twin
+                importlib.import_module("fwdgrad.scipy.rules").load(theirs)
+            return namesake
     return None
 
 
@@ -74,16 +74,16 @@ def _call(func: Any, /, *args: Any, **kwargs: Any) -> Any:
     boxes = calls.boxes_in((*args, *kwargs.values()))
     if all(map(is_plain, boxes)):
         return calls.call_plain(func, args, kwargs, boxes)
-    twin = twin_of(func)
-    if isinstance(twin, np.ufunc):
-        result = calls.call_ufunc(twin, "__call__", args, kwargs)
-    elif twin is None and not hasattr(func, "__code__"):
+    namesake = _namesake_of(func)
+    if isinstance(namesake, np.ufunc):
+        result = calls.call_ufunc(namesake, "__call__", args, kwargs)
+    elif namesake is None and not hasattr(func, "__code__"):
         raise DifferentiationError(
             f"There is no derivative rule for the CuPy kernel {getattr(func, 'name', func)}. Give "
             "it one with fwdgrad.custom_jvp, or wrap its arguments in fwdgrad.stop_gradient."
         )
     else:
-        result = calls.call_function(twin or func, args, kwargs)
+        result = calls.call_function(namesake or func, args, kwargs)
     return map_leaves(_on_the_device, result)
 
 
@@ -102,7 +102,7 @@ class _Ufunc(Ufunc):
             boxes = calls.boxes_in((*args, *kwargs.values()))
             if all(map(is_plain, boxes)):
                 return calls.call_plain(getattr(self._original, name), args, kwargs, boxes)
-            return getattr(Ufunc(twin_of(self._original)), name)(*args, **kwargs)
+            return getattr(Ufunc(_namesake_of(self._original)), name)(*args, **kwargs)
 
         return method
 

@@ -18,6 +18,7 @@ from ..numpy import linear_core as core
 from ..numpy.moduli import as_root, with_tangent_of
 from ..numpy.numpy_boxes import python_scalar
 from ..numpy.numpy_wrapper import Array, dtype_of
+from ..numpy.rules.ufuncs import smooth_length
 from ..tracer import Box, Primitive, as_primitive
 from .functions import StandIn, substitute_for
 
@@ -73,7 +74,7 @@ def _number(x: Any, kind: type = float) -> Array:
 @functools.cache
 def _primitive(module: Any, name: str) -> Primitive:
     if name in _SPECIAL:
-        importlib.import_module("fwdgrad.scipy.support").load("scipy.special")
+        importlib.import_module("fwdgrad.scipy.rules").load("scipy.special")
         ufunc = getattr(importlib.import_module("scipy.special"), _SPECIAL[name])
     else:
         ufunc = getattr(np, _UFUNCS[name])
@@ -111,11 +112,16 @@ def _constant(original: Any, *args: Any, **kwargs: Any) -> Any:
     return call_checked(op, args, kwargs)
 
 
+@_replacing(math, "fabs")
+def _fabs(x: Any) -> Array:
+    return as_root(_by_ufunc(math, "fabs", x), lambda x: x * x, x)
+
+
 @_replacing(math, "hypot")
 def _hypot(*sides: Any) -> Array:
     sides = tuple(map(_number, sides))
     length = python_scalar(functools.reduce(np.hypot, sides, 0.0))
-    return as_root(length, lambda *sides: sum(side * side for side in sides), *sides)
+    return smooth_length(length, lambda *sides: sum(side * side for side in sides), *sides)
 
 
 @_replacing(math, "dist")
@@ -146,10 +152,19 @@ def _sumprod(p: Iterable[Any], q: Iterable[Any]) -> Array:
     return sum(a * b for a, b in zip(p, q, strict=True))
 
 
+@_replacing(cmath, "phase")
+def _phase(z: Any) -> Array:
+    return python_scalar(np.angle(_number(z, complex)))
+
+
+@_replacing(cmath, "polar")
+def _polar(z: Any) -> tuple[Array, Array]:
+    z = _number(z, complex)
+    return _hypot(z.real, z.imag), _phase(z)
+
+
 _replacing(math, "fma")(lambda x, y, z: _exactly(math.fma, [x, y, z], x * y + z))  # type: ignore[attr-defined]
 _replacing(math, "nextafter")(lambda x, y: _exactly(math.nextafter, [x, y], x))
-_replacing(cmath, "phase")(lambda z: python_scalar(np.angle(_number(z, complex))))
-_replacing(cmath, "polar")(lambda z: (python_scalar(abs(z)), python_scalar(np.angle(z))))
 _replacing(cmath, "rect")(lambda r, phi: python_scalar(r * np.exp(1j * phi)))
 for _module, _name in ((math, "isclose"), (cmath, "isclose"), (math, "ulp")):
     _replacing(_module, _name)(functools.partial(_constant, getattr(_module, _name)))

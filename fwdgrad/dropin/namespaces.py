@@ -53,38 +53,48 @@ def stand_in(value: Any) -> Any:
     if type(owner) is getattr(sys.modules.get("scipy.sparse.linalg"), "SuperLU", None):
         return importlib.import_module("fwdgrad.scipy.rules.sparse").factors_like(value)
     name = origin(value)
-    library = name.partition(".")[0]
-    if library not in LIBRARIES or name.startswith(_LEFT_ALONE):
+    if name.partition(".")[0] not in LIBRARIES or name.startswith(_LEFT_ALONE):
         return value
     if isinstance(value, types.ModuleType):
         return substitute_for(value)(_module_for(value))
-    if library in ("cupy", "cupyx"):
+    _load_definitions(value, name)
+    return substitutes[id(value)][1] if id(value) in substitutes else _new_stand_in(value, name)
+
+
+def _load_definitions(value: Any, name: str) -> None:
+    """Parts of the libraries are slow to import, so we define a part once the user turns to it."""
+    if name.startswith("cupy"):
         cupy_functions.connect()
-        if id(value) not in substitutes:
-            return cupy_functions.stand_in(value, _is_function(value) and not _is_method(value))
-    elif name.startswith("scipy.stats"):
-        importlib.import_module("fwdgrad.scipy.rules").load(name)
-        ours = importlib.import_module("fwdgrad.scipy.rules.stats").distribution_like(value)
-        if ours is not None and id(value) not in substitutes:
-            return ours
-    elif library == "scipy" and callable(value):
+    elif name.startswith("scipy.stats") or (name.startswith("scipy") and callable(value)):
         importlib.import_module("fwdgrad.scipy.rules").load(name)
     elif name.startswith("numpy.polynomial"):
-        importlib.import_module("fwdgrad.dropin.series")
+        importlib.import_module("fwdgrad.dropin.polynomial_series")
     elif name.startswith("numpy.random"):
-        from .random import generator_like  # only now, since NumPy is slow to load that part
+        importlib.import_module("fwdgrad.dropin.random")
+
+
+def _new_stand_in(value: Any, name: str) -> Any:
+    """For something from the library's module ``name`` for which no substitute is registered."""
+    is_function = _is_function(value)
+    is_method = is_function and _is_method(value)
+    if name.startswith("cupy"):
+        return cupy_functions.stand_in(value, is_function and not is_method)
+    if name.startswith("scipy.stats"):
+        ours = importlib.import_module("fwdgrad.scipy.rules.stats").distribution_like(value)
+        if ours is not None:
+            return ours
+    if name.startswith("numpy.random"):
+        from .random import generator_like
 
         if not callable(value):
             return generator_like(value)
-        if _is_function(value) and _is_method(value):
+        if is_method:
             return Function(value, getattr(generator_like(value.__self__), value.__name__))
-    if id(value) in substitutes:
-        return substitutes[id(value)][1]
     if type(value) is np.ufunc:
         return substitute_for(value)(Ufunc(value))
-    if not _is_function(value) or library not in _PACKAGES:
+    if not is_function or name.partition(".")[0] not in _PACKAGES:
         return instance_like(value)
-    return Function(value) if _is_method(value) else substitute_for(value)(Function(value))
+    return Function(value) if is_method else substitute_for(value)(Function(value))
 
 
 def _is_function(value: Any) -> bool:

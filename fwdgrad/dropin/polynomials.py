@@ -1,4 +1,6 @@
-"""`np.polyval` and its kin, `np.poly1d`, and what they share with `series`.
+"""`np.polyval` and its kin, `np.poly1d`, and what they share with `polynomial_series`.
+
+They run NumPy's own code on drop-ins (see `borrowed`), except where it tests a coefficient for zero.
 
 NumPy drops the highest coefficients of a polynomial while they are zero. One that is being
 differentiated may be zero at this point only, so we keep it. A polynomial object carries it along.
@@ -25,14 +27,14 @@ from ..user_code import caller
 from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_helper, def_on_handles
 from .functions import substitutes
 
-Function = Callable[..., Any]
+Definition = Callable[..., Any]
 
 
 def varies(*values: Any) -> bool:
     return any(map(is_differentiated, boxes_in(values)))
 
 
-def in_numpys_shape(func: Any, keeping_zeros: Function) -> Function:
+def in_numpys_shape(func: Any, keeping_zeros: Definition) -> Definition:
     """``keeping_zeros``, except that it refuses to return more coefficients than ``func`` does."""
 
     def shapes(result: Any) -> list[Any]:
@@ -64,7 +66,7 @@ def divisor(c: Any, highest: int) -> Array:
     return c
 
 
-def roots_by(solve: Any, vander: Function, slope: Function) -> Function:
+def roots_by(solve: Any, vander: Definition, slope: Definition) -> Definition:
     """NumPy finds the roots r, and p(r) = 0 gives their tangent, whichever coefficients are zero."""
 
     def rule(g: Array, r: Array, c: Array) -> Array:
@@ -113,10 +115,10 @@ def _writable(x: Any) -> Array:
     return ArrayHandle(np.atleast_1d(asarray(opened(x))) + 0.0)
 
 
-def _def_arithmetic(func: Any, on_arrays: Function) -> None:
+def _def_arithmetic(func: Any, on_arrays: Definition) -> None:
     """``func`` gives `np.poly1d` objects if it is given one."""
 
-    def definition(on_arrays: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def definition(on_arrays: Definition, /, *args: Any, **kwargs: Any) -> Any:
         if not any(isinstance(x, np.poly1d) for x in (*args, *kwargs.values())):
             return on_arrays(*args, **kwargs)
         named = {name: _coefficients(x) for name, x in kwargs.items()}

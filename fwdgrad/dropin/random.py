@@ -1,4 +1,7 @@
-"""Random generators that take handles. They draw from the generator that they stand in for."""
+"""Stand-ins for NumPy's random generators, whose compiled methods cannot take a traced value.
+
+Each draws from the generator that it stands in for. `sampling` has the draws with traced parameters.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +17,23 @@ from ..numpy.numpy_wrapper import Array
 from .functions import replaces, replaces_class
 from .sampling import SAMPLERS, fixed
 
-GENERATORS = (np.random.Generator, np.random.RandomState)
+_GENERATORS = (np.random.Generator, np.random.RandomState)
 
-# By name, for when an argument is traced. Each takes the real generator and then handles, where
-# those in `SAMPLERS` take boxes.
-traced_methods: dict[str, Callable[..., Any]] = {}
+
+def _permutation(generator: Any, x: Any, axis: int = 0) -> Array:
+    x = call_function(np.asarray, (x,), {})
+    return np.take(x, generator.permutation(x.shape[axis]), axis)
+
+
+def _shuffle(generator: Any, x: Any, axis: int = 0) -> None:
+    if isinstance(x, list):
+        generator.shuffle(x)
+    else:
+        x[...] = _permutation(generator, x, axis)
+
+
+# For when an argument is traced. These take handles, where those in `SAMPLERS` take boxes.
+_SHUFFLERS: dict[str, Callable[..., Any]] = {"permutation": _permutation, "shuffle": _shuffle}
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -27,8 +42,8 @@ def _method(name: str) -> Callable[..., Any]:
         if all(map(is_plain, boxes)):
             result = call_plain(real, args, kwargs, boxes)
             return [*map(generator_like, result)] if name == "spawn" else result
-        if name in traced_methods:
-            return traced_methods[name](self._original, *args, **kwargs)
+        if name in _SHUFFLERS:
+            return _SHUFFLERS[name](self._original, *args, **kwargs)
         out, args = kwargs.get("out"), opened(args)
         kwargs = {key: opened(x) for key, x in kwargs.items()}
         if name in SAMPLERS:
@@ -57,7 +72,7 @@ def _subclass(kind: type) -> type:
     return type(kind.__name__, (kind,), members)
 
 
-_SUBCLASSES = {kind: _subclass(kind) for kind in GENERATORS}
+_SUBCLASSES = {kind: _subclass(kind) for kind in _GENERATORS}
 _made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # so that `is` holds
 
 
@@ -75,20 +90,5 @@ def _making(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 replaces(np.random.default_rng)(_making(np.random.default_rng))
-for _kind in GENERATORS:
+for _kind in _GENERATORS:
     replaces_class(_kind)(_making(_kind))
-
-
-def _permutation(generator: Any, x: Any, axis: int = 0) -> Array:
-    x = call_function(np.asarray, (x,), {})
-    return np.take(x, generator.permutation(x.shape[axis]), axis)
-
-
-def _shuffle(generator: Any, x: Any, axis: int = 0) -> None:
-    if isinstance(x, list):
-        generator.shuffle(x)
-    else:
-        x[...] = _permutation(generator, x, axis)
-
-
-traced_methods.update(permutation=_permutation, shuffle=_shuffle)

@@ -1,4 +1,4 @@
-"""Random draws with traced parameters, by reparameterisation.
+"""What the generators of `random` do when a parameter is traced: they reparameterise the draw.
 
 NumPy draws a standard variate and then shifts and scales it. We ask the same generator for that
 variate, and do the rest in traced arithmetic. Each function takes the real generator first.
@@ -115,8 +115,8 @@ def _gamma_variate(shape: Array, draw: Array) -> Array:
 
 
 def _gamma_variate_rule(g: Array, ans: Array, shape: Array, draw: Array) -> Array:
-    importlib.import_module("fwdgrad.scipy.support").load("scipy.special")
-    slopes = importlib.import_module("fwdgrad.scipy.special_distributions")
+    importlib.import_module("fwdgrad.scipy.rules").load("scipy.special")
+    slopes = importlib.import_module("fwdgrad.scipy.rules.special")
     return scale(g, slopes.gamma_quantile_in_a(shape, ans))
 
 

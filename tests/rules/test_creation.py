@@ -16,6 +16,7 @@ import fwdgrad
 
 CASES = [
     case(lambda a, h: np.arange(a, 4.05, h), real(), positive()),
+    case(lambda stop, h: np.arange(stop, None, h), exactly(2.5), exactly(0.7)),
     case(lambda h: np.arange(1, stop=4.05, step=h) + len(np.arange(3 * h)), positive()),
     case(lambda x: sum(value * (i - j) for (i, j), value in np.ndenumerate(x)), real(2, 3)),
     case(lambda x: x * np.empty_like(x, shape=(4,)).size, real(3)),

@@ -1,38 +1,31 @@
 """The methods and keywords of ufuncs, and the keywords that reductions have from them."""
 
 import numpy as np
-import pytest
-from checker import case, check, complex_, each, exactly, positive, real
+from checker import case, check, check_mistake, complex_, each, exactly, positive, real
 from numpy.testing import assert_allclose
 
-from fwdgrad import grad, jacfwd, jvp
+from fwdgrad import grad, jacfwd
 
 MASK = np.array([[True, False, True], [False, True, True]])
 HOLES = exactly([[1.0, np.nan, 3.0], [np.inf, -2.0, 0.5]])
-FOLDING = [np.add, np.multiply, np.maximum, np.fmin, np.logaddexp, np.hypot, np.subtract, np.power]
+FOLDING = [np.add, np.multiply, np.maximum, np.fmin, np.logaddexp, np.hypot, np.subtract, np.divide]
 
 CASES = [
     *[case(f.reduce, positive(3, 2)) for f in FOLDING],
     *[case(f.reduce, positive(2, 3), 1, None, None, True, 1.5, MASK) for f in FOLDING],
-    *[
-        case(
-            f.accumulate,
-            positive(
-                2,
-                5,
-            ),
-            axis=-1,
-        )
-        for f in FOLDING
-        if f is not np.power
-    ],
+    *[case(f.accumulate, positive(2, 5), axis=-1) for f in FOLDING],
     *[
         case(f.reduceat, real(2, 6), [0, 3, 2, 2, 4], axis=1)
-        for f in (np.add, np.minimum, np.subtract)
+        for f in (np.add, np.minimum, np.subtract, np.hypot)
     ],
+    case(np.power.reduce, positive(3, 2)),  # along the last axis, NumPy is wrong with AVX-512
     case(np.logaddexp.reduce, real(2, 3, 2), axis=(2, 0)),
     case(np.hypot.reduce, real(2, 3), axis=None),
     case(np.hypot.reduce, real(1)),
+    case(np.hypot.reduce, exactly([-3.0]), initial=None),
+    case(lambda x, y: np.hypot.reduce(x, initial=y), exactly([0.0, 0.0, 1.0]), exactly(0.0)),
+    case(np.hypot.accumulate, exactly([-1.0, 0.0, 0.0, 2.0])),
+    case(lambda x: np.hypot.reduce(x) ** 2, exactly([0.0, 0.0])),
     case(np.logaddexp.reduce, real(0, 2)),
     case(np.divide.reduce, complex_(3), initial=2.0),
     case(np.add.reduce, real(3), dtype=complex),
@@ -52,32 +45,28 @@ CASES = [
     case(lambda x, m: np.var(x, 1, mean=m, ddof=1), real(2, 3), real(2, 1)),
 ]
 
+MISTAKES = [
+    case(np.subtract.reduce, real(2, 3), axis=None),
+    case(np.maximum.reduce, real(0, 3)),
+    case(np.add.reduce, real(0), initial=None),
+    case(np.add.accumulate, real(2, 3), axis=None),
+    case(np.add.reduceat, real(2, 3), [0, 7]),
+    case(np.sin.reduce, real(2, 3)),
+    case(lambda x: np.max(x, where=x > 0), real(2, 3)),
+    case(np.sum, real(2, 3), where=np.ones(3)),
+    case(np.add, real(2, 3), 1, dtype=int),
+    case(np.add, real(2, 3), 1, dtype=np.float32, casting="safe"),
+]
+
 
 @each(CASES)
 def test_rule(case):
     check(case)
 
 
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda x: np.subtract.reduce(x, axis=None),
-        lambda x: np.maximum.reduce(x[:0]),
-        lambda x: np.add.accumulate(x, axis=None),
-        lambda x: np.add.reduceat(x, [0, 7]),
-        lambda x: np.sin.reduce(x),
-        lambda x: np.max(x, where=x > 0),
-        lambda x: np.sum(x, where=np.ones(3)),
-        lambda x: np.add(x, 1, dtype=int),
-        lambda x: np.add(x, 1, dtype=np.float32, casting="safe"),
-    ],
-)
-def test_errors_are_numpys(f):
-    x = np.ones((2, 3))
-    with pytest.raises((ValueError, TypeError, IndexError)) as expected:
-        f(x)
-    with pytest.raises(expected.type):
-        jvp(f, (x,), (x,))
+@each(MISTAKES)
+def test_a_mistake_raises_what_numpy_raises(case):
+    check_mistake(case)
 
 
 def test_the_initial_value_shares_a_tie_with_the_selected_entries_only():

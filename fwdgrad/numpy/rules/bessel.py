@@ -13,7 +13,7 @@ from ..numpy_wrapper import Array, ArrayLike, composite
 
 
 def _i1(x: Array) -> Array:
-    importlib.import_module("fwdgrad.scipy.support").load("scipy.special")
+    importlib.import_module("fwdgrad.scipy.rules").load("scipy.special")
     return importlib.import_module("scipy.special").i1(x)
 
 

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ...core import detach
 from ...errors import UnsupportedOption
-from ...tracer import peek
+from ...tracer import Box, is_differentiated, peek
 from .. import linear_core as core
-from ..numpy_wrapper import PYTHON_DTYPES, Array, asarray, static, ufunc_methods, zeros
+from ..moduli import as_root, with_tangent_of
+from ..numpy_wrapper import PYTHON_DTYPES, Array, asarray, dtype_of, static, ufunc_methods, zeros
 from .common import axes_of, in_dtype, in_order, sliced
 from .reductions import along_last_axis
 
-_REDUCTIONS: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod}
-_REDUCTIONS |= {np.maximum: np.max, np.minimum: np.min}
+_REDUCTIONS: dict[Any, Any] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+}
 _RUNNING: dict[Any, Any] = {np.add: np.cumsum, np.multiply: np.cumprod}
 _ASSOCIATIVE = {np.maximum, np.minimum, np.fmax, np.fmin, np.hypot, np.logaddexp, np.logaddexp2}
+_IDENTITY: Any = object()  # the default of initial=, where None means the first entry
 
 
 def _call(
@@ -69,18 +76,21 @@ def _reduce(
     axis: Any = 0,
     dtype: Any = None,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Any = _IDENTITY,
     where: Any = True,
 ) -> Array:
     axis = static(axis, "axis=")
-    given: dict[str, Any] = {} if initial is None else {"initial": 1}
+    given: dict[str, Any] = (
+        {} if initial is _IDENTITY else {"initial": None if initial is None else 1}
+    )
     given |= {} if where is True else {"where": np.array(True)}
     a = _prepared(ufunc.reduce, a, axis, dtype, **given)
     if ufunc in _REDUCTIONS:
+        initial = None if initial is _IDENTITY else initial
         return _REDUCTIONS[ufunc](a, axis, keepdims=keepdims, initial=initial, where=where)
     axes = axes_of(a, axis)
     shape = tuple(1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes)
-    initial = ufunc.identity if initial is None else initial
+    initial = ufunc.identity if initial is _IDENTITY else initial
     mask: Array = None if where is True else along_last_axis(np.broadcast_to(where, a.shape), axes)
     a = along_last_axis(a, axes)
     if ufunc in _ASSOCIATIVE:
@@ -125,16 +135,51 @@ def _reduceat(ufunc: Any, a: Any, indices: Any, axis: Any = 0, dtype: Any = None
     a, (axis,), starts = in_dtype(a, probe.dtype), axes_of(a, axis), np.asarray(starts, np.intp)
     lengths = np.maximum(np.diff(starts, append=a.shape[axis]), 1)
     result, before = zeros(probe.shape, probe), (slice(None),) * axis
-    if not math.prod(probe.shape):
+    if not probe.size:
         return probe
     for done, length in enumerate(np.unique(lengths)):  # all segments of one length at once
         (which,) = np.nonzero(lengths == length)
         segments = a[(*before, starts[which, None] + np.arange(length))]
-        totals = _reduce(ufunc, segments, axis + 1)
+        totals = _reduce(ufunc, segments, axis + 1, initial=None)
         result = core.scatter(result, totals, *before, which, in_place=done > 0)
     return result
 
 
+def smooth_length(length: Array, square: Callable[..., Array], *operands: Array) -> Array:
+    """A ``length`` from a chain of `np.hypot`, with the curvature of ``sqrt(square(*operands))``.
+
+    A link of the chain may be zero where the whole is not, and its kink would hide that curvature.
+    """
+    if not (isinstance(length, Box) and is_differentiated(length._value)):
+        return length  # the first derivative is right as it is
+    with np.errstate(all="ignore"):
+        total = square(*operands)
+        in_range = np.isfinite(total) & (total > np.sqrt(np.finfo(dtype_of(length)).tiny))
+        root = np.copysign(np.sqrt(total), detach(length))  # a chain of one entry keeps its sign
+        length = with_tangent_of(detach(length), np.where(in_range, root, length))
+    return as_root(length, square, *operands)
+
+
+def _smooth_for_hypot(fold: Callable[..., Array]) -> Callable[..., Array]:
+    def method(ufunc: Any, a: Any, *args: Any, **options: Any) -> Array:
+        result = fold(ufunc, a, *args, **options)
+        if ufunc is not np.hypot:
+            return result
+
+        def square(a: Array) -> Array:
+            initial = options.get("initial")
+            squared = {} if initial is None else {"initial": np.square(initial)}
+            return fold(np.add, np.square(a), *args, **options | squared)
+
+        return smooth_length(result, square, in_dtype(asarray(a), result.dtype))
+
+    return method
+
+
 ufunc_methods.update(
-    __call__=_call, outer=_outer, reduce=_reduce, accumulate=_accumulate, reduceat=_reduceat
+    __call__=_call,
+    outer=_outer,
+    reduce=_smooth_for_hypot(_reduce),
+    accumulate=_smooth_for_hypot(_accumulate),
+    reduceat=_smooth_for_hypot(_reduceat),
 )

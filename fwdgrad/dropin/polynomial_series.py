@@ -1,4 +1,4 @@
-"""`numpy.polynomial`, loaded when the user's code turns to it. Nearly all of it is borrowed.
+"""The functions and classes of `numpy.polynomial`. Nearly all of their code is borrowed.
 
 The exceptions are the places where NumPy asks whether a coefficient is zero: see `polynomials`.
 """
@@ -17,7 +17,7 @@ from ..mutable.calls import call_function, on_handles
 from ..numpy.numpy_wrapper import Array
 from ..tracer import peek
 from .borrowed import copy_of, def_borrowed_class, def_helper
-from .polynomials import Function, divisor, in_numpys_shape, roots_by, varies
+from .polynomials import Definition, divisor, in_numpys_shape, roots_by, varies
 
 
 def _array(c: Any) -> Array:
@@ -66,7 +66,7 @@ def _companion(func: Any, c: Any) -> Array:
     return copy_of(func)(divisor(c, -1))
 
 
-_SPECIAL: dict[str, Function] = {
+_SPECIAL: dict[str, Definition] = {
     "line": _line,
     "mulx": _mulx,
     "int": _int,
@@ -84,7 +84,7 @@ def _mapdomain(x: Any, old: Any, new: Any) -> Any:
     return offset + factor * x
 
 
-def _roots_in(module: Any, prefix: str) -> Function:
+def _roots_in(module: Any, prefix: str) -> Definition:
     solve, vander, val, der = (
         getattr(module, prefix + name) for name in ("roots", "vander", "val", "der")
     )
