@@ -29,6 +29,12 @@ def run(script, folder, **variables):
         [sys.executable, script], cwd=folder, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def words(output):
+    """Without the line numbers, which move with every edit, and so without the alignment."""
+    return " ".join(re.sub(r"(?<=\.py):\d+", "", output).split())
 
 
 @pytest.mark.filterwarnings("ignore:fwdgrad.jit replays")
@@ -46,7 +52,9 @@ def test_page(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(python_blocks(page)))
     path = [str(ROOT / "tests" / "gpu" / "stand_in"), *filter(None, [os.getenv("PYTHONPATH")])]
     variables = {"PYTHONPATH": os.pathsep.join(path)} if page.name == "gpu.md" else {}
-    run("page.py", tmp_path, **variables)
+    printed = words(run("page.py", tmp_path, **variables))
+    for shown in re.findall(r"^```\n\n```text\n(.*?)^```", page.read_text(), re.S | re.M):
+        assert words(shown) in printed
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

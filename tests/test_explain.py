@@ -101,18 +101,60 @@ def test_agrees_with_make_jvp(f):
 
 
 def test_a_solver_is_one_step():
-    explained = explain(decay)(X)(X)
-    (solver,) = [step for step in explained.steps if step.operation.startswith("solver")]
-    assert "solve_ivp" in solver.source
-    assert "x" in solver.operation.removeprefix("solver")
-    assert len(explained.steps) < 10
+    def solves(a):
+        area = integrate.quad(lambda t: a * t, 0, a)[0]
+        root = optimize.brentq(lambda t: t**3 - area, 0, 5)
+        return integrate.solve_ivp(lambda t, y: [a], (0, 1), [root], t_eval=[1]).y
+
+    explained = explain(solves)(2.0)(1.0)
+    operations = ["integral(a)", "root(v1)", "solution(v2, a)"]
+    assert column(explained, "operation")[1:] == operations
+    assert [step.source[:4] for step in explained.steps[1:]] == ["area", "root", "retu"]
+    slopes = [step.tangent.item() for step in explained.steps[1:]]
+    assert_allclose(slopes, [6, 2 ** (-1 / 3), 2 ** (-1 / 3) + 1])
+    assert set(column(explained, "level")) == {1}
+
+
+def test_a_solver_inside_another_operator_has_several_results():
+    explained = explain(deriv(lambda a: optimize.brentq(lambda t: t**2 - a, 0, 5)))(4.0)(1.0)
+    (step,) = explained.steps[1:]
+    assert (step.operation, step.level) == ("part of root(a)", 2)
+    assert_allclose([step.value, step.tangent], [1 / 4, -1 / 32])
 
 
 def test_inputs_are_named_by_their_path():
     p = {"w": X, "label": "a", "pair": (1.0, 2)}
     explained = explain(lambda t, p: t * p["w"] * p["pair"][1], 1)(2.0, p)(p)
     assert column(explained, "name")[:3] == ["p['w']", "p['pair'][0]", "p['pair'][1]"]
-    assert "<4> 0.3 to 2" in str(explained)
+    assert explain(fwdgrad.jit(grad(wave)))(1.0)(1.0).steps[0].name == "x"
+
+
+@pytest.mark.parametrize(
+    ("x", "text"),
+    [
+        (np.eye(2) / 3, "[[0.3333, 0], [0, 0.3333]]"),
+        (np.full((2, 3), 2.0), "<2x3> all 2"),
+        (1000 + np.arange(5) / 100, "<5> 1000 to 1000.04"),
+        (np.array([3j, 4, 5, np.nan, np.inf]), "<5> abs 3 to 5, 1 nan, 1 inf"),
+    ],
+)
+def test_an_array_is_written_out_or_summarised(x, text):
+    assert f" {text} " in str(explain(lambda x: x)(x)(np.ones_like(x)))
+
+
+@pytest.mark.parametrize(
+    ("f", "operation"),
+    [
+        (lambda x: (1 + 2j) * x, "(1+2j) * x"),
+        (lambda x: (-2) ** x, "(-2) ** x"),
+        (lambda x: x[::2], "x[::2]"),
+        (lambda x: x.__imul__(2), "x * 2"),
+        (lambda x: x.__setitem__(slice(1, 3), 0), "x with [1:3] = 0"),
+        (stop_gradient, "stop_gradient(x)"),
+    ],
+)
+def test_an_operation_reads_as_python(f, operation):
+    assert operation in column(explain(f)(np.ones(5))(np.ones(5)), "operation")
 
 
 def test_rules_of_the_user():
@@ -124,6 +166,17 @@ def test_rules_of_the_user():
     assert column(explained, "rule")[1:] == ["a * w", "(np.round(xs[0]), 7 * gs[0])"]
     assert explained.steps[2].operation == "round(v1)"
     assert explained.tangent == 14
+    backward = explain(grad(lambda x: rounded(x) * x))(1.2)(1.0).steps[-1]
+    assert backward.role == "backward pass of round"
+
+
+def test_only_our_own_helpers_are_spelled_out():
+    def inverse(y):
+        return np.log(y)
+
+    op = extend.primitive(lambda x: x * np.log(x) - x)
+    extend.defjvp(op, lambda g, ans, x: g * inverse(x))
+    assert explain(op)(2.0)(1.0).steps[-1].rule == "g * inverse(x)"
 
 
 @pytest.mark.parametrize(
@@ -135,6 +188,13 @@ def test_rules_of_the_user():
         (lambda x: np.where(x > 1, 0.0, x), "where(x, 0, g)"),
         (np.abs, "scale(g, np.sign(x))"),
         (np.floor, "piecewise constant"),
+        (np.log, "scale(g, 1 / x)"),
+        (np.sqrt, "scale(g, 0.5 / ans)"),
+        (np.tanh, "scale(g, 1 - ans ** 2)"),
+        (lambda x: np.arcsin(x / 3), "scale(g, 1 / np.sqrt(1 - x ** 2))"),
+        (lambda x: x**3, "scale(g, y * x ** (y - 1))"),
+        (lambda x: extend.scale(x, 2 * x), "scale(g_x, y) + scale(g_y, x)"),
+        (special.gammaln, "scale(g, special.psi(x))"),
     ],
 )
 def test_a_formula_shows_the_branch_that_was_taken(f, rule):
@@ -186,6 +246,27 @@ def test_a_discarded_bad_tangent_is_told_from_the_one_that_matters():
     text = str(explain(lambda x: np.cbrt(discards(x) - 1))(1.0)(1.0))
     assert "first becomes infinite in v4 = sqrt" in text
     assert "reaches the result becomes infinite in v7 = cbrt" in text
+
+
+def test_a_bad_gradient_is_followed_back_to_its_rule():
+    def length(x):
+        return np.sqrt(np.sum(x**2))
+
+    *_, note = str(explain(grad(length))(0 * X)(X)).splitlines()
+    assert "a value becomes infinite in" in note
+    assert "(rule of sqrt) at test_explain.py" in note
+
+
+def test_a_bad_value_is_pointed_out_only_if_it_reaches_the_result():
+    with np.errstate(invalid="ignore"):
+        kept = str(explain(lambda x: np.log(-x) + 1)(1.0)(1.0))
+        discarded = str(explain(lambda x: np.where(x < 0, np.log(-x), x))(1.0)(1.0))
+    assert "a value becomes NaN in v2 = log(v1)" in kept
+    assert "becomes" not in discarded
+
+
+def test_a_constant_result_is_pointed_out():
+    assert "No tangent reaches the result" in str(explain(np.floor)(1.5)(1.0))
 
 
 def test_steps_keep_small_copies_only():

@@ -14,11 +14,13 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
 from .layout import ROW_GAP, Node, Size, lay_out
-from .steps import COLOURS, STEP_LIMIT, Report, Step, equation, shortened
+from .notation import shortened
+from .steps import COLOURS, STEP_LIMIT, Report, Step, equation
 
 _FONT, _LINE, _PAD, _MARGIN = 10.0, 13.5, 7.0, 16.0
 _LETTER = 0.605 * _FONT  # the width of one, in a monospaced font
 _INK, _FAINT, _EDGE, _TANGENT = "#1f2933", "#64707d", "#8b96a3", "#b4500a"
+_ALARM = COLOURS["NaN or infinite"][0]
 _SETTINGS = {
     "font.family": "monospace",
     "font.monospace": ["DejaVu Sans Mono", "Menlo", "Consolas"],
@@ -107,12 +109,10 @@ class _Drawing:
         self._text(x, top + 10, head, "white" if is_result else dark, weight="bold")
         if role:
             self._text(x, top + 21.5, role, "white" if is_result else dark, size=0.8 * _FONT)
-        is_finite = not ("nan" in tangent or "inf" in tangent)
-        rows = [
-            ("value", value, _INK, "normal"),
-            ("tangent", tangent, *((_TANGENT, "normal") if is_finite else ("#c62828", "bold"))),
-        ]
-        for i, (label, text, colour, weight) in enumerate(rows):
+        rows = [("value", value, _INK), ("tangent", tangent, _TANGENT)]
+        for i, (label, text, colour) in enumerate(rows):
+            is_finite = not ("nan" in text or "inf" in text)
+            colour, weight = (colour, "normal") if is_finite else (_ALARM, "bold")
             y = top + band + 3 + (i + 0.5) * _LINE
             self._text(x, y, label, _FAINT, size=0.8 * _FONT)
             self._text(x + 7 * _LETTER, y, text, colour, weight=weight)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 STEP_LIMIT = 100
-COPY_LIMIT = 100  # elements
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,6 @@ class Step:
     _operands: tuple[str, ...] = field(repr=False)  # the names of the steps that it reads
     _value_text: str = field(repr=False)
     _tangent_text: str = field(repr=False)
-    _fault: str = field(repr=False)  # what is wrong with its tangent, if that began here
 
 
 class Report(NamedTuple):
@@ -60,9 +58,3 @@ COLOURS = {
 
 def equation(step: Step) -> str:
     return step.name if step.role == "input" else f"{step.name} = {step.operation}"
-
-
-def shortened(text: str, width: int) -> str:
-    """On one line, and without the control characters that a terminal or XML would act on."""
-    text = "".join(c if c.isprintable() else " " for c in text[: width + 1])
-    return text if len(text) <= width else text[: width - 3] + "..."

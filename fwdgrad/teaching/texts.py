@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from html import escape
 
-from .steps import COLOURS, Report, Step, equation, shortened
+from .notation import shortened
+from .steps import COLOURS, Report, Step, equation
 
 _CELL = "text-align:left;padding:2px 10px;white-space:nowrap"
 
