@@ -23,7 +23,7 @@ def programs():
         spec = importlib.util.spec_from_file_location(f"programs_{path.stem}", path)
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
-        yield from ((f, x) for f, x, _ in module.PROGRAMS)
+        yield from module.PROGRAMS.items()
 
 
 def seconds(run, points):

@@ -46,9 +46,8 @@ plain, _ = timed(lambda: bratu(u), 5)
 jacobian = sparse_jacobian(bratu)
 first, _ = timed(lambda: jacobian(u))
 later, ours = timed(lambda: jacobian(u), 3)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-    1 if sys.platform == "darwin" else 1024
-)
+unit = 1 if sys.platform == "darwin" else 1024  # bytes
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 line = sparse.diags_array([1.0, -2.0, 1.0], offsets=[-1, 0, 1], shape=(SIDE, SIDE))
 exact = sparse.kronsum(line, line) + sparse.diags_array(1e-3 * np.exp(u))

@@ -14,7 +14,7 @@ WEIGHTS = np.linspace(0.0, 1.0, 100)
 step = 0.0
 
 
-def helper(x):
+def helper(x):  # never called, but it gives the swap an ordinary module's names to rebind
     out = zeros(2)
     out[0] = math.sin(x) * exp(x)
     return out

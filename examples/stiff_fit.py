@@ -9,6 +9,7 @@ from fwdgrad import jacfwd
 
 TRUE_RATES = np.array([0.04, 1e4, 3e7])
 TIMES = np.geomspace(1e-4, 1e3, 25)
+NOISE = 0.01
 SCALES = np.array([[1], [2e4], [1]])  # the intermediate is scarce, and is measured more finely
 
 
@@ -35,22 +36,19 @@ def misfit(log_rates):
     return np.ravel(concentrations(log_rates) - data)
 
 
-data = concentrations(np.log(TRUE_RATES)) + np.random.default_rng(0).normal(
-    0, 0.01, (3, len(TIMES))
-)
+noise = np.random.default_rng(0).normal(0, NOISE, (3, len(TIMES)))
+data = concentrations(np.log(TRUE_RATES)) + noise
 guess = np.log([0.1, 3e3, 1e7])
 fit = least_squares(misfit, guess, jac=jacfwd(misfit), ftol=1e-5)
-errors = 0.01 * np.sqrt(np.diag(np.linalg.inv(fit.jac.T @ fit.jac)))
+errors = NOISE * np.sqrt(np.diag(np.linalg.inv(fit.jac.T @ fit.jac)))
 for true, found, error in zip(TRUE_RATES, np.exp(fit.x), errors):
     print(f"rate {found:10.4g} ± {error:5.1%}   (true {true:g})")
 assert np.all(np.abs(fit.x - np.log(TRUE_RATES)) < 4 * errors)
 
 fine = np.geomspace(TIMES[0], TIMES[-1], 200)
 figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
-curves = zip(
-    ["A", "B (times 20,000)", "C"], data, *[concentrations(x, fine) for x in (guess, fit.x)]
-)
-for name, measured, before, after in curves:
+guessed, fitted = concentrations(guess, fine), concentrations(fit.x, fine)
+for name, measured, before, after in zip(["A", "B (times 20,000)", "C"], data, guessed, fitted):
     (line,) = axes.semilogx(fine, after, label=name)
     axes.semilogx(fine, before, ":", color=line.get_color())
     axes.semilogx(TIMES, measured, "o", color=line.get_color(), markersize=4)

@@ -115,27 +115,20 @@ def screened_coulomb_periodic(x):
     return pair.sum() - alpha / np.sqrt(np.pi) * np.dot(charge, charge)
 
 
-PROGRAMS = [
-    (
-        lennard_jones_cluster,
-        np.array([0, 0, 0, 1.2, 0, 0.1, 0.5, 1.1, 0, 0.6, 0.4, 1.1, 0.7, 0.3, -1.2]),
-        "build",
+# Each program, and the point at which it is differentiated.
+PROGRAMS = {
+    lennard_jones_cluster: np.array(
+        [0, 0, 0, 1.2, 0, 0.1, 0.5, 1.1, 0, 0.6, 0.4, 1.1, 0.7, 0.3, -1.2]
     ),
-    (
-        backbone_torsion_energy,
-        np.array(
-            [0, 0, 0, 1.5, 0.1, 0, 2.1, 1.4, 0.2, 3.4, 1.6, 1.0, 4.5, 0.7, 0.5, 5.7, 1.2, -0.4]
-        ),
-        "pure",
+    backbone_torsion_energy: np.array(
+        [0, 0, 0, 1.5, 0.1, 0, 2.1, 1.4, 0.2, 3.4, 1.6, 1.0, 4.5, 0.7, 0.5, 5.7, 1.2, -0.4]
     ),
-    (batch_reactor_yield, 3.4, "math"),
-    (hubbard_ring_mean_field, np.array([0.4, -0.3, 0.1, 0.8, -0.6, 0.2, 1.0, 1.5]), "build"),
-    (mass_action_rates, np.array([0.9, 0.5, 0.3, 0.6, 0.2, -0.4, 0.1, -0.1]), "pure"),
-    (ion_channel_open_probability, np.array([2.0, 0.7, 1.1, 0.3]), "scipy"),
-    (rachford_rice_flash, np.array([0.4, 0.35, 0.25, 2.6, 0.9, 0.3]), "scipy"),
-    (
-        screened_coulomb_periodic,
-        np.array([0.2, 0.3, 0.1, 1.4, 0.5, 0.6, 3.6, 1.5, 0.9, 0.9, 3.1, 3.4]),
-        "scipy",
+    batch_reactor_yield: 3.4,
+    hubbard_ring_mean_field: np.array([0.4, -0.3, 0.1, 0.8, -0.6, 0.2, 1.0, 1.5]),
+    mass_action_rates: np.array([0.9, 0.5, 0.3, 0.6, 0.2, -0.4, 0.1, -0.1]),
+    ion_channel_open_probability: np.array([2.0, 0.7, 1.1, 0.3]),
+    rachford_rice_flash: np.array([0.4, 0.35, 0.25, 2.6, 0.9, 0.3]),
+    screened_coulomb_periodic: np.array(
+        [0.2, 0.3, 0.1, 1.4, 0.5, 0.6, 3.6, 1.5, 0.9, 0.9, 3.1, 3.4]
     ),
-]
+}

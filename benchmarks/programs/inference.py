@@ -108,21 +108,16 @@ def partial_correlation_network(x):
     return np.append(fisher, -0.5 * logdet)
 
 
-PROGRAMS = [
-    (kalman_log_likelihood, np.array([0.8, -1.5, -2.5, -1.0]), "build"),
-    (
-        hmm_scaled_forward,
-        np.array([1.0, 0.1, -0.4, 0.2, 1.3, 0.0, -0.5, 0.3, 0.9, -1.2, 0.1, 1.4]),
-        "build",
+# Each program, and the point at which it is differentiated.
+PROGRAMS = {
+    kalman_log_likelihood: np.array([0.8, -1.5, -2.5, -1.0]),
+    hmm_scaled_forward: np.array([1.0, 0.1, -0.4, 0.2, 1.3, 0.0, -0.5, 0.3, 0.9, -1.2, 0.1, 1.4]),
+    gaussian_mixture_nll: np.array([0.2, -0.1, 0.4, -1.0, 0.1, 1.6, -0.3, -0.1, -0.4]),
+    negative_binomial_regression: np.array([0.5, 0.2, -0.3, 2.5]),
+    gaussian_process_evidence: np.array([0.1, -0.2, -1.5]),
+    robust_summary_statistics: np.array(
+        [0.3, -1.1, 2.0, 0.9, 6.5, -0.4, 1.4, 0.1, -0.8, 1.1, 0.6, -4.2]
     ),
-    (gaussian_mixture_nll, np.array([0.2, -0.1, 0.4, -1.0, 0.1, 1.6, -0.3, -0.1, -0.4]), "scipy"),
-    (negative_binomial_regression, np.array([0.5, 0.2, -0.3, 2.5]), "scipy"),
-    (gaussian_process_evidence, np.array([0.1, -0.2, -1.5]), "scipy"),
-    (
-        robust_summary_statistics,
-        np.array([0.3, -1.1, 2.0, 0.9, 6.5, -0.4, 1.4, 0.1, -0.8, 1.1, 0.6, -4.2]),
-        "pure",
-    ),
-    (cox_partial_likelihood, np.array([0.4, -0.3, 0.1, 0.7]), "pure"),
-    (partial_correlation_network, np.random.default_rng(18).normal(size=40), "pure"),
-]
+    cox_partial_likelihood: np.array([0.4, -0.3, 0.1, 0.7]),
+    partial_correlation_network: np.random.default_rng(18).normal(size=40),
+}

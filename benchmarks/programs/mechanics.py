@@ -144,17 +144,14 @@ def shear_building_frequency_response(k):
     return 20 * np.log10(np.abs(receptance[:, -1, 0]))
 
 
-PROGRAMS = [
-    (double_pendulum_rk4, np.array([0.9, -0.4, 0.2, 0.5]), "build"),
-    (
-        three_body_leapfrog,
-        np.array([0.0, 0.1, 1.2, 0.0, -0.5, 1.6, 0.0, -0.2, 0.1, 0.9, -0.7, -0.1]),
-        "build",
-    ),
-    (projectile_range_with_drag, np.array([18.0, 0.7, 1.3]), "math"),
-    (principal_moments_of_inertia, np.random.default_rng(1).normal(size=15), "pure"),
-    (kepler_orbit_track, 0.35, "pure"),
-    (driven_duffing_rms, np.array([2.0, 0.25, 0.8, 1.3]), "build"),
-    (predator_prey_solve_ivp, np.array([2.0, 1.0, 1.1, 0.6, 0.9, 0.4]), "scipy"),
-    (shear_building_frequency_response, np.array([6.0, 5.0, 4.2, 3.1]), "pure"),
-]
+# Each program, and the point at which it is differentiated.
+PROGRAMS = {
+    double_pendulum_rk4: np.array([0.9, -0.4, 0.2, 0.5]),
+    three_body_leapfrog: np.array([0.0, 0.1, 1.2, 0.0, -0.5, 1.6, 0.0, -0.2, 0.1, 0.9, -0.7, -0.1]),
+    projectile_range_with_drag: np.array([18.0, 0.7, 1.3]),
+    principal_moments_of_inertia: np.random.default_rng(1).normal(size=15),
+    kepler_orbit_track: 0.35,
+    driven_duffing_rms: np.array([2.0, 0.25, 0.8, 1.3]),
+    predator_prey_solve_ivp: np.array([2.0, 1.0, 1.1, 0.6, 0.9, 0.4]),
+    shear_building_frequency_response: np.array([6.0, 5.0, 4.2, 3.1]),
+}

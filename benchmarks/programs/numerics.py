@@ -102,47 +102,20 @@ def newton_divided_differences(x):
     return result
 
 
-PROGRAMS = [
-    (handwritten_cholesky, np.random.default_rng(27).normal(size=16), "build"),
-    (leslie_growth_power_iteration, np.array([0.4, 1.2, 1.0, 0.3, 0.7, 0.6, 0.4]), "build"),
-    (
-        gaussian_elimination_with_pivoting,
-        np.array(
-            [
-                0.5,
-                2,
-                -1,
-                0.3,
-                1,
-                3,
-                0.4,
-                0.8,
-                -1,
-                2,
-                -1,
-                0.6,
-                0.2,
-                2.5,
-                -1,
-                1.2,
-                -0.7,
-                2.8,
-                0.9,
-                0.5,
-            ]
-        ),
-        "build",
+# Each program, and the point at which it is differentiated.
+PROGRAMS = {
+    handwritten_cholesky: np.random.default_rng(27).normal(size=16),
+    leslie_growth_power_iteration: np.array([0.4, 1.2, 1.0, 0.3, 0.7, 0.6, 0.4]),
+    gaussian_elimination_with_pivoting: np.ravel(
+        [
+            [0.5, 2, -1, 0.3, 1],
+            [3, 0.4, 0.8, -1, 2],
+            [-1, 0.6, 0.2, 2.5, -1],
+            [1.2, -0.7, 2.8, 0.9, 0.5],
+        ]
     ),
-    (variable_projection_fit, np.array([0.7, 2.4]), "pure"),
-    (
-        calibration_polynomial_arc_length,
-        np.array([-0.9, -0.5, -0.3, 0.0, 0.1, 0.35, 0.6, 1.2]),
-        "pure",
-    ),
-    (romberg_planck_band, 1.3, "build"),
-    (
-        newton_divided_differences,
-        np.array([0.0, 0.45, 1.0, 1.6, 2.1, 1.0, 1.4, 0.7, -0.2, 0.3]),
-        "build",
-    ),
-]
+    variable_projection_fit: np.array([0.7, 2.4]),
+    calibration_polynomial_arc_length: np.array([-0.9, -0.5, -0.3, 0.0, 0.1, 0.35, 0.6, 1.2]),
+    romberg_planck_band: 1.3,
+    newton_divided_differences: np.array([0.0, 0.45, 1.0, 1.6, 2.1, 1.0, 1.4, 0.7, -0.2, 0.3]),
+}

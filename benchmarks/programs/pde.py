@@ -120,17 +120,14 @@ def bratu_sparse_residual(u):
     return laplacian @ u / h**2 + source
 
 
-PROGRAMS = [
-    (heat_rod_explicit, np.random.default_rng(2).uniform(0.6, 1.6, 11), "build"),
-    (membrane_wave_three_buffers, np.random.default_rng(3).uniform(0.8, 1.2, 25), "build"),
-    (truss_compliance, np.array([1.0, 0.8, 1.2, 0.9, 0.6, 2.1, 0.8]), "build"),
-    (
-        triangle_mesh_lumped_mass,
-        np.array([0.0, 0.0, 1.1, 0.1, 1.0, 0.9, -0.1, 1.0, 0.45, 0.55]),
-        "build",
-    ),
-    (burgers_pseudospectral, np.sin(np.arange(24) * np.pi / 12) + 0.3, "pure"),
-    (phase_field_free_energy, np.random.default_rng(4).uniform(-1, 1, 30), "pure"),
-    (implicit_diffusion_banded, np.random.default_rng(5).uniform(0.5, 1.5, 12), "scipy"),
-    (bratu_sparse_residual, np.random.default_rng(6).uniform(0.1, 0.6, 25), "scipy"),
-]
+# Each program, and the point at which it is differentiated.
+PROGRAMS = {
+    heat_rod_explicit: np.random.default_rng(2).uniform(0.6, 1.6, 11),
+    membrane_wave_three_buffers: np.random.default_rng(3).uniform(0.8, 1.2, 25),
+    truss_compliance: np.array([1.0, 0.8, 1.2, 0.9, 0.6, 2.1, 0.8]),
+    triangle_mesh_lumped_mass: np.array([0.0, 0.0, 1.1, 0.1, 1.0, 0.9, -0.1, 1.0, 0.45, 0.55]),
+    burgers_pseudospectral: np.sin(np.arange(24) * np.pi / 12) + 0.3,
+    phase_field_free_energy: np.random.default_rng(4).uniform(-1, 1, 30),
+    implicit_diffusion_banded: np.random.default_rng(5).uniform(0.5, 1.5, 12),
+    bratu_sparse_residual: np.random.default_rng(6).uniform(0.1, 0.6, 25),
+}

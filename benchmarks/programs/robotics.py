@@ -117,33 +117,18 @@ def bicycle_tracking_cost(controls):
     return np.sum(costs)
 
 
-PROGRAMS = [
-    (arm_forward_kinematics, np.array([0.3, -0.7, 1.1, 0.4]), "build"),
-    (gyro_quaternion_integration, np.random.default_rng(9).normal(size=15), "build"),
-    (
-        bundle_adjustment_residual,
-        np.r_[
-            [0.1, -0.2, 0.15, 0.2, 0.0, 4.0, 1.2, 0.05],
-            [-0.3, 0.25, 0.1, -0.4, 0.1, 5.0, 1.1, -0.08],
-            np.random.default_rng(10).uniform(-1, 1, 12),
-        ],
-        "pure",
-    ),
-    (kabsch_alignment_rmsd, np.random.default_rng(11).normal(size=18), "pure"),
-    (
-        homography_from_matches,
-        np.array([0.1, 0.2, 1.3, 0.1, 1.2, 1.1, 0.0, 0.9, 0.45, 0.75]),
-        "build",
-    ),
-    (
-        pose_graph_residuals,
-        np.array([0.0, 0.1, 0.05, 1.1, 0.0, 1.5, 1.0, 1.2, 3.0, -0.1, 0.9, -1.4]),
-        "build",
-    ),
-    (
-        polygon_shape_descriptors,
-        np.array([0.0, 0.0, 2.0, -0.3, 2.6, 1.2, 1.1, 2.2, -0.5, 1.3]),
-        "pure",
-    ),
-    (bicycle_tracking_cost, np.array([0.2, -0.1, -0.7, 0.3, 0.15, 0.8, -0.25, -0.1]), "build"),
-]
+# Each program, and the point at which it is differentiated.
+PROGRAMS = {
+    arm_forward_kinematics: np.array([0.3, -0.7, 1.1, 0.4]),
+    gyro_quaternion_integration: np.random.default_rng(9).normal(size=15),
+    bundle_adjustment_residual: np.r_[
+        [0.1, -0.2, 0.15, 0.2, 0.0, 4.0, 1.2, 0.05],
+        [-0.3, 0.25, 0.1, -0.4, 0.1, 5.0, 1.1, -0.08],
+        np.random.default_rng(10).uniform(-1, 1, 12),
+    ],
+    kabsch_alignment_rmsd: np.random.default_rng(11).normal(size=18),
+    homography_from_matches: np.array([0.1, 0.2, 1.3, 0.1, 1.2, 1.1, 0.0, 0.9, 0.45, 0.75]),
+    pose_graph_residuals: np.array([0.0, 0.1, 0.05, 1.1, 0.0, 1.5, 1.0, 1.2, 3.0, -0.1, 0.9, -1.4]),
+    polygon_shape_descriptors: np.array([0.0, 0.0, 2.0, -0.3, 2.6, 1.2, 1.1, 2.2, -0.5, 1.3]),
+    bicycle_tracking_cost: np.array([0.2, -0.1, -0.7, 0.3, 0.15, 0.8, -0.25, -0.1]),
+}

@@ -88,11 +88,12 @@ def softmax_regression_unrolled(x):
     return loss
 
 
-PROGRAMS = [
-    (thin_film_reflectance, np.array([0.6, 1.0, 0.55, 1.1]), "build"),
-    (aberrated_point_spread, np.array([0.5, -0.3, 0.4, 0.2]), "pure"),
-    (resonator_filter_response, np.array([0.8, 0.7, 0.4]), "scipy"),
-    (causal_self_attention, np.random.default_rng(25).normal(size=40), "pure"),
-    (convolution_batch_norm_pool, np.random.default_rng(26).normal(size=(6, 6)), "pure"),
-    (softmax_regression_unrolled, np.array([0.5, 0.7, 0.05]), "build"),
-]
+# Each program, and the point at which it is differentiated.
+PROGRAMS = {
+    thin_film_reflectance: np.array([0.6, 1.0, 0.55, 1.1]),
+    aberrated_point_spread: np.array([0.5, -0.3, 0.4, 0.2]),
+    resonator_filter_response: np.array([0.8, 0.7, 0.4]),
+    causal_self_attention: np.random.default_rng(25).normal(size=40),
+    convolution_batch_norm_pool: np.random.default_rng(26).normal(size=(6, 6)),
+    softmax_regression_unrolled: np.array([0.5, 0.7, 0.05]),
+}
