@@ -23,7 +23,7 @@ CASES = [
     case(np.hypot.reduce, real(2, 3), axis=None),
     case(np.hypot.reduce, real(1)),
     case(np.hypot.reduce, exactly([-3.0]), initial=None),
-    case(lambda x, y: np.hypot.reduce(x, initial=y), exactly([0.0, 0.0, 1.0]), exactly(0.0)),
+    case(lambda x: np.hypot.reduce(x[1:], initial=x[0]), exactly([0.0, 0.0, 0.0, 1.0])),
     case(np.hypot.accumulate, exactly([-1.0, 0.0, 0.0, 2.0])),
     case(lambda x: np.hypot.reduce(x) ** 2, exactly([0.0, 0.0])),
     case(np.logaddexp.reduce, real(0, 2)),

@@ -150,8 +150,9 @@ def smooth_length(length: Array, square: Callable[..., Array], *operands: Array)
 
     A link of the chain may be zero where the whole is not, and its kink would hide that curvature.
     """
-    if not (isinstance(length, Box) and is_differentiated(length._value)):
-        return length  # the first derivative is right as it is
+    is_nested = isinstance(length, Box) and is_differentiated(length._value)
+    if not is_nested:  # the first derivative is right as it is
+        return length
     with np.errstate(all="ignore"):
         total = square(*operands)
         in_range = np.isfinite(total) & (total > np.sqrt(np.finfo(dtype_of(length)).tiny))
