@@ -6,15 +6,26 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
-from scipy.integrate import dblquad, odeint, quad, solve_ivp
+from scipy.integrate import complex_ode, dblquad, ode, odeint, quad, quad_vec, solve_ivp
 from scipy.sparse import csc_array
-from scipy.sparse.linalg import factorized, splu
+from scipy.sparse.linalg import expm_multiply, factorized, lsqr, spilu, splu
 
-from fwdgrad import DifferentiationError, deriv, grad, hessian, jacfwd, jacrev, jit, make_jvp
+from fwdgrad import (
+    DifferentiationError,
+    deriv,
+    grad,
+    hessian,
+    jacfwd,
+    jacrev,
+    jit,
+    make_jvp,
+    stop_gradient,
+)
 
 P, V = np.array([0.7, 1.3, 0.4]), np.array([0.3, -1.0, 0.6])
 TIGHT = {"rtol": 1e-8, "atol": 1e-10}
 TIMES = np.array([0.0, 0.2, 0.5])
+MATRIX = csc_array([[3.0, 1, 0], [0, 2, 1], [1, 0, 4]])
 
 
 def cube_root(p):
@@ -282,11 +293,10 @@ def test_a_singular_limit_of_an_infinite_range():
 
 
 def test_a_sparse_factorisation_made_before_the_call():
-    matrix = np.array([[3.0, 1, 0], [0, 2, 1], [1, 0, 4]])
-    lu, solve = splu(csc_array(matrix)), factorized(csc_array(matrix))
+    lu, solve = splu(MATRIX), factorized(MATRIX)
     for mode in MODES.values():
         found = mode(lambda p: lu.solve(p**2) + solve(p))
-        assert_allclose(found, mode(lambda p: np.linalg.solve(matrix, p**2 + p)))
+        assert_allclose(found, mode(lambda p: np.linalg.solve(MATRIX.toarray(), p**2 + p)))
 
 
 def test_a_double_integral():
@@ -337,5 +347,53 @@ def test_a_solve_that_involves_no_derivative_is_scipys():
 
 
 def test_a_solver_without_a_rule_is_named():
-    with pytest.raises(DifferentiationError, match=r"minimize of scipy\.optimize.*custom_jvp"):
-        deriv(lambda a: optimize.minimize(lambda x: np.sum((x - a) ** 2), [0.0]).x)(1.0)
+    with pytest.raises(DifferentiationError, match=r"broyden1 of scipy\.optimize.*custom_jvp"):
+        deriv(lambda a: optimize.broyden1(lambda x: x**3 - a, [1.0]))(2.0)
+
+
+def stepped(rate=1.0, start=1.0, end=1.0, is_complex=False):
+    kind = complex_ode if is_complex else ode
+    stepper = kind(lambda t, y: [-rate * y[0]]).set_initial_value([start])
+    return stepper.integrate(end)[0].real
+
+
+# Traced, several of these would stop at once or only compare values, and so give a slope of zero.
+ITERATIONS = {
+    "golden": (lambda a: optimize.golden(lambda x: (x - a) ** 2), "root the gradient"),
+    "minimize": (
+        lambda a: optimize.minimize(fun=lambda x: (x[0] - a) ** 2, x0=[0], method="Powell").x,
+        "root the gradient",
+    ),
+    "curve_fit": (
+        lambda a: optimize.curve_fit(lambda x, c: (c - a) * x, P, V)[0],
+        "root the gradient",
+    ),
+    "linprog": (lambda a: optimize.linprog([1], bounds=[(a, 3)]).x, "active constraints"),
+    "quad_vec": (lambda a: quad_vec(lambda x: a * x * P, 0, 1)[0], "Use quad"),
+    "lsqr": (lambda a: lsqr(MATRIX, a * P)[0], "Use spsolve"),
+    "expm_multiply": (lambda a: expm_multiply(MATRIX, a * P), "dense array"),
+    "ode": (lambda a: stepped(rate=a), "solve_ivp or odeint"),
+    "ode start": (lambda a: stepped(start=a), "solve_ivp or odeint"),
+    "ode end": (lambda a: stepped(end=a + 1), "solve_ivp or odeint"),
+    "complex_ode": (lambda a: stepped(a, is_complex=True), "solve_ivp or odeint"),
+}
+
+
+@pytest.mark.parametrize("name", ITERATIONS)
+def test_an_iteration_is_refused_with_its_fix(name):
+    f, fix = ITERATIONS[name]
+    with pytest.raises(DifferentiationError, match=rf"scipy[a-z.]*\.{name.split()[0]}\. .*{fix}"):
+        deriv(f)(0.0)
+
+
+@pytest.mark.parametrize("name", ITERATIONS)
+def test_a_refused_iteration_still_runs_on_constants(name):
+    f = ITERATIONS[name][0]
+    assert_array_equal(deriv(lambda a: a * f(stop_gradient(a)))(0.5), f(0.5))
+
+
+def test_an_incomplete_factorisation():
+    inverse = spilu(MATRIX, drop_tol=0.5).solve(np.eye(3))
+    for mode in MODES.values():
+        found = mode(lambda p: spilu(MATRIX, drop_tol=0.5).solve(p**2))
+        assert_allclose(found, mode(lambda p: inverse @ p**2), atol=1e-14)

@@ -222,6 +222,11 @@ def test_check_finite_reads_the_value_only():
         jacfwd(la.cholesky)(REAL * np.nan)
 
 
+def test_a_python_float_is_a_matrix():
+    assert_allclose(deriv(la.expm)(0.5), [[np.exp(0.5)]])
+    assert_allclose(deriv(lambda a: la.solve(a, 3.0))(2.0), -3 / 4)
+
+
 def test_norm_at_the_extremes():
     assert_allclose(hessian(lambda x: la.norm(x) ** 2)(np.zeros(2)), 2 * np.eye(2))
     assert_allclose(grad(la.norm)(np.array([3e200, 4e200])), [0.6, 0.8])
@@ -245,6 +250,7 @@ def test_compiled_code_follows_new_pivots():
         lambda a: la.eig(a * 1j, REAL.T)[1],
         lambda a: la.lstsq(a, a, cond=0.7, lapack_driver="gelsy")[0],
         lambda a: la.schur(a)[0],
+        lambda a: la.funm(REAL, lambda w: a[0, 0] * w),
     ],
 )
 def test_refusals(f):

@@ -191,10 +191,8 @@ def test_recorders_copy_the_matrix():
 
 @MODES
 def test_a_solve_factorises_once(jacobian, monkeypatch):
-    from fwdgrad.scipy.rules.sparse import solves
-
     calls, original = [], sp.csc_array
-    monkeypatch.setattr(solves.sparse, "csc_array", lambda *a: calls.append(1) or original(*a))
+    monkeypatch.setattr("scipy.sparse.csc_array", lambda *a: calls.append(1) or original(*a))
     k = np.array([1.0, 2.0, 4.0])
     assert_allclose(jacobian(bar)(k), np.tri(3) * -np.array([3, 2, 1]) / k**2, atol=1e-12)
     assert len(calls) == 1

@@ -202,6 +202,16 @@ def test_draws_are_shifted_and_scaled():
         jacfwd(draws)(-p)
 
 
+def test_a_discrete_quantile_moves_with_loc_alone():
+    def quantiles(p):
+        frozen = stats.poisson(p[0], loc=p[1])
+        return np.hstack(
+            [frozen.ppf([0.3, 0.6]), frozen.isf(0.3), frozen.median(), *frozen.interval(0.5)]
+        )
+
+    assert_array_equal(jacfwd(quantiles)(np.array([2.0, 0.5])), [[0, 1]] * 6)
+
+
 @pytest.mark.parametrize(
     "f, message",
     [
@@ -212,6 +222,7 @@ def test_draws_are_shifted_and_scaled():
         (lambda x: norm.fit([x, 1.0])[0], "scipy.stats.norm.fit"),
         (lambda x: norm(x).moment(2), "scipy.stats.norm.moment"),
         (lambda x: norm(x).expect(), "scipy.stats.norm.expect"),
+        (lambda x: stats.poisson(2).expect(lambda k: x * k), "scipy.stats.poisson.expect"),
         (lambda x: stats.uniform(x).support()[0], "scipy.stats.uniform.support"),
         (lambda x: JOINT.cdf([x, x]), "multivariate_normal.cdf"),
         (lambda x: stats.multivariate_normal([x, x]).rvs()[0], "multivariate_normal.rvs"),

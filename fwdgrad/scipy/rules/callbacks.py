@@ -19,6 +19,8 @@ from fwdgrad.mutable.handles import ArrayHandle, opened, wrapped
 from fwdgrad.numpy.numpy_wrapper import Array, asarray
 from fwdgrad.tracer import Box, current, plain
 
+Named = dict[str, Any]  # the arguments of a call
+
 
 class Watch:
     """Strips derivatives, and tells ``notice`` of each value that had one."""
@@ -54,7 +56,16 @@ class Watch:
         return plainly
 
 
+class DerivativeFound(BaseException):  # not an Exception, which a solver might catch
+    """Ends a plain solve at the first value that has a derivative."""
+
+
+def _stop(box: Any) -> None:
+    raise DerivativeFound
+
+
 bare = Watch().bare
+stopping = Watch(_stop)
 
 
 def for_user(x: Any) -> Any:
@@ -69,10 +80,10 @@ def traceable(fun: Callable[..., Any], args: Any) -> Callable[..., Array]:
     return lambda *given: asarray(opened(fun(*map(for_user, given), *args)))
 
 
-def by_name(func: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any]:
+def by_name(func: Callable[..., Any], args: Any, kwargs: Any) -> Named:
     """The arguments of a call that were given, all by name."""
     signature = inspect.signature(func)
-    named: dict[str, Any] = {}
+    named: Named = {}
     for name, value in signature.bind(*args, **kwargs).arguments.items():
         is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
         named |= value if is_rest else {name: value}

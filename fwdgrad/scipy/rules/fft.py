@@ -37,9 +37,8 @@ def _transpose(ct: Array, x: Array, name: str, type: int, norm: Any, orthogonali
         return found
 
     other = _TRANSPOSED_TYPE[type]
-    return trigonometric(ct * (1 / weights(other)), name, other, norm, orthogonalize) * weights(
-        type
-    )
+    transformed = trigonometric(ct * (1 / weights(other)), name, other, norm, orthogonalize)
+    return transformed * weights(type)
 
 
 def_linear_map(trigonometric, _transpose)

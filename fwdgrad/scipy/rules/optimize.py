@@ -1,4 +1,7 @@
-"""SciPy's root finders. Each is a residual, and a way to tell from its result that it converged."""
+"""`scipy.optimize`: the root finders are differentiated, and the minimisers refused.
+
+A root finder is a residual, and a way to tell from its result that it converged.
+"""
 
 from __future__ import annotations
 
@@ -13,21 +16,22 @@ from fwdgrad.mutable.calls import call_plain
 from fwdgrad.mutable.handles import wrapped
 from fwdgrad.numpy.numpy_wrapper import Array
 
-from .callbacks import Watch, as_tuple, bare, by_name, not_converged, traceable
+from .callbacks import (
+    DerivativeFound,
+    Named,
+    Watch,
+    as_tuple,
+    bare,
+    by_name,
+    not_converged,
+    stopping,
+    traceable,
+)
+from .refusals import def_refused
 from .roots import traced_root
-
-Named = dict[str, Any]
 
 _HELPERS = ("fprime", "fprime2", "jac")  # they guide the search, and do not define its goal
 _UNTRACED = ("fjac", "r", "qtf", "jac", "cov_x", "ipvt")  # would pass for constants if we kept them
-
-
-class _Traced(BaseException):  # not an Exception, which a solver might catch
-    """The residual has a derivative, so the solve starts again as a differentiated one."""
-
-
-def _stop(box: Any) -> None:
-    raise _Traced
 
 
 class _Finder(NamedTuple):
@@ -41,10 +45,8 @@ class _Finder(NamedTuple):
         named = {key: x if key == "args" or callable(x) else bare(x) for key, x in given.items()}
         named |= {key: Watch().callback(given[key]) for key in _HELPERS if key in given}
         try:
-            return call_plain(
-                self.solver, (), named | {name: Watch(_stop).callback(given[name])}, []
-            )
-        except _Traced:
+            return call_plain(self.solver, (), named | {name: stopping.callback(given[name])}, [])
+        except DerivativeFound:  # start again, to differentiate
             named[name] = Watch().callback(given[name])
         fun = given[name]
         if any(given.get(key) and not callable(given[key]) for key in _HELPERS):
@@ -72,16 +74,20 @@ def _scalar(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
             raise not_converged(solver, "Some of its entries failed.")
         result = result._replace(root=traced(result.root))
     else:
-        result = result[0], _root_results(solver, traced, result[1])
-        result = result[1].root, result[1]
+        report = _with_traced_root(solver, traced, result[1])
+        result = report.root, report
     return result if named.get("full_output") else result[0]
 
 
-def _root_results(solver: Any, traced: Callable[[Any], Array], results: Any) -> Any:
+def _with_traced_root(solver: Any, traced: Callable[[Any], Array], results: Any) -> Any:
     if not results.converged:
         raise not_converged(solver, f"{results.flag}.")
     results.root = traced(results.root)
     return results
+
+
+def _root_scalar(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
+    return _with_traced_root(solver, traced, solver(**named))
 
 
 def _fsolve(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
@@ -103,11 +109,15 @@ def _root(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
 _BRACKETING = optimize.brentq, optimize.brenth, optimize.bisect, optimize.ridder, optimize.toms748
 for _finder in [
     *[_Finder(solver, _scalar, elementwise=True) for solver in (*_BRACKETING, optimize.newton)],
-    _Finder(
-        optimize.root_scalar, lambda f, traced, named: _root_results(f, traced, f(**named)), True
-    ),
+    _Finder(optimize.root_scalar, _root_scalar, elementwise=True),
     _Finder(optimize.fsolve, _fsolve),
     _Finder(optimize.root, _root),
     _Finder(optimize.fixed_point, lambda solver, traced, named: traced(solver(**named))),
 ]:
     replaces(_finder.solver)(_finder.__call__)
+
+_MINIMISERS = """minimize minimize_scalar fmin fmin_bfgs fmin_cg fmin_cobyla fmin_l_bfgs_b fmin_ncg
+    fmin_powell fmin_slsqp fmin_tnc fminbound brent golden bracket line_search brute basinhopping
+    differential_evolution direct dual_annealing shgo least_squares leastsq curve_fit"""
+def_refused(optimize, _MINIMISERS, "Give scipy.optimize.root the gradient of the objective")
+def_refused(optimize, "linprog", "Solve for the active constraints with np.linalg.solve")

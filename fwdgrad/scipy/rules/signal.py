@@ -137,9 +137,8 @@ def _lfilter(
     n, order = x.shape[-1], max(len(a), len(b)) - 1
     if zi is None:
         return np.moveaxis(deconvolve(convolution(x, b, [0], [n]), a), -1, axis)
-    drive = convolution(x, b, [0], [n + order]) + a[0] * resized(
-        np.moveaxis(zi, axis, -1), n + order
-    )
+    initial = resized(np.moveaxis(zi, axis, -1), n + order)
+    drive = convolution(x, b, [0], [n + order]) + a[0] * initial
     y = deconvolve(drive[..., :n], a)
     state = (drive[..., n:] - convolution(y, a, [n], [order])) / a[0]
     return np.moveaxis(y, -1, axis), np.moveaxis(state, -1, axis)

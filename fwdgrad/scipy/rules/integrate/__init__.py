@@ -1,3 +1,3 @@
 """`scipy.integrate`: differential equations, and integrals of functions and of samples."""
 
-from . import odes, quadrature, samples  # noqa: F401
+from . import odes, quadrature, samples, steppers  # noqa: F401

@@ -17,12 +17,11 @@ from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import Array, asarray
 from fwdgrad.tracer import is_differentiated
 
-from ..callbacks import Watch, as_tuple, bare, by_name, for_user, not_converged, traceable
+from ..callbacks import Named, Watch, as_tuple, bare, by_name, for_user, not_converged, traceable
 from ..roots import traced_root
-from .sensitivities import Level, Rate, from_inside, moved, with_sensitivities
+from .moving_times import carried, from_inside
+from .sensitivities import Level, Rate, with_sensitivities
 from .tolerances import solved_accurately
-
-Named = dict[str, Any]
 
 _EPS = np.finfo(float).eps
 _SUCCESS = ("Integration successful.", "Nothing was done; the integration time was 0.")
@@ -50,31 +49,33 @@ def _at_traced_times(rate: Rate, states: Array, times: Array) -> Array:
     if not is_differentiated(times) or not times.size:
         return states
     fixed = bare(times)
-    return np.stack([moved(rate, fixed[i], states[:, i], t) for i, t in enumerate(times)], 1)
+    return np.stack([carried(rate, fixed[i], states[:, i], t) for i, t in enumerate(times)], 1)
 
 
 def _start(rate: Rate, t0: Any, y0: Any, dtype: Any, level: Level) -> Array:
     """The state at the plain initial time. ``level`` gets to see it."""
-    y0 = moved(rate, t0, to_dtype(np.atleast_1d(asarray(opened(y0))), dtype), bare(t0))
+    y0 = carried(rate, t0, to_dtype(np.atleast_1d(asarray(opened(y0))), dtype), bare(t0))
     level.watch.bare(y0)
     return y0
 
 
 @replaces(integrate.solve_ivp)
 def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
-    given, level, timed = by_name(integrate.solve_ivp, args, kwargs), Level(), list[Any]()
+    given, level = by_name(integrate.solve_ivp, args, kwargs), Level()
+    traced_times: list[Any] = []
     events = given.get("events")
     events = [events] if callable(events) else list(events or ())
     watches = {"fun": level.watch, "y0": level.watch}
-    watches |= dict.fromkeys(("t_span", "t_eval"), Watch(timed.append))
+    watches |= dict.fromkeys(("t_span", "t_eval"), Watch(traced_times.append))
     named = {
         name: x if name in ("args", "method") else watches.get(name, Watch()).callback(x, 2)
         for name, x in given.items()
         if name != "events"
     }
-    named |= {"events": [Watch(timed.append).callback(x, 2) for x in events]} if events else {}
+    if events:
+        named["events"] = [Watch(traced_times.append).callback(x, 2) for x in events]
     result = integrate.solve_ivp(**named)
-    if level.trace is None and not timed:
+    if level.trace is None and not traced_times:
         return result
     if result.status < 0:
         raise not_converged(integrate.solve_ivp, result.message)
@@ -82,7 +83,10 @@ def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
 
 
 class _Trajectory:
-    """A successful `solve_ivp`, as a traced function of time."""
+    """A successful `solve_ivp`, as a traced function of time.
+
+    ``given`` are the user's arguments, and ``named`` the plain ones that SciPy was called with.
+    """
 
     def __init__(self, given: Named, named: Named, result: Any, level: Level) -> None:
         self._given, self._named, self._result = given, named, result
@@ -130,13 +134,11 @@ class _Trajectory:
         return _at_traced_times(self._inner_rate, values, times)
 
     def _event_time(self, event: Any, t: float, y: Array) -> Array:
-        state, condition = (
-            self.states(y[:, None], np.array([t]))[:, 0],
-            traceable(event, self._extra),
-        )
+        state = self.states(y[:, None], np.array([t]))[:, 0]
+        condition = traceable(event, self._extra)
 
         def residual(time: Array) -> Array:
-            return condition(time, moved(self._inner_rate, t, state, time))
+            return condition(time, carried(self._inner_rate, t, state, time))
 
         return traced_root(integrate.solve_ivp, residual, t, elementwise=True)
 
@@ -176,14 +178,15 @@ class _DenseOutput:
 
 @replaces(integrate.odeint)
 def _odeint(*args: Any, **kwargs: Any) -> Any:
-    given, level, timed = by_name(integrate.odeint, args, kwargs), Level(), list[Any]()
-    watches = {"func": level.watch, "y0": level.watch, "t": Watch(timed.append)}
+    given, level = by_name(integrate.odeint, args, kwargs), Level()
+    traced_times: list[Any] = []
+    watches = {"func": level.watch, "y0": level.watch, "t": Watch(traced_times.append)}
     named = {
         name: x if name == "args" else watches.get(name, Watch()).callback(x, 2)
         for name, x in given.items()
     }
     values, report = integrate.odeint(**named | {"full_output": True})
-    if level.trace is not None or timed:
+    if level.trace is not None or traced_times:
         if report["message"] not in _SUCCESS:
             raise not_converged(integrate.odeint, report["message"])
         function = traceable(given["func"], as_tuple(given.get("args", ())))

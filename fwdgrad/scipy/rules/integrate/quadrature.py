@@ -19,7 +19,9 @@ from fwdgrad.numpy.numpy_wrapper import Array, static
 from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import as_tuple, bare, by_name, not_converged, traceable
-from .sensitivities import Level, Rate, from_inside, moved, with_sensitivities
+from ..refusals import def_refused
+from .moving_times import carried, from_inside
+from .sensitivities import Level, Rate, with_sensitivities
 
 
 @replaces(integrate.quad)
@@ -61,7 +63,9 @@ def _quad(*args: Any, **kwargs: Any) -> Any:
         packed, unpack = with_sensitivities(solve, rate, total, level)
         total = with_tangent_of(total, unpack(packed))
     zero, inner_rate = np.float64(0), from_inside(rate, a, b)
-    total = total + moved(inner_rate, b, zero, limits[1]) - moved(inner_rate, a, zero, limits[0])
+    total = (
+        total + carried(inner_rate, b, zero, limits[1]) - carried(inner_rate, a, zero, limits[0])
+    )
     return wrapped(total), *result[1:]
 
 
@@ -127,3 +131,5 @@ def _each_component(a: Any, b: Any, options: dict[str, Any], rate: Rate, like: A
 for _func in (integrate.dblquad, integrate.tplquad, integrate.nquad):
     replaces(_func)(copy_of(_func))
 def_borrowed_class(integrate._quadpack_py._NQuad)
+
+def_refused(integrate, "quad_vec cubature quadrature romberg tanhsinh", "Use quad or nquad")

@@ -18,12 +18,11 @@ from fwdgrad.errors import DifferentiationError
 from fwdgrad.linear.batch import Batch
 from fwdgrad.linear.tangents import TangentBox
 from fwdgrad.linear.tape import Recording, Step, Tape
-from fwdgrad.numpy.linear_core import scale, to_dtype
 from fwdgrad.numpy.numpy_wrapper import Array, asarray, zeros
 from fwdgrad.operators.chunks import apply_to_batch
 from fwdgrad.tracer import Box, current
 
-from ..callbacks import Watch, bare, order_of
+from ..callbacks import Watch
 
 Rate = Callable[[Any, Array], Array]  # (t, y) -> y'
 
@@ -140,38 +139,3 @@ def with_sensitivities(
 
         solution = solve(plainly, watch.bare(y0))
     return solution, lambda y: functools.reduce(lambda y, x: x.unpack(y), levels[::-1], y)
-
-
-def from_inside(rate: Rate, a: Any, b: Any) -> Rate:
-    """``rate``, taken just inside the span at either end, since it may jump there."""
-
-    def one_sided(t: Any, y: Array) -> Array:
-        if (at := bare(t)) in (a, b) and a != b:
-            gap = 4 * max(np.spacing(abs(at)), 1e-100)
-            t = t + (gap if at == min(a, b) else -gap)
-        return rate(t, y)
-
-    return one_sided
-
-
-def moved(rate: Rate, t: Any, y: Array, to: Any) -> Array:
-    """The state ``y`` at ``t``, carried to a time that has the same value but other derivatives."""
-    return (
-        _advanced(rate, t, y, to - t, max(order_of(t), order_of(to))) if np.isfinite(bare(t)) else y
-    )
-
-
-def _advanced(rate: Rate, t: Any, y: Array, step: Any, order: int) -> Array:
-    """Picard's iteration: each round, by Gauss's rule, is right to one more order in the step."""
-    if not order:
-        return y
-    if order == 1:
-        slope = rate(t, y)
-    else:
-        nodes, weights = np.polynomial.legendre.leggauss((order + 1) // 2)
-        slope = sum(
-            weight / 2 * rate(t + part * step, _advanced(rate, t, y, part * step, order - 1))
-            for part, weight in zip((nodes + 1) / 2, weights)
-        )
-    with np.errstate(invalid="ignore"):
-        return y + scale(step, to_dtype(slope, np.result_type(slope, y)))

@@ -15,7 +15,7 @@ from fwdgrad.numpy.numpy_wrapper import Array, asarray, call_function
 from fwdgrad.numpy.rules.twins import twinned
 
 from .. import load
-from .piecewise import METHODS, fill, per_row
+from .piecewise import METHODS, per_row, set_polynomial
 
 _NAMED = {"clamped": (1, 0.0), "natural": (2, 0.0)}
 
@@ -84,7 +84,7 @@ def _init(
     c = twinned(_scipys_coefficients, _coefficients)(x, y, axis, bc_type)
     if extrapolate is None:
         extrapolate = "periodic" if bc_type == "periodic" else True
-    fill(self, c, x, extrapolate, axis % y.ndim)
+    set_polynomial(self, c, x, extrapolate, axis % y.ndim)
 
 
 def_subclass(CubicSpline, __init__=_init, **METHODS)

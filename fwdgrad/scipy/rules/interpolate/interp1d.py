@@ -54,13 +54,13 @@ def _knots_and_coefficients(ans: Any, x: Array, y: Array, k: int) -> tuple[Array
 
 
 def _fit(x: Array, y: Array, k: int, check_finite: bool) -> Any:
-    def scipys(x: Array, y: Array, k: int) -> tuple[Array, Array]:
+    def scipys_fit(x: Array, y: Array, k: int) -> tuple[Array, Array]:
         return make_interp_spline(x, y, k, check_finite=check_finite).tck[:2]
 
     x, y = opened((x, y))
     if not holds_box((x, y)):
         return make_interp_spline(x, y, k, check_finite=check_finite)
-    t, c = twinned(scipys, _knots_and_coefficients)(x, y, k)
+    t, c = twinned(scipys_fit, _knots_and_coefficients)(x, y, k)
     return types.SimpleNamespace(t=t, c=c, k=k)
 
 

@@ -70,7 +70,7 @@ def _area(c: Array, x: Array, a: Array, b: Array, extrapolate: Any) -> Array:
     return areas[1] - areas[0]
 
 
-def fill(self: Any, c: Array, x: Array, extrapolate: Any, axis: int) -> Any:
+def set_polynomial(self: Any, c: Array, x: Array, extrapolate: Any, axis: int) -> Any:
     """Set the attributes of an instance. SciPy would convert the arrays to plain ones."""
     holder, names = self, ("_c", "_x") if hasattr(PPoly, "_c") else ("c", "x")
     blank = PPoly.construct_fast(np.zeros((1, 1)), np.arange(2.0))
@@ -104,7 +104,7 @@ def _differentiate(self: Any, nu: int = 1) -> Any:
     nu = static(nu, "nu=")
     c = _from_scipy(self, lambda p, nu: p.derivative(nu).c, _derivative, nu)
     extrapolate = False if nu < 0 and self.extrapolate == "periodic" else self.extrapolate
-    return fill(object.__new__(type(self)), c, opened(self.x), extrapolate, self.axis)
+    return set_polynomial(object.__new__(type(self)), c, opened(self.x), extrapolate, self.axis)
 
 
 def _integrate(self: Any, a: Array, b: Array, extrapolate: Any = None) -> Array:

@@ -28,9 +28,8 @@ def banded_solve(b: Array, ab: Array, upper: int) -> Array:
         # Every right-hand side becomes a column, so that one factorisation serves them all.
         sides, out = (np.moveaxis(m[..., *index, :, :], -2, 0) for m in (b, x))
         flat = sides.reshape(len(sides), -1)
-        out[...] = linalg.solve_banded(widths, ab[index], flat, check_finite=False).reshape(
-            out.shape
-        )
+        solved = linalg.solve_banded(widths, ab[index], flat, check_finite=False)
+        out[...] = solved.reshape(out.shape)
     return x
 
 

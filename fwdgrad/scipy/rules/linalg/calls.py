@@ -1,6 +1,7 @@
 """How a function of ``scipy.linalg`` is defined: SciPy computes the value, and we add derivatives.
 
-A rule or twin names the arrays as SciPy does, and the options that matter to it after a ``*``.
+A rule or twin names the arrays as SciPy does, and the options that it allows for after a ``*``.
+Any other option that may change the derivative is refused.
 """
 
 from __future__ import annotations
@@ -38,9 +39,9 @@ def by_rule(func: Any) -> Callable[[F], F]:
 
         def tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
             given = dict(zip(argnums, gs))
-            return _apply(
-                func, rule, [given.get(i) for i in range(len(args))], ans, *args, **kwargs
-            )
+            tangents = [given.get(i) for i in range(len(args))]
+            arrays = map(asarray, args)  # a traced value may be a Python float
+            return _apply(func, rule, tangents, ans, *arrays, **kwargs)
 
         op = Primitive(compute, f"scipy.linalg.{func.__name__}")
         defjvp_argnums(op, tangent)

@@ -10,11 +10,19 @@ from scipy import linalg
 from fwdgrad.core import ZERO, detach
 from fwdgrad.errors import UnsupportedOption
 from fwdgrad.numpy.moduli import as_root
-from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike, Axis, composite, composites, is_complex
+from fwdgrad.numpy.numpy_wrapper import (
+    Array,
+    ArrayLike,
+    Axis,
+    composite,
+    is_complex,
+    static,
+)
 from fwdgrad.numpy.rules.degeneracy import column_dots, product
 from fwdgrad.numpy.rules.eigen import from_triangle, matching
 from fwdgrad.numpy.rules.linalg import adjoint, invert_lower
 from fwdgrad.numpy.rules.singular_values import SVDResult, singular_value_tangent, svd, svd_tangent
+from fwdgrad.numpy.rules.twins import twinned
 
 from .calls import by_rule, by_twin
 
@@ -126,17 +134,14 @@ def _svd(
     return singular_value_tangent(gs[0], *svd(a, False))
 
 
-@by_twin(linalg.norm)
-def _norm(
-    ans: Array, a: Array, *, ord: Any = None, axis: Axis = None, keepdims: bool = False
-) -> Array:
+def _norm_twin(ans: Array, a: Array, ord: Any, axis: Axis, keepdims: bool, check: bool) -> Array:
     if a.ndim != 1 or ord not in (None, 2):
         return np.linalg.norm(a, ord, axis, keepdims)
     size = np.where((ans > 0) & np.isfinite(ans), ans, 1)  # SciPy's squares do not overflow
     return size * np.linalg.norm(a / size)
 
 
-_twinned_norm = composites[linalg.norm]
+_twinned_norm = twinned(linalg.norm, _norm_twin)
 
 
 @composite(linalg.norm)
@@ -147,5 +152,6 @@ def _norm_with_smooth_square(
     keepdims: bool = False,
     check_finite: bool = True,
 ) -> Array:
+    ord = static(ord, "ord=")
     norm = _twinned_norm(a, ord, axis, keepdims, check_finite)
     return as_root(norm, lambda x: np.linalg.norm(x, ord, axis, keepdims) ** 2, a)

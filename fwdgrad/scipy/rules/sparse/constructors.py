@@ -14,7 +14,7 @@ from fwdgrad.mutable.calls import call_function
 from fwdgrad.mutable.handles import opened
 from fwdgrad.numpy.numpy_wrapper import static
 
-from .matrices import TracedSparse, as_traced, dense, is_traced, moved
+from .matrices import TracedSparse, as_traced, dense, is_traced, rearranged
 
 # These only rearrange the numbers in their first argument.
 _MOVERS = "diags diags_array spdiags hstack vstack bmat block_array block_diag tril triu"
@@ -34,11 +34,11 @@ def _assemble(
         source = arg1.asformat(format)
         matrix = TracedSparse(kind(source.like, shape), source.entries, source.rows, source.columns)
     elif type(arg1) is not tuple:
-        matrix = moved(lambda x: kind(x, shape), arg1)
+        matrix = rearranged(lambda x: kind(x, shape), arg1)
     else:
         data, places = dense(arg1[0]), static(opened(arg1[1:]), "the indices of a sparse matrix")
         if format == "dia":
-            matrix = moved(lambda x: kind((x, *places), shape), data)
+            matrix = rearranged(lambda x: kind((x, *places), shape), data)
         else:  # both of these keep entries that share a place apart, and in order
             unsummed = sparse.coo_array if len(places) == 1 else kind
             found = as_traced(unsummed((np.ones(data.shape), *places), shape))
@@ -49,13 +49,13 @@ def _assemble(
     return matrix.astype(dtype or matrix.dtype, copy=copy)
 
 
-def _move(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _rearrange(func: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not is_traced([*args, *kwargs.values()]):
         return call_function(func, args, kwargs)
     given = inspect.signature(func).bind(*args, **kwargs).arguments
     source, dtype = given.pop(next(iter(given))), given.pop("dtype", None)
     options = {name: static(opened(x), f"{name}=") for name, x in given.items()}
-    matrix = moved(lambda positions: func(positions, **options), source)
+    matrix = rearranged(lambda positions: func(positions, **options), source)
     return matrix if dtype is None else matrix.astype(dtype)
 
 
@@ -63,4 +63,4 @@ for _format in ("coo", "csr", "csc", "dia", "lil", "dok"):
     for _kind in (getattr(sparse, f"{_format}_{family}") for family in ("array", "matrix")):
         replaces_class(_kind)(functools.partial(_construct, _kind))
 for _func in (getattr(sparse, name) for name in _MOVERS.split()):
-    replaces(_func)(functools.partial(_move, _func))
+    replaces(_func)(functools.partial(_rearrange, _func))

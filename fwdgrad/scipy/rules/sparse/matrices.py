@@ -169,7 +169,7 @@ class TracedSparse:
 
     def __getitem__(self, index: Any) -> Any:
         index = static(opened(index), "an index")
-        return moved(lambda matrix: matrix[index], self)
+        return rearranged(lambda matrix: matrix[index], self)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self.format not in ("lil", "dok"):  # the others share their entries
@@ -179,7 +179,7 @@ class TracedSparse:
             both[0][static(opened(index), "an index")] = both[1]
             return both[0]
 
-        vars(self).update(vars(moved(assigned, [self, value]).astype(self.dtype)))
+        vars(self).update(vars(rearranged(assigned, [self, value]).astype(self.dtype)))
 
     def __copy__(self) -> TracedSparse:
         return self.holding(self.entries)
@@ -206,7 +206,7 @@ def as_traced(matrix: Any) -> TracedSparse:
     return TracedSparse(type(matrix)(matrix.shape), coo.data.copy(), coo.row.copy(), coo.col.copy())
 
 
-def moved(fun: Callable[[Any], Any], source: Any) -> Any:
+def rearranged(fun: Callable[[Any], Any], source: Any) -> Any:
     """``fun(source)``, where ``fun`` only rearranges numbers, which may be in nested lists."""
     parts: list[Array] = []
     count = 1  # position 0 stands for a zero that is filled in

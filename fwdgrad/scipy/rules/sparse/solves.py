@@ -17,7 +17,8 @@ from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.numpy_wrapper import Array
 from fwdgrad.tracer import peek, primitive
 
-from .matrices import TracedSparse, as_traced, dense, is_traced, moved, refuse
+from ..refusals import call_or_refuse, def_refused
+from .matrices import TracedSparse, as_traced, dense, is_traced, rearranged, refuse
 from .products import entrywise_product, on_columns
 
 
@@ -26,7 +27,7 @@ class _System:
 
     def __init__(self, matrix: TracedSparse, *args: Any, **options: Any) -> None:
         self.rows, self.columns, self.shape = matrix.rows, matrix.columns, matrix.shape
-        self._factorise = lambda a: linalg.splu(a, *args, **options)
+        self.factorise = lambda a: linalg.splu(a, *args, **options)
         self._last: tuple[bytes | None, Any] = None, None
 
     def factors(self, entries: Array) -> Any:
@@ -35,7 +36,7 @@ class _System:
         if key != (key := entries.tobytes()):
             try:
                 matrix = sparse.csc_array((entries, (self.rows, self.columns)), self.shape)
-                lu = self._factorise(matrix)
+                lu = self.factorise(matrix)
             except RuntimeError as error:
                 if "singular" not in str(error):
                     raise
@@ -74,7 +75,7 @@ defjvp_argnums(sparse_solve, _tangent)
 
 def _square(a: Any, *others: Array) -> TracedSparse:
     """A copy of the matrix, in a dtype that SuperLU has."""
-    matrix = as_traced(a) if sparse.issparse(a) else moved(sparse.coo_array, a)
+    matrix = as_traced(a) if sparse.issparse(a) else rearranged(sparse.coo_array, a)
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"matrix must be square (has shape {matrix.shape})")
     return matrix.astype(np.result_type(matrix.dtype, np.float32, *[x.dtype for x in others]))
@@ -131,14 +132,24 @@ def _splu(A: Any, *args: Any, **options: Any) -> Any:
 
 
 def factors_like(value: Any) -> Any:
-    """For a `SuperLU` that was made before the call, or for its ``solve``."""
+    """For a `SuperLU` of a constant matrix, or for its ``solve``."""
     lu, nowhere = getattr(value, "__self__", value), np.zeros(0, int)
     entries = lu.solve(np.zeros(lu.shape[0], np.float32))[:0]  # only their dtype is needed
     matrix = TracedSparse(sparse.csc_array(lu.shape), entries, nowhere, nowhere)
     system = _System(matrix)
-    system._factorise = lambda a: lu
+    system.factorise = lambda a: lu
     ours = _Factors(matrix, system)
     return ours if value is lu else ours.solve
 
 
+@replaces(linalg.spilu)
+def _spilu(*args: Any, **options: Any) -> Any:
+    what = "scipy.sparse.linalg.spilu in its matrix"
+    return factors_like(call_or_refuse(linalg.spilu, args, options, what, "Use splu"))
+
+
 replaces(linalg.factorized)(lambda A: _splu(A).solve)
+
+_ITERATIVE = "bicg bicgstab cg cgs gcrotmk gmres lgmres lsmr lsqr minres qmr tfqmr"
+def_refused(linalg, _ITERATIVE, "Use spsolve, splu or scipy.linalg.lstsq")
+def_refused(linalg, "eigs eigsh lobpcg svds expm_multiply", "Use scipy.linalg on a dense array")

@@ -9,5 +9,6 @@ from . import (  # noqa: F401
     integrals,
     normal,
     softmax,
+    zeta,
 )
 from .distributions import gamma_quantile_in_a as gamma_quantile_in_a

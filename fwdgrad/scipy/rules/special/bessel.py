@@ -15,7 +15,7 @@ from scipy import special
 from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike
 from fwdgrad.tracer import Primitive
 
-from .partials import def_partials, differentiate_as, on_either_side, power_series
+from .partials import def_partials, on_either_side, power_series, special_twin
 
 _I1_SLOPE = [(k + 0.5) / (4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(10)]
 
@@ -112,8 +112,8 @@ def _def_spherical(func: Any, below: int, above: int) -> None:
 
     def_partials(op, "n", lambda ans, n, z: slope(np.trunc(n), z))
 
-    @differentiate_as(func)
-    def twin(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Array:
+    @special_twin(func)
+    def twin(ans: Array, n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Array:
         return slope(n - n % 1.0, z) if derivative else op(n, z)
 
 

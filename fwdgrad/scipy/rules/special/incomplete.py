@@ -51,9 +51,7 @@ def _tail_mean(
 
 def gamma_density(a: Array, x: Array) -> Array:
     inside = np.exp((a - 1) * np.log(x) - x - special.gammaln(a))
-    at_zero = scale(
-        x ** (a - 1), np.exp(-x) * special.rgamma(a)
-    )  # the logarithm has no slope there
+    at_zero = scale(x ** (a - 1), np.exp(-x) * special.rgamma(a))  # log(x) has no slope there
     return np.where(x == 0, at_zero, np.where((x < 0) | (x == np.inf), 0, inside))
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fwdgrad.containers import leaves_of, map_leaves
-from fwdgrad.core import defjvp_argnums, detach
+from fwdgrad.containers import leaves_of
+from fwdgrad.core import defjvp_argnums
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.numpy.devices import DEVICE_TYPES, on_device, to_device
 from fwdgrad.numpy.linear_core import scale, to_dtype
-from fwdgrad.numpy.moduli import with_tangent_of
-from fwdgrad.numpy.numpy_wrapper import Array, call_opaque, composite, dtype_of, is_complex
+from fwdgrad.numpy.numpy_wrapper import Array, composite, dtype_of, is_complex
 from fwdgrad.numpy.partials import like
+from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.tracer import as_primitive
 
 Partial = Callable[..., Any]
@@ -40,10 +40,9 @@ def double(x: Array) -> Array:
 
 
 def _operand(x: Array, partial: Partial | str) -> Array:
-    is_order = isinstance(partial, str) and dtype_of(x).kind in "iub"
-    return (
-        to_dtype(x, np.dtype("long")) if is_order else double(x)
-    )  # an integer picks the algorithm
+    if isinstance(partial, str) and dtype_of(x).kind in "iub":
+        return to_dtype(x, np.dtype("long"))  # an integer order picks SciPy's algorithm
+    return double(x)
 
 
 def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> None:
@@ -75,20 +74,11 @@ def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> N
     defjvp_argnums(op, rule)
 
 
-def differentiate_as(func: Any) -> Callable[[Partial], Partial]:
-    """For a Python function: SciPy gives the value or the error, and a twin the derivatives."""
-
-    value_of = on_either_side(func)
+def special_twin(func: Any) -> Callable[[Partial], Partial]:
+    """Like `twin_of`, for a Python function that may be given CuPy's arrays."""
 
     def register(twin: Partial) -> Partial:
-        @composite(func)
-        @functools.wraps(twin)
-        def definition(*args: Any, **kwargs: Any) -> Array:
-            with np.errstate(all="ignore"):
-                same = twin(*args, **kwargs)
-            args, kwargs = map_leaves(detach, (args, kwargs))
-            return with_tangent_of(call_opaque(value_of, args, kwargs), same)
-
+        composite(func)(twinned(on_either_side(func), twin))
         return twin
 
     return register

@@ -88,6 +88,6 @@ def _logsumexp(
     given = [to_shape(to_dtype(x, dtype), shape) for x in given]
     given = list(map(to_device, given)) if any(map(on_device, given)) else given
     a, b = given if b is not None else (given[0], None)
-    return logsumexp(
-        detach(a) if 0 in shape else a, detach(b) if 0 in shape else b, axis, keepdims, return_sign
-    )
+    if 0 in shape:  # there is no maximum for the rule to subtract
+        a, b = detach(a), detach(b)
+    return logsumexp(a, b, axis, keepdims, return_sign)

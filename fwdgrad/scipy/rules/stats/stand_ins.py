@@ -11,28 +11,26 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from fwdgrad.containers import leaves_of, map_leaves
+from fwdgrad.containers import map_leaves
 from fwdgrad.dropin.functions import Function, StandIn, substitute_for
-from fwdgrad.errors import DifferentiationError
-from fwdgrad.mutable.calls import Arguments, Keywords, boxes_in, call_plain
+from fwdgrad.mutable.calls import Arguments, Keywords, boxes_in
 from fwdgrad.mutable.handles import is_plain, opened, wrapped
 from fwdgrad.numpy.numpy_wrapper import asarray, call_opaque
-from fwdgrad.tracer import active_traces, is_differentiated, peek, plain
+from fwdgrad.tracer import active_traces, is_differentiated, peek
 
+from ..refusals import call_or_refuse, constants
 from . import multivariate, univariate
 from .families import FAMILIES
 
 _UNIVARIATE = stats.rv_continuous, stats.rv_discrete
 _NORMAL, _DIRICHLET = type(stats.multivariate_normal), type(stats.dirichlet)
-_GENERATORS = *_UNIVARIATE, _NORMAL.__mro__[1]
-_FROZEN = stats.distributions.rv_frozen, type(stats.dirichlet([1, 1])).__mro__[1]
+# SciPy has no public names for the base classes of the multivariate distributions.
+_GENERATORS = *_UNIVARIATE, _NORMAL.__base__
+_FROZEN = stats.distributions.rv_frozen, type(stats.dirichlet([1, 1])).__base__
 # These take at most a point before the parameters, and draw nothing, so `jit` can record them.
 _RECORDED = """pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf interval median mean var std
     entropy""".split()
-_FIX = (
-    "Write it with scipy.special, or, if no derivative should flow through it, wrap its arguments "
-    "in fwdgrad.stop_gradient."
-)
+_FIX = "Write it with scipy.special"
 
 
 def _boxes(args: Arguments, kwargs: Keywords) -> list[Any]:
@@ -44,14 +42,14 @@ def _is_traced(args: Arguments, kwargs: Keywords) -> bool:
 
 
 def _title(distribution: Any) -> str:
-    return f"scipy.stats.{type(distribution).__name__.removesuffix('_gen')}"
+    """Its name, which is the same whether it is frozen or not."""
+    name = type(getattr(distribution, "dist", distribution)).__name__
+    return f"scipy.stats.{name.removesuffix('_gen').removesuffix('_frozen')}"
 
 
-def _constants(what: str, arguments: Any) -> Any:
-    """The plain values of the arguments of something that has no derivative here."""
-    if any(is_differentiated(opened(x)) for x in leaves_of(arguments)):
-        raise DifferentiationError(f"Cannot differentiate {what}. {_FIX}")
-    return map_leaves(lambda x: plain(opened(x), f"Calling {what}", _FIX), arguments)
+def _call_underived(distribution: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
+    what = f"{_title(distribution)}.{name}"
+    return call_or_refuse(getattr(distribution, name), args, kwargs, what, _FIX)
 
 
 def _call_traced(distribution: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
@@ -59,11 +57,9 @@ def _call_traced(distribution: Any, name: str, args: Arguments, kwargs: Keywords
     rules = univariate if isinstance(distribution, _UNIVARIATE) else multivariate
     if definition := rules.definition_of(distribution, name):
         return wrapped(definition(*args, **kwargs))
-    method = getattr(distribution, name)
     if name in _RECORDED and not any(map(is_differentiated, _boxes(args, kwargs))):
-        return wrapped(call_opaque(method, args, kwargs))
-    args, kwargs = _constants(f"{_title(distribution)}.{name}", (args, kwargs))
-    return call_plain(method, args, kwargs, [])
+        return wrapped(call_opaque(getattr(distribution, name), args, kwargs))
+    return _call_underived(distribution, name, args, kwargs)
 
 
 class _WithMethods(StandIn):
@@ -95,12 +91,10 @@ class Distribution(_WithMethods, Function):
         if name == "freeze" and is_traced and _has_rules(original):
             return TracedFrozen(original, args, kwargs)
         if name == "freeze":
-            if is_traced:
-                args, kwargs = _constants(_title(original), (args, kwargs))
-            return Frozen(call_plain(original, args, kwargs, _boxes(args, kwargs)))
+            return Frozen(call_or_refuse(original, args, kwargs, _title(original), _FIX))
         if is_traced:
             return _call_traced(original, name, args, kwargs)
-        return call_plain(getattr(original, name), args, kwargs, _boxes(args, kwargs))
+        return _call_underived(original, name, args, kwargs)
 
 
 class Frozen(_WithMethods):
@@ -129,7 +123,7 @@ class Frozen(_WithMethods):
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if _is_traced(args, kwargs):
             return self._call_unfrozen(name, *args, **kwargs)
-        return call_plain(getattr(self._original, name), args, kwargs, _boxes(args, kwargs))
+        return _call_underived(self._original, name, args, kwargs)
 
     def _call_unfrozen(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         method = getattr(self._original, name)
@@ -139,9 +133,8 @@ class Frozen(_WithMethods):
             distribution = self._original._dist
             can_forward = multivariate.definition_of(distribution, name) is not None
         if not can_forward:
-            what = f"{_title(distribution)}.{name}"
-            args, kwargs, _ = _constants(what, (args, kwargs, self._traced))
-            return call_plain(method, args, kwargs, [])
+            constants(f"{_title(distribution)}.{name}", _FIX, self._traced)
+            return _call_underived(self._original, name, args, kwargs)
         given = dict(inspect.signature(method).bind(*args, **kwargs).arguments)
         point = [given.pop(key) for key in ("x", "k", "q", "confidence") if key in given]
         parameters, named = self._parameters()
@@ -176,7 +169,7 @@ class TracedFrozen(Frozen):
         if name in vars(self).get("_attributes", ()):
             return self._attributes[name]
         if name == "cov_object":
-            _constants("the cov_object of a multivariate_normal", self._traced)
+            constants("the cov_object of a multivariate_normal", _FIX, self._traced)
         member = super().__getattr__(name)
         # Even outside a trace, as in a thread that f has started, its methods are not SciPy's.
         return functools.partial(self._call_unfrozen, name) if type(member) is Function else member

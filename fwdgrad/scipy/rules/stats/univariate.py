@@ -15,13 +15,14 @@ from fwdgrad.errors import DifferentiationError
 from fwdgrad.numpy import linear_core
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import Array, asarray, shape_of
-from fwdgrad.numpy.rules.twins import constant_call, twinned
+from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.tracer import is_differentiated
 
 from ..special.partials import double
 from .families import FAMILIES, Family
 
 _AT_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf")
+_QUANTILES = {"ppf": "q", "isf": "q", "median": "", "interval": "confidence"}  # first parameters
 _SUMMARIES = ("mean", "var", "std", "entropy")
 
 
@@ -37,10 +38,8 @@ def definition_of(distribution: Any, name: str) -> Callable[..., Any] | None:
     twin: Callable[..., Array]
     if name in _AT_A_POINT:
         first, twin = ("k", _at_count) if is_discrete else ("x", _at_point)
-    elif name in ("ppf", "isf", "median", "interval") and is_discrete:
-        return functools.partial(constant_call, method)
-    elif name in ("ppf", "isf", "median", "interval"):
-        first, twin = {"median": "", "interval": "confidence"}.get(name, "q"), _quantile
+    elif name in _QUANTILES:
+        first, twin = _QUANTILES[name], _count_quantile if is_discrete else _quantile
     elif name in _SUMMARIES and name.replace("std", "var") in family.formulas:
         first, twin = "", _summary
     elif name == "rvs" and not is_discrete:
@@ -109,6 +108,11 @@ def _quantile(family: Family, name: str, ans: Any, loc: Array, scale: Array, *ar
     if name == "interval":
         return tuple(at(end, (1 - args[0]) / 2, *args[1:]) for end in ("ppf", "isf"))
     return at("ppf", 0.5, *args) if name == "median" else at(name, *args)
+
+
+def _count_quantile(family: Family, name: str, ans: Any, loc: Array, *_: Array) -> Any:
+    """A count is piecewise constant, but ``loc`` is added to it."""
+    return (loc, loc) if name == "interval" else loc
 
 
 def _summary(

@@ -1,0 +1,48 @@
+"""What a traced time adds to a state: a limit of an integral, an end of a span, or an event."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fwdgrad.numpy.linear_core import scale, to_dtype
+from fwdgrad.numpy.numpy_wrapper import Array
+
+from ..callbacks import bare, order_of
+from .sensitivities import Rate
+
+
+def from_inside(rate: Rate, a: Any, b: Any) -> Rate:
+    """``rate``, taken just inside the span at either end, since it may jump there."""
+
+    def one_sided(t: Any, y: Array) -> Array:
+        if (at := bare(t)) in (a, b) and a != b:
+            gap = 4 * max(np.spacing(abs(at)), 1e-100)
+            t = t + (gap if at == min(a, b) else -gap)
+        return rate(t, y)
+
+    return one_sided
+
+
+def carried(rate: Rate, t: Any, y: Array, to: Any) -> Array:
+    """The state ``y`` at ``t``, carried to a time that has the same value but other derivatives."""
+    if not np.isfinite(bare(t)):
+        return y
+    return _advanced(rate, t, y, to - t, max(order_of(t), order_of(to)))
+
+
+def _advanced(rate: Rate, t: Any, y: Array, step: Any, order: int) -> Array:
+    """Picard's iteration: each round, by Gauss's rule, is right to one more order in the step."""
+    if not order:
+        return y
+    if order == 1:
+        slope = rate(t, y)
+    else:
+        nodes, weights = np.polynomial.legendre.leggauss((order + 1) // 2)
+        slope = sum(
+            weight / 2 * rate(t + part * step, _advanced(rate, t, y, part * step, order - 1))
+            for part, weight in zip((nodes + 1) / 2, weights)
+        )
+    with np.errstate(invalid="ignore"):
+        return y + scale(step, to_dtype(slope, np.result_type(slope, y)))

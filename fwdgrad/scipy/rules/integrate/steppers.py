@@ -1,0 +1,46 @@
+"""The classes `ode` and `complex_ode` are refused. Their compiled steps would garble the error."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from scipy import integrate
+
+from fwdgrad.dropin.borrowed import def_subclass
+from fwdgrad.errors import DifferentiationError
+
+from ..refusals import call_or_refuse, list_as_refused, refusal
+
+_FIX = "Use solve_ivp or odeint"
+
+
+def _began_as_ours(error: BaseException | None) -> bool:
+    while error is not None and not isinstance(error, DifferentiationError):
+        error = error.__cause__
+    return error is not None
+
+
+def _refusing(kind: type, name: str) -> Callable[..., Any]:
+    original, what = getattr(kind, name), f"scipy.integrate.{kind.__name__}"
+
+    @functools.wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return call_or_refuse(original, args, kwargs, what, _FIX)
+        except Exception as error:
+            if _began_as_ours(error):
+                raise refusal(what, _FIX) from error
+            raise
+
+    return method
+
+
+for _kind in (integrate.ode, integrate.complex_ode):
+    def_subclass(
+        _kind,
+        set_initial_value=_refusing(_kind, "set_initial_value"),
+        integrate=_refusing(_kind, "integrate"),
+    )
+    list_as_refused(_kind)

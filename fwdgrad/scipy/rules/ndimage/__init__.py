@@ -1,0 +1,3 @@
+"""`scipy.ndimage`: linear filters and resampling."""
+
+from . import filters, resampling  # noqa: F401

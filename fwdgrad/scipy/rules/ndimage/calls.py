@@ -1,0 +1,50 @@
+"""How a function of `scipy.ndimage` is defined: SciPy computes the value, a twin the derivatives."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fwdgrad.dropin.borrowed import def_on_handles
+from fwdgrad.mutable.calls import assign
+from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.numpy_wrapper import Array, asarray, static
+from fwdgrad.numpy.rules.twins import twinned
+
+_ARRAYS = ("input", "weights", "coordinates")
+_NUMBERS = ("cval", "sigma")
+
+
+def image_twin(func: Any) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Like `twin_of`, with ``output=``. The twin is given every other argument, by name."""
+    signature = inspect.signature(func)
+
+    def converted(name: str, x: Any) -> Any:
+        return asarray(x) if name in _ARRAYS else x if name in _NUMBERS else static(x, f"{name}=")
+
+    def register(twin: Callable[..., Array]) -> Callable[..., Array]:
+        def unless_constant(ans: Array, output: Any, **given: Any) -> Array:
+            return twin(ans, **given) if ans.dtype.kind in "fc" and ans.size else ans
+
+        with_twin = twinned(func, unless_constant)
+
+        def definition(*args: Any, **kwargs: Any) -> Array:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            output = bound.arguments.pop("output")
+            given = {name: converted(name, opened(x)) for name, x in bound.arguments.items()}
+            if not isinstance(output, np.ndarray):
+                return wrapped(with_twin(output=output, **given))
+            result = with_twin(output=output.dtype, **given)
+            if result.shape != output.shape:
+                raise RuntimeError(f"The output has shape {output.shape}, not {result.shape}.")
+            assign(output, ..., result, f"with {func.__name__}")
+            return output
+
+        def_on_handles(func, definition)
+        return twin
+
+    return register

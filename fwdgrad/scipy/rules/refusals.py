@@ -1,0 +1,78 @@
+"""Refusing a call of SciPy that has a derivative among its arguments or in its callback's results.
+
+Most functions need no help: they convert their arguments, and that raises. But an iteration written
+in Python can be traced, to a wrong result, since it stops once the value alone has converged.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from fwdgrad.containers import leaves_of, map_leaves
+from fwdgrad.dropin.functions import replaces
+from fwdgrad.errors import DifferentiationError
+from fwdgrad.mutable.calls import Arguments, Keywords, boxes_in, call_plain
+from fwdgrad.mutable.handles import is_plain, opened
+from fwdgrad.numpy.numpy_wrapper import composites
+from fwdgrad.numpy.rules.underived import Refusal
+from fwdgrad.tracer import is_differentiated, plain
+
+from .callbacks import DerivativeFound, stopping
+
+_CALLBACK_NAMES = ("f", "fun", "func")
+
+
+def refusal(what: str, fix: str) -> DifferentiationError:
+    return DifferentiationError(
+        f"Cannot differentiate {what}. {fix}, or, if no derivative should flow through it, wrap "
+        "what it uses in fwdgrad.stop_gradient."
+    )
+
+
+def constants(what: str, fix: str, arguments: Any) -> Any:
+    """The plain values of the arguments of something that has no derivative here."""
+    if any(is_differentiated(opened(x)) for x in leaves_of(arguments)):
+        raise refusal(what, fix)
+    return map_leaves(lambda x: plain(opened(x), f"Calling {what}", f"{fix}."), arguments)
+
+
+def call_or_refuse(func: Any, args: Arguments, kwargs: Keywords, what: str, fix: str) -> Any:
+    """SciPy's own result, unless it turns out to depend on a value that has a derivative."""
+    handles = boxes_in((*args, *kwargs.values()))
+    if not all(map(is_plain, handles)):
+        (args, kwargs), handles = constants(what, fix, (args, kwargs)), []
+    args = [_watched(x) for x in args]
+    kwargs = {name: _watched(x) if name in _CALLBACK_NAMES else x for name, x in kwargs.items()}
+    try:
+        return call_plain(func, args, kwargs, handles)
+    except DerivativeFound:
+        raise refusal(what, fix) from None
+
+
+def _watched(x: Any) -> Any:
+    """A callback stays fit to be pickled for SciPy's workers. A linear operator is no callback."""
+    if not callable(x) or hasattr(x, "shape"):
+        return x
+    return functools.update_wrapper(functools.partial(_call_back, x), x)
+
+
+def _call_back(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return stopping.bare(fun(*args, **kwargs))
+
+
+def list_as_refused(func: Any) -> None:
+    composites[func] = Refusal(func, "its algorithm cannot be traced")
+
+
+def def_refused(module: Any, names: str, fix: str) -> None:
+    """Refuse those of the functions that this version of SciPy has."""
+
+    def call(name: str, func: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return call_or_refuse(func, args, kwargs, f"{module.__name__}.{name}", fix)
+
+    for name in names.split():
+        if func := getattr(module, name, None):
+            replaces(func)(functools.partial(call, name, func))
+            list_as_refused(func)
