@@ -122,6 +122,12 @@ def test_a_solver_inside_another_operator_has_several_results():
     assert_allclose([step.value, step.tangent], [1 / 4, -1 / 32])
 
 
+def test_borrowed_code_is_listed_under_the_line_that_calls_it():
+    explained = explain(lambda x: np.polynomial.polynomial.polyval(2.0, x))(X)(X)
+    files = {step.source_location.partition(":")[0] for step in explained.steps[1:]}
+    assert files == {"test_explain.py"}
+
+
 def test_inputs_are_named_by_their_path():
     p = {"w": X, "label": "a", "pair": (1.0, 2)}
     explained = explain(lambda t, p: t * p["w"] * p["pair"][1], 1)(2.0, p)(p)
