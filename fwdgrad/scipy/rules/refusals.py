@@ -63,7 +63,8 @@ def _call_back(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def list_as_refused(func: Any) -> None:
-    composites[func] = Refusal(func, "its algorithm cannot be traced")
+    """For the support table, which reads the registry."""
+    composites[func] = Refusal(func, "its algorithm cannot be traced")  # type: ignore[assignment]
 
 
 def def_refused(module: Any, names: str, fix: str) -> None:

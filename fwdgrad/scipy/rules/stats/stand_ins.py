@@ -25,8 +25,8 @@ from .families import FAMILIES
 _UNIVARIATE = stats.rv_continuous, stats.rv_discrete
 _NORMAL, _DIRICHLET = type(stats.multivariate_normal), type(stats.dirichlet)
 # SciPy has no public names for the base classes of the multivariate distributions.
-_GENERATORS = *_UNIVARIATE, _NORMAL.__base__
-_FROZEN = stats.distributions.rv_frozen, type(stats.dirichlet([1, 1])).__base__
+_GENERATORS: Any = *_UNIVARIATE, _NORMAL.__base__
+_FROZEN: Any = stats.distributions.rv_frozen, type(stats.dirichlet([1, 1])).__base__
 # These take at most a point before the parameters, and draw nothing, so `jit` can record them.
 _RECORDED = """pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf interval median mean var std
     entropy""".split()
