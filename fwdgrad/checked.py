@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from .core import JVPNode, register_notrace
 from .errors import DifferentiationError
 from .tracer import Box, Primitive, active_traces, plain
 from .vspace import vspace
+from .wrappers import FunctionLike, require_function
 
 
 class CheckedPrimitive(Primitive):
@@ -38,14 +38,13 @@ class CheckedPrimitive(Primitive):
         return call_checked(self, args, kwargs)
 
 
-class UserPrimitive:
+class UserPrimitive(FunctionLike):
     """What the user holds. It passes for the function it wraps, also as a method and in a pickle."""
 
     __slots__ = ("__dict__", "__weakref__", "_primitive")  # functools.wraps does not copy a slot
 
     def __init__(self, fun: Callable[..., Any]) -> None:
-        if not callable(fun):
-            raise TypeError(f"primitive needs a function, not a {type(fun).__name__}.")
+        require_function(fun, "primitive")
         functools.update_wrapper(self, fun, updated=())
         self._primitive = CheckedPrimitive(fun)
 
@@ -55,10 +54,8 @@ class UserPrimitive:
     def __repr__(self) -> str:
         return repr(self._primitive)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
     def __reduce__(self) -> str:
+        """By name alone: a copy would have to take the rules along."""
         return self.__qualname__  # type: ignore[attr-defined]
 
 

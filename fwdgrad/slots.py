@@ -17,7 +17,7 @@ import numpy as np
 
 from .dropin.functions import StandIn, substitutes
 from .dropin.namespaces import stand_in
-from .numpy.numpy_vspaces import SCALAR_TYPES
+from .numpy.arrays import SCALAR_TYPES
 from .tracer import Box
 from .user_code import Namespace, is_users
 

@@ -12,7 +12,8 @@ import scipy
 from fwdgrad.core import JVPNode
 from fwdgrad.dropin.functions import substitutes
 from fwdgrad.dropin.namespaces import stand_in
-from fwdgrad.mutable.calls import _MAY_VIEW, on_handles
+from fwdgrad.mutable.calls import on_handles
+from fwdgrad.mutable.views import MAY_VIEW
 from fwdgrad.numpy.numpy_wrapper import composites
 from fwdgrad.numpy.rules.underived import Refusal
 from fwdgrad.tracer import dispatched
@@ -55,7 +56,7 @@ def kind_of(func):
         return "Mover"
     if definition or func in on_handles:
         return "Composite"
-    if func in _MAY_VIEW:
+    if func in MAY_VIEW:
         return "Mover"
     if isinstance(func, np.ufunc) and not any("d" in t.split("->")[0] for t in func.types):
         return "Integers only"

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = """errors containers tracer vspace core checked threads memory user_code numpy numpy.rules
-    linear mutable dropin slots imports operators scipy cupy jit teaching extend test_util""".split()
+LAYERS = """errors containers tracer vspace core wrappers checked threads memory user_code blame numpy
+    numpy.rules linear mutable dropin slots imports operators scipy cupy jit teaching extend
+    test_util""".split()
 
 
 def layer_of(module):

@@ -22,8 +22,7 @@ from fwdgrad import (
     sparse_jacobian,
 )
 from fwdgrad.extend import def_linear, primitive
-from fwdgrad.linear import colouring
-from fwdgrad.linear.sparsity import Skeleton
+from fwdgrad.linear import colouring, sparsity
 
 RNG = np.random.default_rng(0)
 N = 12
@@ -154,7 +153,7 @@ def test_a_pattern_is_dropped_when_what_it_relied_on_changes(f):
 
 def test_a_pattern_is_found_and_coloured_once_and_results_are_independent():
     operator = sparse_jacobian(lambda x, t: t * np.where(x > 0, five_points(x), x))
-    with mock.patch.object(Skeleton, "entries", autospec=True, side_effect=Skeleton.entries) as spy:
+    with mock.patch.object(sparsity, "entries", wraps=sparsity.entries) as spy:
         for t in (0.0, 1.0, 2.0):
             x = RNG.normal(size=16)
             found = operator(x, t)

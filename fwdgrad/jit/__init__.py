@@ -5,7 +5,7 @@
 3. `fuse` gathers them into kernels, and `loops` gives each kernel its loop nest.
 4. `render` writes those as C, and `cuda` as CUDA, from the same `statements`.
 5. `build` compiles and caches that, and `native` runs it. Without a compiler, `replay` does.
-   `device` compiles and runs the CUDA.
+   `device` compiles and runs the CUDA. Both go through `steps`, with `python_calls` between kernels.
 
 `function` is the front: it keeps the recorded `paths` for each signature of the `arguments`, and
 loads the rest on use.

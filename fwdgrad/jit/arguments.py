@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..containers import Structure, flatten, is_container, unflatten
+from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.devices import DEVICE_TYPES
-from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..operators.boundary import positions
 from ..tracer import Box, current
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..numpy.numpy_wrapper import Shape
+from ..numpy.arrays import Shape
 from .fuse import Instruction
 from .loops import Loops
 from .statements import IDENTITY, Statements, block, c_type

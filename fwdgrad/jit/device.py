@@ -6,19 +6,18 @@ The host's share of such a program, as is arithmetic on a Python float, consists
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..numpy.numpy_wrapper import Array
+from ..numpy.arrays import Array
 from . import cuda
 from .build import BuildError
 from .fuse import Buffer, CallStep, Kernel, Schedule
-from .graph import GuardFailed, Node, contiguous
+from .graph import GuardFailed, Node
 from .loops import loop_form
-from .native import Step, call_step
+from .steps import Step, Steps
 
 _OPTIONS = ("--fmad=false",)  # round as the uncompiled function does
 _FLAG = 0  # the slot of the number that a kernel sets if a guard fails
@@ -35,64 +34,39 @@ def host_first(nodes: Sequence[Node], on_host: set[Node]) -> list[Node]:
 
 
 class OnDevice:
-    """Every array of a run is in a list of slots. CuPy's pool lends the memory, stream by stream."""
+    """CuPy's pool lends the memory, stream by stream."""
 
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Node], on_host: set[Node]) -> None:
         self._cupy = cupy = sys.modules["cupy"]
         self._device = cupy.cuda.runtime.getDevice()
         schedule = Schedule(host_first(nodes, on_host), outputs, cuda.reduction_parts)
-        buffers = dict.fromkeys(schedule.buffers.values())
-        slot_of = {buffer: slot for slot, buffer in enumerate(buffers, _FLAG + 1)}
-        self._slots: list[Any] = [None] * (len(buffers) + 1)
-        self._inputs = [(slot_of[b], b.node.attr) for b in buffers if b.node.op == "input"]
-        self._outputs = [slot_of[buffer] for buffer in schedule.outputs]
-
-        born, dying = defaultdict(list), defaultdict(list)  # by the position of a step
-        for buffer, slot in slot_of.items():
-            node = buffer.node
-            if node.op == "constant":
-                self._slots[slot] = cupy.asarray(node.attr, order="C")
-            elif node.op not in ("input", "result"):
-                born[buffer.first].append((slot, node.shape, node.dtype))
-            dying[buffer.last].append(slot)
+        self._steps = steps = Steps(schedule, dict.fromkeys(schedule.buffers.values()), cupy)
         cupy.cuda.get_current_stream().synchronize()  # another stream may read the constants
 
         launches = {x: _Launch(x, on_host) for x in schedule.steps if isinstance(x, Kernel)}
         forms = list(dict.fromkeys(launch.form for launch in launches.values()))
         self.source, self._has_guards = cuda.render(forms), any(x.has_guard for x in forms)
         kernels = {form: _compiled(self.source, f"kernel{i}") for i, form in enumerate(forms)}
-        self._steps: list[tuple[list[Any], Step, list[int]]] = []
         unchecked = False  # whether a guard has run since the flag was read
         for i, step in enumerate(schedule.steps):
             if isinstance(step, CallStep):
                 if unchecked and not step.node.attr.is_harmless:
-                    self._steps.append(([], _check_flag, []))
+                    steps.add(_check_flag)
                     unchecked = False
-                run = call_step(step, slot_of)
+                steps.add_call(step, i)
             else:
                 launch = launches[step]
-                run = launch.step(kernels[launch.form], slot_of)
+                steps.add(launch.step(kernels[launch.form], steps.slot_of), [i])
                 unchecked |= launch.form.has_guard
-            self._steps.append((born[i], run, dying[i]))
-        self._steps += [([], _check_flag, [])] * unchecked
+        if unchecked:
+            steps.add(_check_flag)
         has_calls = len(launches) < len(schedule.steps)
         self.run = np.errstate(all="ignore")(self._run) if has_calls else self._run
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
-        cupy, slots = self._cupy, self._slots.copy()
-        if cupy.cuda.runtime.getDevice() != self._device:  # the constants lie on ours
+        if self._cupy.cuda.runtime.getDevice() != self._device:  # the constants lie on ours
             raise GuardFailed
-        if self._has_guards:
-            slots[_FLAG] = cupy.zeros(1, np.int32)
-        for slot, position in self._inputs:
-            slots[slot] = contiguous(inputs[position])
-        for born, step, dying in self._steps:
-            for slot, shape, dtype in born:
-                slots[slot] = cupy.empty(shape, dtype)
-            step(slots)
-            for slot in dying:
-                slots[slot] = None
-        return [slots[slot] for slot in self._outputs]
+        return self._steps.run(inputs, self._cupy.zeros(1, np.int32) if self._has_guards else None)
 
 
 class _Launch:

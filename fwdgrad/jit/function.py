@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
-import sys
-import types
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..containers import map_leaves
-from ..dropin.cupy_functions import connect
+from ..dropin.cupy_functions import connect as connect_cupy
 from ..operators.boundary import positions
 from ..operators.calling import call_user
 from ..tracer import active_traces
+from ..wrappers import FunctionLike, require_function
 from .arguments import Arguments, Uncompilable, flat_signature, own_copy
 from .graph import GuardFailed
 
@@ -39,10 +38,9 @@ def jit(f: Callable[..., Any], static_argnums: int | Sequence[int] = ()) -> Jitt
     return Jitted(f, static_argnums)
 
 
-class Jitted:
+class Jitted(FunctionLike):
     def __init__(self, f: Callable[..., Any], static_argnums: int | Sequence[int]) -> None:
-        if not callable(f):
-            raise TypeError(f"jit needs a function, not a {type(f).__name__}.")
+        require_function(f, "jit")
         functools.update_wrapper(self, f, updated=())
         self._f = f
         self._static = (
@@ -69,24 +67,15 @@ class Jitted:
             raise ValueError(f"There is no source: the function runs uncompiled, since {path}.")
         return path.source
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
     def __reduce__(self) -> Any:
-        name = getattr(self, "__qualname__", "")
-        found = sys.modules.get(getattr(self, "__module__", ""))
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        if found is self:
-            return name  # used as a decorator, so f itself cannot be found by its name
-        return Jitted, (self._f, self._static)
+        return Jitted, (self._f, self._static)  # without the compiled code
 
     def _run(
         self, args: Sequence[Any], kwargs: dict[str, Any], failed: Path | None = None
     ) -> tuple[Any, Path | str]:
         if active_traces.get():
             return self._uncompiled(args, kwargs), "it is called inside another operator"
-        connect()
+        connect_cupy()
         try:
             call = Arguments(args, kwargs, self._static)
         except Uncompilable as error:

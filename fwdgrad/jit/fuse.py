@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..numpy.numpy_wrapper import Shape
+from ..numpy.arrays import Shape
 from .graph import Node, last_readers
 from .views import View
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ..numpy.numpy_wrapper import Shape
+from ..numpy.arrays import Shape
 from .elementwise import ELEMENTWISE
 from .fuse import MAX_PARTS, Buffer, Instruction, Kernel
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..numpy import linear_core as core
 from ..numpy import numpy_jvps as table
+from ..numpy.arrays import PYTHON_DTYPES, Array, Shape, dtype_of, shape_of
 from ..numpy.devices import ARRAY_TYPES, download, is_array, on_device, upload
 from ..numpy.indexing import coordinates, is_basic, may_repeat, without_ellipsis
-from ..numpy.numpy_wrapper import PYTHON_DTYPES, Array, Shape, dtype_of, shape_of
 from ..tracer import Box, Primitive, as_primitive, peek, primitive
 from .elementwise import UFUNCS
 from .graph import BOOL, DOUBLE, INDEX, Node

@@ -9,27 +9,25 @@ import math
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
 import numpy as np
 
-from ..numpy.numpy_wrapper import Array
+from ..numpy.arrays import Array
 from ..threads import thread_count
 from . import build
 from .fuse import Buffer, CallStep, Kernel, Schedule
 from .graph import GuardFailed
 from .loops import Loops, loop_form
 from .render import render
-from .replay import viewer
+from .steps import Step, Steps
 
 _CACHE_LINE = 64
 # C reads the arrays' addresses itself: asking Python for each would cost more than a small kernel.
 _DATA = object.__basicsize__
 _ITEMS = _DATA + ctypes.sizeof(ctypes.c_ssize_t)
-
-Step = Callable[[list[Any]], None]
 
 
 @functools.cache
@@ -61,39 +59,23 @@ class Code:
 
 
 class Native:
-    """Every array of a run is in a list of slots. Slot 0 is scratch memory, kept between runs."""
+    """Only what Python sees is an array of its own. The rest is in scratch memory, in slot 0."""
 
     def __init__(self, schedule: Schedule, code: Code) -> None:
         self._library, launch = _load_both(code.text)
         self._functions = (ctypes.c_int64 * len(code.numbers)).in_dll(self._library, "kernels")
-        buffers = list(dict.fromkeys(schedule.buffers.values()))
-        arrays = [buffer for buffer in buffers if buffer.in_python]
+        buffers = dict.fromkeys(schedule.buffers.values())
+        self._steps = Steps(schedule, [b for b in buffers if b.in_python], np)
         offsets, self._scratch_size = _pack([b for b in buffers if not b.in_python])
-        self._places = {b: (0, offset) for b, offset in offsets.items()}
-        slot_of = {buffer: slot for slot, buffer in enumerate(arrays, 1)}
-        self._places |= {buffer: (slot, 0) for buffer, slot in slot_of.items()}
-        self._spare_scratch: list[Array] = []
-        self._slots: list[Any] = [None]
-        self._slots += [
-            np.asarray(b.node.attr, order="C") if b.node.op == "constant" else None for b in arrays
-        ]
-        self._inputs = [(self._places[b][0], b.node.attr) for b in arrays if b.node.op == "input"]
-        self._outputs = [self._places[buffer][0] for buffer in schedule.outputs]
-
-        born, dying = defaultdict(list), defaultdict(list)  # by the position of a step
-        for buffer in arrays:
-            slot, node = self._places[buffer][0], buffer.node
-            if node.op not in ("input", "constant", "result"):
-                born[buffer.first].append((slot, node.shape, node.dtype))
-            dying[buffer.last].append(slot)
-        self._steps: list[tuple[list[Any], Step, list[int]]] = []
+        self._places = {buffer: (0, offset) for buffer, offset in offsets.items()}
+        self._places |= {buffer: (slot, 0) for buffer, slot in self._steps.slot_of.items()}
+        self._spare_scratch: list[Array] = []  # kept between runs
         for positions in _runs(schedule.steps):
             steps: list[Any] = [schedule.steps[i] for i in positions]
-            is_call = isinstance(steps[0], CallStep)
-            run = call_step(steps[0], slot_of) if is_call else self._kernels(steps, code, launch)
-            allocated = [x for i in positions for x in born[i]]
-            released = [x for i in positions for x in dying[i]]
-            self._steps.append((allocated, run, released))
+            if isinstance(steps[0], CallStep):
+                self._steps.add_call(steps[0], positions[0])
+            else:
+                self._steps.add(self._kernels(steps, code, launch), positions)
         has_calls = any(isinstance(step, CallStep) for step in schedule.steps)
         self.run = np.errstate(all="ignore")(self._run) if has_calls else self._run
 
@@ -113,40 +95,15 @@ class Native:
         return run
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
-        slots = self._slots.copy()
         try:
-            slots[0] = self._spare_scratch.pop()
+            scratch = self._spare_scratch.pop()
         except IndexError:  # the first run, or another thread has it
             memory = np.empty(self._scratch_size + _CACHE_LINE, np.uint8)
-            slots[0] = memory[-memory.ctypes.data % _CACHE_LINE :]
+            scratch = memory[-memory.ctypes.data % _CACHE_LINE :]
         try:
-            for slot, position in self._inputs:
-                slots[slot] = np.asarray(inputs[position], order="C")
-            for born, step, dying in self._steps:
-                for slot, shape, dtype in born:
-                    slots[slot] = np.empty(shape, dtype)
-                step(slots)
-                for slot in dying:
-                    slots[slot] = None
+            return self._steps.run(inputs, scratch)
         finally:
-            self._spare_scratch.append(slots[0])
-        return [slots[slot] for slot in self._outputs]
-
-
-def call_step(step: CallStep, slot_of: dict[Buffer, int]) -> Step:
-    call = step.node.attr
-    operands = [
-        (slot_of[b], None if view == b.node.view else viewer(view, b.node.dtype))
-        for b, view in step.operands
-    ]
-    results = [(slot_of[buffer], i) for i, buffer in step.results.items()]
-
-    def run(slots: list[Any]) -> None:
-        found = call([slots[s] if view is None else view(slots[s]) for s, view in operands])
-        for slot, i in results:
-            slots[slot] = found[i]
-
-    return run
+            self._spare_scratch.append(scratch)
 
 
 def _runs(steps: Sequence[Kernel | CallStep]) -> list[list[int]]:

@@ -8,16 +8,17 @@ from typing import Any
 
 from ..containers import flatten, unflatten
 from ..numpy import linear_core as core
+from ..numpy.arrays import array_module
 from ..numpy.devices import is_array, on_device
-from ..numpy.numpy_wrapper import array_module
 from ..tracer import Box, Primitive, current
 from .arguments import own_copy
 from .build import BuildError
 from .device import OnDevice
 from .fuse import Schedule
-from .graph import Node, restorer
+from .graph import Node
 from .lower import can_compile
 from .native import Code, Native
+from .python_calls import restorer
 from .record import REACHES_DEVICE, RecordTrace, is_numeric
 from .replay import Replay
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from ..containers import flatten, leaves_of, map_leaves, unflatten
 from ..numpy import linear_core as core
+from ..numpy.arrays import PYTHON_DTYPES, SCALAR_TYPES, dtype_of, shape_of
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, download, is_writeable, on_device
 from ..numpy.numpy_boxes import ArrayBox
-from ..numpy.numpy_vspaces import SCALAR_TYPES
-from ..numpy.numpy_wrapper import PYTHON_DTYPES, dtype_of, shape_of
 from ..tracer import Box, Primitive, Trace, current, peek, primitive
-from .graph import BOOL, Call, GuardFailed, Node
+from .graph import BOOL, GuardFailed, Node
 from .lower import COMPILED_DTYPES, LOWER, can_compile, node_of, position_in
+from .python_calls import Call
 from .simplify import Builder
 
 MAX_NODES = 150_000

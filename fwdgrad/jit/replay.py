@@ -2,34 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..numpy.numpy_wrapper import Array, array_module
+from ..numpy.arrays import Array
 from .elementwise import ELEMENTWISE
 from .graph import GuardFailed, Node, last_readers
-from .views import View
-
-
-def viewer(view: View, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
-    """What finds the elements of ``view`` in a contiguous array: in place, unless it rolls."""
-    offset, strides = view.offset * dtype.itemsize, [n * dtype.itemsize for n in view.strides]
-
-    def unrolled(array: Array) -> Array:
-        if type(array) is np.ndarray:
-            return np.ndarray(view.shape, dtype, array, offset, strides)
-        start = array.ravel()[view.offset :]
-        return array_module(array).lib.stride_tricks.as_strided(start, view.shape, strides)
-
-    if not any(view.shifts):
-        return unrolled
-    return lambda array: np.roll(unrolled(array), view.shifts, tuple(range(len(view.shape))))
-
-
-def strided(array: Array, view: View) -> Array:
-    return viewer(view, array.dtype)(array)
+from .views import strided
 
 
 class Replay:

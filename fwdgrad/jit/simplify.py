@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..numpy.devices import address, download, on_device
-from ..numpy.numpy_wrapper import Array, Shape
-from ..numpy.snapshots import Snapshots, compact
+from ..numpy.arrays import Array, Shape, compact
+from ..numpy.devices import download, on_device
+from ..numpy.snapshots import Snapshots
 from .elementwise import ELEMENTWISE
 from .graph import BOOL, Graph, Node
 from .views import View
@@ -25,14 +25,8 @@ _LONGEST_PRODUCT = 16  # a power up to this is multiplied out
 class _Constants(Snapshots):
     """A recording may wait for the device, so it shares the copies of device arrays too."""
 
-    def take(self, x: Any) -> Any:
-        if not on_device(x) or compact(x).size <= 1:
-            return super().take(x)
-        source, place = compact(x), (address(x), x.shape, x.strides, x.dtype, x.device.id)
-        known = self._taken.get(place)
-        if known is None or not (known == source).all():
-            known = self._taken[place] = source.copy("K")
-        return known if known.shape == x.shape else np.broadcast_to(known, x.shape)
+    def _is_worth_sharing(self, x: Array) -> bool:
+        return x.size > 1 if on_device(x) else super()._is_worth_sharing(x)
 
 
 class Builder(Graph):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..numpy.arrays import Array, Shape, array_module
 from ..numpy.indexing import without_ellipsis
-from ..numpy.numpy_wrapper import Shape
 
 
 class View(NamedTuple):
@@ -87,3 +90,22 @@ class View(NamedTuple):
             if n > length:
                 runs.append((n // length, stride * length, 0))
         return View.of_axes(self.offset, new[::-1])
+
+
+def viewer(view: View, dtype: np.dtype[Any]) -> Callable[[Array], Array]:
+    """What finds the elements of ``view`` in a contiguous array: in place, unless it rolls."""
+    offset, strides = view.offset * dtype.itemsize, [n * dtype.itemsize for n in view.strides]
+
+    def unrolled(array: Array) -> Array:
+        if type(array) is np.ndarray:
+            return np.ndarray(view.shape, dtype, array, offset, strides)
+        start = array.ravel()[view.offset :]
+        return array_module(array).lib.stride_tricks.as_strided(start, view.shape, strides)
+
+    if not any(view.shifts):
+        return unrolled
+    return lambda array: np.roll(unrolled(array), view.shifts, tuple(range(len(view.shape))))
+
+
+def strided(array: Array, view: View) -> Array:
+    return viewer(view, array.dtype)(array)

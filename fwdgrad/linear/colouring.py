@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..numpy.numpy_wrapper import Array
+from ..numpy.arrays import Array
 
 
 class Group(NamedTuple):
@@ -22,9 +22,7 @@ def greedy_colours(lines: Array, crossings: Array, count: int, across: int) -> A
     """Colour ``count`` lines, no two alike that have an entry at one crossing. Empty ones get -1."""
     order = np.argsort(lines, kind="stable")
     ends = np.cumsum(np.bincount(lines, minlength=count)).tolist()
-    crossed = np.ascontiguousarray(
-        crossings[order], np.int64
-    ).data  # quicker to slice than an array
+    crossed = np.ascontiguousarray(crossings[order], np.int64).data  # a memoryview slices faster
     taken, colours, start = [0] * across, [-1] * count, 0  # at each crossing, a bit for each colour
     for line, end in enumerate(ends):
         if end > start:

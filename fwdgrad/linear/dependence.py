@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..memory import check_fits
-from ..numpy.numpy_wrapper import Array
+from ..numpy.arrays import Array
 
 _BYTES_PER_PAIR = 48  # in the few arrays of that length that are alive at once
 
@@ -31,9 +31,8 @@ class Dependence:
     def __init__(self, inputs: int) -> None:
         self.inputs, self._next = inputs, inputs + 1
         self._starts = [1]  # the first node of each block; block 0 is the inputs
-        self._blocks: list[Any] = [
-            None
-        ]  # for the others, where each node's parents start, and those
+        # For each of the other blocks: where each node's parents start, and those parents.
+        self._blocks: list[Any] = [None]
 
     def _add_block(self, bounds: Array, parents: Array) -> Array:
         first, self._next = self._next, self._next + len(bounds) - 1

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..numpy import linear_core as core
+from ..numpy.arrays import Array, zeros
 from ..numpy.linear_maps import Linearity
-from ..numpy.numpy_wrapper import Array, zeros
 
 Rows = dict[int, Array]
 

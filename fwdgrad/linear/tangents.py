@@ -13,11 +13,10 @@ from ..core import detach
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy import solves
+from ..numpy.arrays import Array, Shape, array_module, compact, is_device_zero
 from ..numpy.devices import download, upload
 from ..numpy.linear_maps import Linearity
 from ..numpy.numpy_boxes import ArrayBox
-from ..numpy.numpy_wrapper import Array, Shape, array_module, is_device_zero
-from ..numpy.snapshots import compact
 from ..tracer import Box, Primitive, Trace, as_primitive, current, peek
 
 _FIRST, _SECOND, _BOTH, _ALL = range(1), range(1, 2), range(2), range(sys.maxsize)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..containers import flatten, is_container, leaves_of, map_leaves, unflatten
+from ..numpy.arrays import SCALAR_TYPES, Array, shape_of, zeros
 from ..numpy.devices import is_array
 from ..numpy.linear_maps import Linearity
-from ..numpy.numpy_vspaces import SCALAR_TYPES
-from ..numpy.numpy_wrapper import Array, asarray, shape_of, zeros
+from ..numpy.numpy_wrapper import asarray
 from ..numpy.snapshots import Snapshots
 from ..tracer import Primitive, current, peek
-from .batch import result_example
-from .tangents import LinearTrace, TangentBox, example, keeps_type
+from .batch_rules import result_example
+from .tangents import LinearTrace, TangentBox, example
 
 # One result of a step that has several.
 pick = Primitive(lambda results, i: leaves_of(results)[i], "pick")
@@ -52,14 +52,9 @@ class Tape(LinearTrace):
         return map_leaves(self.keep, constant) if is_container(type(constant)) else constant
 
     def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
-        tangent = args[argnums[0]]
-        if linearity.elementwise and keeps_type(args, tangent):
-            result = tangent._value
-        else:
-            result = result_example(linearity, argnums, args, kwargs)
-        return TangentBox(
-            result, self, Step(linearity.op, argnums, self._kept(args), kwargs, result)
-        )
+        result = result_example(linearity, argnums, args, kwargs)
+        step = Step(linearity.op, argnums, self._kept(args), kwargs, result)
+        return TangentBox(result, self, step)
 
     def apply_opaque(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any) -> Any:
         probe = [np.zeros_like(peek(x))[()] if self.owns(x) else peek(x) for x in args]

@@ -2,9 +2,13 @@
 
 The user's function sees `handles`. A handle holds a box or a plain array, and a write replaces what
 it holds. Views share one of the `buffers`, and `locations` says which part of it each one is.
-`calls` takes NumPy's functions down to the engine, `writers` are those of them that write, and
-`methods` makes a handle look like an array.
+`subscripts` reads and writes those parts.
+
+`calls` takes NumPy's functions down to the engine, except those that are `untraced`, that return
+`views` or that are `writers`. `methods` and `arithmetic` make a handle pass for an array.
 """
 
 from ..numpy import rules as rules
+from . import arithmetic as arithmetic
 from . import methods as methods
+from . import writers as writers

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..core import defjvp
 from ..numpy import linear_core as core
+from ..numpy.arrays import Array, array_module, shape_of
 from ..numpy.devices import is_array, is_writeable, on_device
 from ..numpy.indexing import Index, is_basic
-from ..numpy.numpy_wrapper import Array, array_module, shape_of
 from ..tracer import Box, peek, primitive
 from .locations import is_nested, locate, slowest_first
 

@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..checked import holds_box
 from ..containers import is_container, map_leaves
-from ..errors import DifferentiationError
-from ..numpy import linear_core as core
+from ..numpy import dispatch
+from ..numpy.array_methods import ArrayMethods
+from ..numpy.arrays import SCALAR_TYPES, Array
 from ..numpy.devices import (
     ARRAY_TYPES,
-    address,
-    is_array,
-    is_writeable,
-    on_device,
-    on_one_side,
-    to_device,
+    DEVICE_TYPES,
 )
-from ..numpy.indexing import Index, is_basic, normal_index
-from ..numpy.numpy_boxes import ArrayBox, ArrayMethods
-from ..numpy.numpy_wrapper import Array, array_module, asarray, dtype_of, shape_of, static
-from ..tracer import Box, Primitive, Trace, active_traces, current, is_differentiated, peek, plain
+from ..numpy.numpy_boxes import ArrayBox
+from ..tracer import (
+    Box,
+    Primitive,
+    Trace,
+    active_traces,
+    current,
+    peek,
+    plain,
+)
 from ..user_code import caller, is_users
 from .buffers import Buffer
-from .locations import index_into_whole, is_nested
+from .callers import is_asked_by_cupy, is_sparse_operand
 
 
 class _Surface(Trace):
@@ -63,7 +63,10 @@ class Handle(ArrayMethods):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that isinstance(x, np.ndarray) and np.isscalar(x) answer as for the value."""
-        return type(peek(self))
+        kind = type(peek(self))
+        if kind in DEVICE_TYPES:
+            return type(self) if is_asked_by_cupy() else kind
+        return type(self) if not is_plain(self) and is_sparse_operand(self) else kind
 
 
 class ArrayHandle(Handle):
@@ -82,6 +85,9 @@ class ArrayHandle(Handle):
 
 
 HANDLES = (Handle, ArrayHandle)
+Arguments = Sequence[Any]
+Keywords = dict[str, Any]
+NOTHING_INSIDE = {*SCALAR_TYPES, str, type(None), slice, np.ndarray, type}
 _WITH_HANDLES = {Handle, ArrayHandle, list, tuple}
 
 
@@ -119,11 +125,11 @@ def is_at_hand(handle: ArrayHandle) -> bool:
 def contents(handle: Any) -> Array:
     buffer = handle._node
     if buffer is not None and handle._version != buffer.version:
-        handle._value, handle._version = buffer.read(_pinned(handle)), buffer.version
+        handle._value, handle._version = buffer.read(pinned(handle)), buffer.version
     return handle._value
 
 
-def _pinned(handle: ArrayHandle) -> Array:
+def pinned(handle: ArrayHandle) -> Array:
     """The view, whose address is about to be relied on: jit has to guard what led to it."""
     for entry in handle._pins:
         plain(entry, "Indexing", "")
@@ -138,6 +144,10 @@ def opened(x: Any) -> Any:
     if (kind is tuple or kind is list) and not _WITH_HANDLES.isdisjoint(map(type, x)):
         return kind([opened(part) for part in x])
     return x
+
+
+def opened_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+    return opened(tuple(args)), kwargs and {name: opened(x) for name, x in kwargs.items()}
 
 
 def wants_handle(x: Array) -> bool:
@@ -168,134 +178,21 @@ def wrapped(x: Any, operands: Sequence[Any] = ()) -> Any:
     return map_leaves(lambda leaf: wrapped(leaf, operands), x) if is_container(kind) else x
 
 
-def read(handle: ArrayHandle, index: Any) -> Array:
-    """``handle[index]``."""
-    index = (index,) if type(index) is int else normal_index(opened(index))
-    at_hand = is_at_hand(handle)
-    if not is_basic(index) and any(shape_of(x) or dtype_of(x).kind == "b" for x in _arrays(index)):
-        if at_hand or handle._array is not handle._node.layout:
-            return wrapped(core.getitem(contents(handle), *index))
-        return wrapped(handle._node.select(index))
-    if at_hand:
-        value = core.getitem(contents(handle), *index)
-        if not is_array(peek(value)):
-            return wrapped(value)
-    buffer = buffer_of(handle)
-    pins = tuple(entry for entry in index if isinstance(entry, Box))
-    array = handle._array[tuple(map(peek, index)) if pins else index]
-    if is_array(array) and array.base is not None:
-        if buffer.contents is None:  # jit does not see what happens to real memory
-            static(pins, "an index")
-            return view_on(buffer, array)
-        return view_on(buffer, array, value if at_hand else None, handle._pins + pins)
-    if at_hand:
-        return wrapped(value)
-    if handle._array is buffer.layout:
-        return wrapped(buffer.select(index))
-    if pins or not is_basic(index):
-        return wrapped(core.getitem(contents(handle), *index))
-    return wrapped(buffer.read(_pinned(handle)[(*index, ...)])[()])
+def boxes_in(values: Any) -> list[Any]:
+    """The handles and boxes among the values, and in the lists and tuples among them."""
+    found = []
+    for x in values:
+        kind = type(x)
+        if kind is list or kind is tuple:
+            if not NOTHING_INSIDE.issuperset(map(type, x)):
+                found += boxes_in(x)
+        elif kind not in NOTHING_INSIDE and isinstance(x, Box):
+            found.append(x)
+    return found
 
 
-def _arrays(index: Index) -> list[Array]:
-    return [entry for entry in index if not is_basic((entry,))]
-
-
-def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False) -> None:
-    """``handle[index] = value``, or with ``accumulate``, ``np.add.at(handle, index, value)``."""
-    buffer = buffer_of(handle)
-    index = normal_index(opened(index))
-    basic = is_basic(index) and not accumulate
-    if basic and _is_same_view(value, handle, index):
-        return  # the last step of a[i] += b, which has written already
-    if not getattr(handle._array.flags, "writeable", True):
-        raise ValueError("assignment destination is read-only")
-    value = opened(value)
-    if isinstance(value, list | tuple | range):
-        value = asarray(value)
-    if on_device(value) and not on_device(handle):
-        on_one_side([handle, value])  # raises
-    if buffer.contents is None:
-        if buffer.is_lent:
-            value, *entries = map(_for_shared_memory, (value, *index))
-            index = tuple(entries)
-        if not any(isinstance(x, Box) for x in (value, *index)):
-            store: Any = array_module(handle).add.at if accumulate else operator.setitem
-            store(handle._array, index, value)
-            return
-    view = _pinned(handle)
-    target = view[index if ... in index else (*index, ...)] if basic else view[_peeked(index)]
-    value = _storable(value, target, is_element=basic and not target.ndim and ... not in index)
-    if on_device(view):
-        value = to_device(on_one_side([view, value])[1])
-    if not (target.size or holds_box(index)):  # under jit, the next call's mask may select more
-        return
-    if basic and target.shape == view.shape and target.strides == view.strides:
-        target = view
-    if not buffer.private and view is not buffer.layout and _covers(view, buffer.layout):
-        # A copy is due anyway, so the contents take the shape in which they are being written.
-        traced = buffer.contents is not None
-        buffer.contents, buffer.layout = contents(handle) if traced else None, view
-    if view is buffer.layout and target is not view:
-        buffer.scatter(index, value, accumulate)
-    elif basic:
-        buffer.write(target, value)
-    elif is_nested(view):
-        buffer.write(view, core.scatter(contents(handle), value, *index, accumulate=accumulate))
-    else:  # the view shows some element twice, so writing all of it back would undo the change
-        index = static(index, "an index")
-        buffer.scatter(index_into_whole(view, index, buffer.layout), value, accumulate)
-
-
-def _peeked(index: Index) -> Index:
-    return tuple(map(peek, index))
-
-
-def _covers(view: Array, whole: Array) -> bool:
-    return view.size == whole.size and view.dtype == whole.dtype and is_nested(view)
-
-
-def _is_same_view(value: Any, handle: ArrayHandle, index: Index) -> bool:
-    if type(value) is not ArrayHandle or value._node is not handle._node:
-        return False
-    a, b = value._array, handle._array[index if ... in index else (*index, ...)]
-    same = a.shape == b.shape and a.strides == b.strides and address(a) == address(b)
-    return same and a.dtype == b.dtype and is_writeable(b) and not value._pins + handle._pins
-
-
-def _for_shared_memory(x: Any) -> Any:
-    return plain(
-        x,
-        "Writing into an array whose memory other code still uses (as a sparse matrix does its data)",
-        "Give that code a copy, or write into one: a = np.copy(a).",
-    )
-
-
-def _storable(value: Any, target: Array, is_element: bool) -> Array:
-    """``value`` with the dtype of the target, after NumPy's own checks."""
-    dtype, shape = target.dtype, shape_of(target)
-    if not isinstance(value, Box) and not on_device(value):
-        if isinstance(value, float) and dtype == np.float64:
-            return np.float64(value)
-        converted = np.empty(() if is_element else np.shape(value), dtype)
-        converted[()] = value
-        value = converted
-    elif dtype_of(value) != dtype:
-        if dtype.kind not in "fc" and is_differentiated(value):
-            raise DifferentiationError(
-                f"Storing a traced value in an array of {dtype} would drop its derivative. "
-                "Make that array with dtype=float."
-            )
-        np.empty(1, dtype)[0] = np.zeros((), value.dtype) if is_array(peek(value)) else peek(value)
-    value = core.to_dtype(value, dtype)
-    if value.shape and value.shape != shape:
-        if is_element:
-            np.empty(1, dtype)[0] = np.zeros(value.shape, dtype)
-        extra = max(value.ndim - len(shape), 0)
-        lengths = zip(value.shape[::-1], (*shape[::-1], *[1] * extra))
-        if any(n != 1 and n != m for n, m in lengths):
-            raise ValueError(
-                f"could not broadcast input array from shape {value.shape} into shape {shape}"
-            )
-        value = core.reshape(value, value.shape[extra:]) if extra else value
-    return value
+def call_engine(func: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """A function of NumPy's, on the contents of the handles among its arguments."""
+    args, kwargs = opened_call(args, kwargs)
+    result = dispatch.call_function(func, args, kwargs)
+    return wrapped(result, (*args, *kwargs.values()))

@@ -13,9 +13,9 @@ import numpy as np
 
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
+from ..numpy.arrays import Array, Shape, shape_of
 from ..numpy.devices import address
 from ..numpy.indexing import Index
-from ..numpy.numpy_wrapper import Array, Shape, shape_of
 
 
 class Location(NamedTuple):

@@ -1,52 +1,41 @@
-"""The operators, methods and attributes with which a handle passes for its array or scalar."""
+"""The methods and attributes with which a handle passes for its array or scalar."""
 
 from __future__ import annotations
 
 import functools
 import importlib
 import operator
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..errors import DifferentiationError
+from ..numpy.array_methods import ArrayMethods
+from ..numpy.arrays import Array, zeros
 from ..numpy.devices import ARRAY_TYPES, download, on_device
 from ..numpy.numpy_boxes import (
-    ARITHMETIC,
-    COMPARISONS,
-    OPERATORS,
-    PLAIN_TYPES,
-    UNARY,
-    ArrayMethods,
     is_foreign_box,
     only_options,
 )
-from ..numpy.numpy_wrapper import Array, zeros
-from ..tracer import Box, active_traces, peek
-from .calls import boxes_in, call_function, call_plain, call_ufunc, store
+from ..tracer import active_traces, peek
+from .callers import is_called_by_shuffle, is_cupys_operand, is_sparse_operand
+from .calls import call_function, call_ufunc
+from .flat import Flat, put, unflat
 from .handles import (
     ArrayHandle,
     Handle,
+    boxes_in,
     buffer_of,
     contents,
     is_plain,
     opened,
-    read,
     view_on,
     wrapped,
-    write,
 )
-from .shortcuts import element, with_shortcut
-from .sparse_operands import (
-    CALL_CODES,
-    apparent_class,
-    is_cupys_operand,
-    is_sparse_operand,
-    sparse_operation,
-)
-from .writers import Flat, put, unflat
+from .shortcuts import element
+from .subscripts import read, store, write
+from .untraced import call_plain
 
 _METADATA = {"flags", "strides", "setflags", "device"}
 
@@ -69,8 +58,8 @@ class _Scalar:
         return np.array(None) if is_sparse_operand(self) else ArrayMethods.__array__(self, dtype)
 
     def __array_function__(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if func is np.atleast_2d and is_sparse_operand(self):  # how older SciPy converts it
-            return np.array([[None]])
+        if func is np.atleast_2d and not is_plain(self) and is_sparse_operand(self):
+            return np.array([[None]])  # that is how older SciPy converts it
         return call_function(func, args, kwargs)
 
     def __array_ufunc__(self: Any, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
@@ -120,7 +109,7 @@ class _Array:
             result = read(self, index)
         else:
             result = call_plain(operator.getitem, (self, index), {}, [self])
-        if type(index) is int and type(result) is ArrayHandle and _called_by_shuffle():
+        if type(index) is int and type(result) is ArrayHandle and is_called_by_shuffle():
             return result.copy()
         return result
 
@@ -197,18 +186,8 @@ def to_host(
 
 
 def _rows(handle: Any, indices: range) -> Iterator[Array]:
-    """By a subscript in a frame of ours, so that `_called_by_shuffle` never takes a loop for one."""
+    """By a subscript in a frame of ours, so that `is_called_by_shuffle` never takes a loop for one."""
     return (handle[i] for i in indices)
-
-
-def _called_by_shuffle() -> bool:
-    """A generator that the swap did not reach shuffles by a[i], a[j] = a[j], a[i], as for a list.
-
-    It is compiled, so the frame above is the user's, which is in a call and not in a subscript.
-    """
-    frame = sys._getframe(2)
-    code = frame.f_code
-    return "shuffle" in code.co_names and code.co_code[frame.f_lasti] in CALL_CODES
 
 
 class _Traced:
@@ -293,66 +272,7 @@ def _part(func: Any) -> property:
     return property(lambda self: func(self), setter)
 
 
-def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
-    op = divmod if name == "divmod" else getattr(operator, f"__{name}__")
-
-    def method(self: Any, other: Any) -> Any:
-        a, kind = self._value if self._node is None else contents(self), type(other)
-        if kind is Handle:
-            b = other._value
-        elif kind in PLAIN_TYPES:
-            b = other
-        elif is_foreign_box(other):
-            return NotImplemented
-        elif hasattr(kind, "nnz") and not is_plain(self):
-            return sparse_operation(name, *((other, self) if reflected else (self, other)))
-        else:
-            b = opened(other)
-        if isinstance(a, Box) or isinstance(b, Box):
-            if kind is list and name == "mul" and not self.shape and self.dtype.kind == "i":
-                return other * operator.index(self)  # under jit
-            return wrapped(op(b, a) if reflected else op(a, b))
-        if kind in (list, tuple) and boxes_in(b):
-            inputs = (other, self) if reflected else (self, other)
-            return call_ufunc((ARITHMETIC | COMPARISONS)[name], "__call__", inputs, {})
-        return call_plain(op, (b, a) if reflected else (a, b), {}, [])
-
-    return method
-
-
-def _in_place(name: str, ufunc: Any) -> Callable[[Any, Any], Any]:
-    real, op = getattr(operator, f"__i{name}__"), getattr(operator, f"__{name}__")
-
-    def method(self: Any, other: Any) -> Any:
-        if is_foreign_box(other):
-            return NotImplemented
-        if is_plain(self) and all(map(is_plain, boxes_in([other]))):
-            real(self._value, opened(other))
-            return self
-        return store(self, op(self, other), ufunc)
-
-    return method
-
-
-def _unary(op: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda self: wrapped(op(contents(self)))
-
-
-def _def_operator(name: str, reflected: bool) -> None:
-    method, special = _binary(name, reflected), f"__r{name}__" if reflected else f"__{name}__"
-    setattr(Handle, special, with_shortcut(method, OPERATORS[name], reflected))
-
-
-for _name in ARITHMETIC | COMPARISONS:
-    _def_operator(_name, reflected=False)
-for _name, _ufunc in ARITHMETIC.items():
-    _def_operator(_name, reflected=True)
-    if _name != "divmod":
-        setattr(ArrayHandle, f"__i{_name}__", _in_place(_name, _ufunc))
-for _name in UNARY:
-    setattr(Handle, f"__{_name}__", _unary(getattr(operator, _name)))
 for _name in dir(np.ndarray):
     if _name[0] != "_" and callable(getattr(_Traced, _name, getattr(ArrayMethods, _name, None))):
         setattr(ArrayHandle, _name, _method(_name))
 ArrayHandle.real, ArrayHandle.imag = _part(np.real), _part(np.imag)  # type: ignore[method-assign,assignment]
-vars(Handle)["__class__"].__init__(apparent_class)  # the one property that setattr cannot replace

@@ -13,10 +13,10 @@ import numpy as np
 
 from ..core import JVPNode, JVPTrace
 from ..linear.tangents import TangentBox
+from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.blocks import LARGE
 from ..numpy.linear_core import getitem
 from ..numpy.numpy_boxes import ArrayBox
-from ..numpy.numpy_vspaces import SCALAR_TYPES
 from ..tracer import Primitive
 from .handles import SURFACE, ArrayHandle, Handle, contents, wrapped
 

@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..containers import map_leaves
-from ..numpy.devices import DEVICE_TYPES, download, is_array
+from ..numpy.arrays import Array
+from ..numpy.devices import is_array
 from ..numpy.indexing import normal_index
 from ..numpy.linear_core import to_dtype
-from ..numpy.numpy_boxes import COMPARISONS
-from ..numpy.numpy_wrapper import Array, asarray, static
+from ..numpy.numpy_wrapper import asarray, static
 from ..tracer import peek
-from .calls import assign, call_engine, handle_function, on_handles, store
-from .handles import ArrayHandle, buffer_of, opened
-
-
-def _plain_option(x: Any) -> Any:
-    """On the host, where the places to write to are worked out."""
-    x = static(opened(x), "an index or a mask")
-    return map_leaves(download, x) if DEVICE_TYPES else x
+from .calls import handle_function, on_handles
+from .flat import plain_option, put
+from .handles import ArrayHandle, buffer_of, call_engine, opened
+from .subscripts import assign, store
 
 
 def _by_positions(func: Any, target_name: str, values_name: str) -> None:
@@ -32,7 +26,7 @@ def _by_positions(func: Any, target_name: str, values_name: str) -> None:
         given = dict(zip(_parameters(func), args)) | kwargs
         target, values = given.pop(target_name), asarray(opened(given.pop(values_name)))
         places = np.full(target.shape, -1)
-        options = {name: _plain_option(x) for name, x in given.items()}
+        options = {name: plain_option(x) for name, x in given.items()}
         options[values_name] = np.arange(values.size).reshape(values.shape)
         func(places, *[options.pop(name) for name in _parameters(func)[1:] if name in options])
         written = np.nonzero(places >= 0) if target.ndim else (places >= 0)
@@ -49,6 +43,7 @@ _by_positions(np.fill_diagonal, "a", "val")
 _by_positions(np.place, "arr", "vals")
 _by_positions(np.putmask, "a", "values")
 _by_positions(np.put_along_axis, "arr", "values")
+on_handles[np.put] = put
 
 
 @handle_function(np.copyto)
@@ -58,21 +53,6 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     example = peek(src) if np.isscalar(peek(src)) else np.zeros((), src.dtype)
     np.copyto(np.empty((), dst.dtype), example, casting)  # NumPy's error if it may not be cast
     assign(dst, ..., src if where is True else np.where(where, src, dst), "with np.copyto")
-
-
-@handle_function(np.put)
-def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    np.put(np.empty(1), 0, 0, mode)  # NumPy's error for an unknown mode
-    places, values = np.ravel(_plain_option(ind)), np.ravel(asarray(opened(unflat(v))))
-    if not (places.size and values.size):
-        return
-    places = places.astype(np.intp, casting="same_kind")
-    if mode == "raise" and not np.all((-a.size <= places) & (places < a.size)):
-        raise IndexError(f"an index is out of bounds for axis 0 with size {a.size}")
-    places = np.clip(places, 0, a.size - 1) if mode == "clip" else places % a.size
-    if values.size not in (1, places.size):
-        values = values[np.arange(places.size) % values.size]
-    assign(a[None], np.unravel_index(places, (1, *a.shape)), values, "with np.put")
 
 
 @handle_function(np.ufunc.at)
@@ -85,7 +65,7 @@ def _at(ufunc: Any, a: Any, indices: Any, *operands: Any) -> None:
         assign(a, indices, terms, how, accumulate=True)
         return
     # In rounds, each of which meets an element at most once.
-    places = np.arange(a.size).reshape(a.shape)[normal_index(_plain_option(indices))]
+    places = np.arange(a.size).reshape(a.shape)[normal_index(plain_option(indices))]
     rest = [np.ravel(np.broadcast_to(x, np.shape(places))) for x in operands]
     places, waiting = np.ravel(places), np.arange(np.size(places))
     a = a[None]  # so that there is an axis to index
@@ -114,65 +94,3 @@ def _def_sharing(func: Any) -> None:
 
 _def_sharing(np.shares_memory)
 _def_sharing(np.may_share_memory)
-
-
-class Flat:
-    """What ``array.flat`` is for a handle."""
-
-    def __init__(self, base: Any) -> None:
-        self.base, self.index = base, 0
-
-    def __len__(self) -> int:
-        return self.base.size
-
-    def __iter__(self) -> Iterator[Array]:
-        return self
-
-    def __next__(self) -> Array:
-        if self.index == len(self):
-            raise StopIteration
-        self.index += 1
-        return self[self.index - 1]
-
-    @property
-    def coords(self) -> tuple[int, ...]:
-        return self._element(self.index)
-
-    def _element(self, i: Any) -> tuple[int, ...]:
-        return tuple(map(int, np.unravel_index(range(len(self))[i], self.base.shape)))
-
-    def _places(self, index: Any) -> Array:
-        if type(index) is slice:
-            return np.arange(*index.indices(len(self)))
-        return np.arange(len(self)).flat[_plain_option(index)]
-
-    def __getitem__(self, index: Any) -> Array:
-        if isinstance(index, int | np.integer):
-            return self.base[self._element(index)]
-        return self.base[None][np.unravel_index(self._places(index), (1, *self.base.shape))]
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if isinstance(index, int | np.integer):
-            self.base[self._element(index)] = value
-        else:
-            put(self.base, self._places(index), value)
-
-    def copy(self) -> Array:
-        return self.base.flatten()
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        array = self.base.__array__().flat.__array__()
-        return np.array(array, dtype, copy=copy)
-
-
-def unflat(value: Any) -> Any:
-    """The elements of a `Flat`, which NumPy accepts as a value to store."""
-    return value.copy() if type(value) is Flat else value
-
-
-def _comparison(ufunc: Any) -> Callable[[Flat, Any], Array]:
-    return lambda self, other: ufunc(self.copy(), unflat(other))
-
-
-for _name, _ufunc in COMPARISONS.items():
-    setattr(Flat, f"__{_name}__", _comparison(_ufunc))

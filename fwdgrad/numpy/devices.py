@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any
 
@@ -32,6 +33,30 @@ def is_writeable(array: Any) -> bool:
 
 def address(array: Any) -> int:
     return array.data.ptr if type(array) in DEVICE_TYPES else array.__array_interface__["data"][0]
+
+
+def overlap(a: Any, b: Any) -> bool:
+    return on_device(a) == on_device(b) and np.may_share_memory(a, b)
+
+
+def shows(array: Any, other: Any) -> bool:
+    """Whether it is the other array, or may be a view of its memory."""
+    is_view = array.base is not None or type(array) in DEVICE_TYPES  # CuPy's may name no base
+    return array is other or (is_view and overlap(array, other))
+
+
+def scatter_on_device(base: Any, value: Any, index: Any, accumulate: bool) -> None:
+    """Store or add at an index that may name a place twice, with the result that NumPy gives."""
+    xp = sys.modules["cupy"]
+    if accumulate:
+        for part in (xp.real, xp.imag)[: 1 + (base.dtype.kind == "c")]:  # it has no complex atomics
+            xp.add.at(part(base), index, part(value))
+        return
+    # Any of several writes to one place may win there, so all of them get the value of the last.
+    last = xp.zeros(base.shape, np.int32)
+    shape = last[index].shape
+    xp.maximum.at(last, index, xp.arange(math.prod(shape), dtype=np.int32).reshape(shape))
+    base[index] = xp.broadcast_to(value, shape).ravel()[last[index]]
 
 
 @primitive

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..tracer import Box
+from .arrays import Array, Shape, dtype_of, shape_of
 from .devices import DEVICE_TYPES
-from .numpy_wrapper import Array, Shape, asarray, dtype_of, shape_of
+from .numpy_wrapper import asarray
 
 Index = tuple[Any, ...]
 

@@ -6,20 +6,18 @@ NumPy allows to the composites in `rules/`. Their tangent rules are in `numpy_jv
 
 from __future__ import annotations
 
-import cmath
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from ..tracer import Box, Primitive, as_primitive, primitive
-from .devices import DEVICE_TYPES, is_writeable, on_device, to_device
-from .numpy_wrapper import Array, Shape, array_module, dtype_of, shape_of
-from .snapshots import compact
-
-_LONG = 8192  # elements, from which a look at the strides or the shape can save a pass
-_NUMBERS = (int, float)
+from ..tracer import Primitive, as_primitive, primitive
+from . import long_arrays
+from .arrays import Array, Shape, array_module, dtype_of, shape_of
+from .devices import DEVICE_TYPES, is_writeable, on_device, scatter_on_device, to_device
+from .indexing import may_repeat
+from .long_arrays import is_long
+from .scaling import scale as scale
 
 add = as_primitive(np.add)
 subtract = as_primitive(np.subtract)
@@ -32,71 +30,6 @@ matmul = as_primitive(np.matmul)
 where = Primitive(np.where)
 real = Primitive(np.real)
 imag = Primitive(np.imag)
-
-
-class _Scale(Primitive):
-    def __call__(self, g: Array, partial: Array, **options: Any) -> Array:  # type: ignore[override]
-        # Nearly every rule ends here, so the usual calls skip the search for the top level.
-        if type(g) is np.float64 and type(partial) in (float, np.float64):
-            product = g * partial
-            if product == product:
-                return product
-        elif not isinstance(partial, Box):
-            if not isinstance(g, Box):
-                return self.fun(g, partial, **options)
-            if not g._trace.ended:
-                return g._trace.process(self, (g, partial), options)
-        return Primitive.__call__(self, g, partial, **options)
-
-
-@_Scale
-def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
-    """``g * partial``, except that a zero ``g`` gives zero even against infinity or NaN.
-
-    With ``either``, so does a zero ``partial``.
-    """
-    if type(g) is np.ndarray and isinstance(partial, _NUMBERS):
-        if g.size > _LONG and not any(g.strides):  # as after a sum
-            return np.broadcast_to(scale(g.flat[0], partial, either=either), g.shape)
-        if partial and math.isfinite(partial):
-            return g * partial
-    elif type(partial) is np.ndarray and isinstance(g, _NUMBERS) and g and not either:
-        return g * partial
-    product = g * partial
-    if type(product) in DEVICE_TYPES:  # to look for a NaN would be to wait for the device
-        if not either and type(partial) not in DEVICE_TYPES and cmath.isfinite(partial):
-            return product
-        masked = (g == 0) | (partial == 0) if either else g == 0
-        if type(masked) not in DEVICE_TYPES:
-            return np.zeros_like(product) if masked else product
-        return np.where(masked, product.dtype.type(0), product)
-    if type(product) is not np.ndarray:
-        if product == product or not (g == 0 or (either and partial == 0)):
-            return product
-        return type(product)(0)
-    if _needs_no_mask(g, partial, product.size, either):
-        return product
-    if _may_hold_nan(product):
-        np.copyto(product, 0, where=(g == 0) | (either & (partial == 0)))
-    return product
-
-
-def _needs_no_mask(g: Array, partial: Array, size: int, either: bool) -> bool:
-    """Looks only at a factor with far fewer numbers than the product, as one that a batch shares."""
-    if type(partial) is not np.ndarray:
-        return cmath.isfinite(partial) and not (either and partial == 0)
-    if size <= _LONG:
-        return False
-    if 2 * (partial := compact(partial)).size < size:
-        return bool(np.isfinite(partial).all() and (not either or partial.all()))
-    return not either and 2 * (g := compact(np.asarray(g))).size < size and bool(g.all())
-
-
-def _may_hold_nan(x: Array) -> bool:
-    """In one fast pass. A dot product is fastest, until it is long enough to wake BLAS's threads."""
-    if x.size <= _LONG:
-        return cmath.isnan(np.vdot(x, x))
-    return cmath.isnan(x.sum() if x.dtype.kind == "c" else x.max())
 
 
 @primitive
@@ -129,24 +62,9 @@ def broadcast_to(x: Array, shape: Shape) -> Array:
 def reduce_sum(x: Array, axes: Shape, keepdims: bool) -> Array:
     if type(x) in DEVICE_TYPES:
         return x.sum(axes, keepdims=keepdims)
-    is_long = type(x) is np.ndarray and x.size > _LONG and x.dtype.char in "fd"
-    if (
-        is_long
-        and 1 < x.shape[-1] < 8
-        and x.flags.c_contiguous
-        and axes in ((x.ndim - 2,), (x.ndim - 1,))
-    ):
-        total = _sum_of_short_rows(x, axes[0])
-        return np.expand_dims(total, axes) if keepdims else total
+    if is_long(x):
+        return long_arrays.reduce_sum(x, axes, keepdims)
     return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
-
-
-def _sum_of_short_rows(x: Array, axis: int) -> Array:
-    """NumPy starts a loop for each row, as of three coordinates. This adds in the same order."""
-    if axis == x.ndim - 1:
-        return functools.reduce(np.add, np.moveaxis(x, -1, 0))
-    total = np.einsum("...ij->...j", x)
-    return total if np.isfinite(total).all() else np.add.reduce(x, axis)  # for its warning
 
 
 @primitive
@@ -183,10 +101,8 @@ def getitem(x: Array, *index: Any) -> Array:
     """``x[index]``. The entries of the index are separate arguments, so that `jit` sees them."""
     if DEVICE_TYPES and any(map(on_device, index)):
         x = to_device(x)
-    if len(index) == 1 and type(at := index[0]) is type(x) is np.ndarray and at.size > _LONG:
-        is_flat = x.ndim == 1 and x.flags.c_contiguous and at.flags.c_contiguous
-        if is_flat and at.dtype == np.intp:
-            return x.take(at)  # the same, in half the time
+    if len(index) == 1 and type(x) is np.ndarray and is_long(index[0]):
+        return long_arrays.gather(x, index[0])
     return x[index] if hasattr(x, "shape") else np.asarray(x)[index]
 
 
@@ -199,40 +115,20 @@ def scatter(
     ``value`` has the dtype of ``base`` and broadcasts to the indexed shape. ``in_place`` promises
     that ``base`` came from an earlier scatter and that nobody else holds it, at any level.
     """
-    may_repeat = any(shape_of(entry) and dtype_of(entry).kind != "b" for entry in index)
-    if (
-        type(base) is np.ndarray
-        and base.size > _LONG
-        and not any(base.strides)
-        and not base.flat[0]
-    ):
-        base, accumulate = np.zeros(base.shape, base.dtype), accumulate and may_repeat
+    repeats = may_repeat(index)
+    if is_long(base) and long_arrays.is_blank(base):  # fresh zeros cost no pass, nor need reading
+        base, accumulate = np.zeros(base.shape, base.dtype), accumulate and repeats
     elif not (in_place and shape_of(base) and is_writeable(base)):
-        base = array_module(base).array(
-            base, order="C" if 0 in getattr(base, "strides", ()) else "K"
-        )
-    if may_repeat and type(base) in DEVICE_TYPES:
-        _scatter_on_device(base, to_device(value), index, accumulate)
+        base = copy.fun(base, "C" if 0 in getattr(base, "strides", ()) else "K")
+    if repeats and type(base) in DEVICE_TYPES:
+        scatter_on_device(base, to_device(value), index, accumulate)
     elif not accumulate:
         base[index] = value
-    elif may_repeat:
+    elif repeats:
         np.add.at(base, index, value)
     else:
         base[index] += value
     return base
-
-
-def _scatter_on_device(base: Array, value: Array, index: Any, accumulate: bool) -> None:
-    xp = array_module(base)
-    if accumulate:
-        for part in (xp.real, xp.imag)[: 1 + (base.dtype.kind == "c")]:  # it has no complex atomics
-            xp.add.at(part(base), index, part(value))
-        return
-    # Any of several writes to one place may win there, so all of them get the value of the last.
-    last = xp.zeros(base.shape, np.int32)
-    shape = last[index].shape
-    xp.maximum.at(last, index, xp.arange(math.prod(shape), dtype=np.int32).reshape(shape))
-    base[index] = xp.broadcast_to(value, shape).ravel()[last[index]]
 
 
 def to_dtype(x: Array, dtype: np.dtype[Any]) -> Array:
@@ -244,3 +140,11 @@ def to_dtype(x: Array, dtype: np.dtype[Any]) -> Array:
 
 def to_shape(x: Array, shape: Shape) -> Array:
     return x if shape_of(x) == shape else broadcast_to(x, shape)
+
+
+def along_last_axis(x: Array, axes: Shape) -> Array:
+    """``x`` with ``axes`` merged into one, which comes last."""
+    shape = shape_of(x)
+    others = [axis for axis in range(len(shape)) if axis not in axes]
+    merged = (*[shape[axis] for axis in others], math.prod(shape[axis] for axis in axes))
+    return reshape(transpose(x, (*others, *axes)), merged)

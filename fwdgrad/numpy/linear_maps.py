@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..core import defjvp
 from ..tracer import Primitive, as_primitive
-from .numpy_wrapper import Array
+from .arrays import Array
 
 # Keys in the rules of a primitive.
 TRANSPOSE = "transpose"  # (argnums, cotangent, args, kwargs) -> a cotangent for each of argnums

@@ -14,8 +14,9 @@ import numpy as np
 
 from ..core import defjvp, detach
 from ..tracer import as_primitive, is_differentiated
+from .arrays import Array, is_complex
 from .numpy_boxes import OPERATORS, ArrayBox
-from .numpy_wrapper import Array, composites, inline_primitive, is_complex
+from .numpy_wrapper import composites, inline_primitive
 
 
 @inline_primitive

@@ -10,19 +10,11 @@ from typing import Any
 
 from ..containers import map_leaves
 from ..tracer import Primitive
+from .arrays import Array, array_module, shape_of, zeros
 from .devices import on_device
 from .linear_core import concatenate, getitem, reshape
 from .numpy_jvps import def_jointly_linear
-from .numpy_wrapper import (
-    Array,
-    array_module,
-    asarray,
-    composites,
-    full_name,
-    shape_of,
-    static,
-    zeros,
-)
+from .numpy_wrapper import asarray, composites, full_name, static
 
 
 def move(fun: Callable[..., Any], *arrays: Array, name: str = "move") -> Any:

@@ -16,9 +16,9 @@ import numpy as np
 from ..core import ZERO, JVPNode, def_linear, defjvp, defjvp_argnums, detach, register_notrace
 from ..tracer import Primitive, primitive
 from . import linear_core as core
+from .arrays import Array, Shape, dtype_of, is_complex, shape_of, zeros
 from .devices import beside
 from .linear_core import scale
-from .numpy_wrapper import Array, Shape, dtype_of, is_complex, shape_of, zeros
 from .ordering import stable_order
 from .partials import (
     arccosh_slope,
@@ -27,18 +27,16 @@ from .partials import (
     cosine,
     direction,
     like,
-    linear_recurrence,
     one_minus_square,
     power_slope,
-    product_of_others,
     scale_twice,
     sech_squared,
     share,
-    shifted_in,
     sinc_derivative,
     tie_share,
     whole_quotient,
 )
+from .running_products import linear_recurrence, product_of_others, shifted_in
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -246,10 +244,7 @@ def _reduce_extreme(
 
 
 def _reduce_prod(g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool) -> Array:
-    shape = shape_of(x)
-    order = (*[axis for axis in range(len(shape)) if axis not in axes], *axes)
-    rows = (*[shape[axis] for axis in order if axis not in axes], math.prod(shape[a] for a in axes))
-    g, x = (core.reshape(core.transpose(array, order), rows) for array in (g, x))
+    g, x = core.along_last_axis(g, axes), core.along_last_axis(x, axes)
     return np.reshape(np.sum(scale(g, product_of_others(x)), axis=-1), shape_of(ans))
 
 

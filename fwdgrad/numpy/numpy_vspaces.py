@@ -12,11 +12,10 @@ import numpy as np
 from ..errors import DifferentiationError
 from ..tracer import peek
 from ..vspace import PointVSpace, VSpace
+from .arrays import SCALAR_TYPES, Array, array_module, dtype_of, shape_of
 from .devices import on_device, upload
 from .linear_core import to_dtype
-from .numpy_wrapper import Array, array_module, asarray, dtype_of, shape_of
-
-SCALAR_TYPES = {bool, int, float, complex} | {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}
+from .numpy_wrapper import asarray
 
 
 class ArrayVSpace(VSpace):

@@ -1,79 +1,29 @@
-"""NumPy's functions as primitives and composites: where a call on a box ends up."""
+"""NumPy's functions as primitives and composites, and what those make of their arguments."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
-import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..checked import call_checked, holds_box
 from ..containers import leaves_of, map_leaves
-from ..core import JVPNode, defjvp_argnums
+from ..core import defjvp_argnums
 from ..errors import DifferentiationError, UnsupportedOption
-from ..tracer import Box, Primitive, as_primitive, dispatched, peek, plain
-from .blocks import for_large_arrays, is_large
+from ..tracer import Box, Primitive, plain
+from .arrays import (
+    Array,
+    dtype_of,
+)
 from .devices import ARRAY_TYPES, DEVICE_TYPES, on_device, on_one_side, to_device
 
-Array: TypeAlias = Any  # an array or a scalar, plain or in a box
-ArrayLike: TypeAlias = Any  # a composite's parameter that is converted to an Array on the way in
-Axis: TypeAlias = Any  # None, an int or a tuple of ints
-Shape: TypeAlias = tuple[int, ...]
 F = TypeVar("F", bound=Callable[..., Any])
 
 composites: dict[Any, Callable[..., Any]] = {}
-ufunc_methods: dict[str, Callable[..., Any]] = {}  # by name; each takes the ufunc first
-
-PYTHON_DTYPES: dict[type, np.dtype[Any]] = {
-    kind: np.dtype(kind) for kind in (bool, int, float, complex)
-}
-
-_OPERANDS = (Box, int, float, complex)
 _NO_VALUE = np._NoValue  # type: ignore[attr-defined]
-
-# These write into an argument.
-_WRITERS = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
-
-
-def shape_of(x: Array) -> Shape:
-    return getattr(x, "shape", ())
-
-
-def dtype_of(x: Array) -> np.dtype[Any]:
-    return PYTHON_DTYPES[type(x)] if type(x) in PYTHON_DTYPES else x.dtype
-
-
-def is_complex(x: Array) -> bool:
-    return dtype_of(x).kind == "c"
-
-
-def array_module(*arrays: Array) -> Any:
-    """NumPy or CuPy, for making constants that can be combined with the arrays."""
-    return sys.modules["cupy"] if DEVICE_TYPES and any(map(on_device, arrays)) else np
-
-
-def zeros(shape: Shape, like: Array) -> Array:
-    """Read-only zeros of the dtype of ``like``, which take no memory."""
-    xp, dtype = array_module(like), dtype_of(like)
-    if xp is not np:
-        return xp.broadcast_to(_device_zero(dtype, peek(like).device.id), (1, *shape))[0]
-    return np.broadcast_to(np.zeros((), dtype), shape) if shape else dtype.type(0)
-
-
-@functools.cache
-def _device_zero(dtype: np.dtype[Any], device: int) -> Array:
-    return sys.modules["cupy"].zeros(1, dtype)
-
-
-def is_device_zero(x: Array) -> bool:
-    """Whether it comes from `zeros`, which we can tell without waiting for the device."""
-    if type(x) not in DEVICE_TYPES:
-        return False
-    return not x.size or x.data.ptr == _device_zero(x.dtype, x.device.id).data.ptr
 
 
 def asarray(x: Any) -> Array:
@@ -141,9 +91,9 @@ class _Composite:
         return found
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not self.integers and not _traces_floats(args, kwargs):
+        if not self.integers and not traces_floats(args, kwargs):
             return call_opaque(self.func, args, kwargs)
-        convert, kwargs = self.converters, kwargs and _given(kwargs)
+        convert, kwargs = self.converters, kwargs and given_keywords(kwargs)
         if DEVICE_TYPES and any(map(on_device, leaves_of((args, kwargs)))):
             args, kwargs = on_one_side((args, kwargs))
             convert = {key: _as_device_array if f is asarray else f for key, f in convert.items()}
@@ -175,7 +125,7 @@ def _as_device_array(x: Any) -> Array:
     return to_device(asarray(x))
 
 
-def _traces_floats(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+def traces_floats(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     if args and isinstance(args[0], Box) and dtype_of(args[0]).kind in "fc":
         return True
     return any(isinstance(x, Box) and dtype_of(x).kind in "fc" for x in leaves_of((args, kwargs)))
@@ -190,7 +140,7 @@ def refuse_out(out: Any) -> None:
 def call_opaque(func: Any, args: Sequence[Any], kwargs: dict[str, Any], option: str = "") -> Any:
     """Call a function that has no derivative here. `jit` can still record it as one step."""
     if option == "out=":
-        return _call_writer(func, args, kwargs)
+        return call_writer(func, args, kwargs)
     op = Primitive(func, full_name(func))
     if option:
 
@@ -205,80 +155,15 @@ def call_opaque(func: Any, args: Sequence[Any], kwargs: dict[str, Any], option: 
     return call_checked(op, args, kwargs)
 
 
-def _call_writer(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def call_writer(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a function that writes into a plain array, which can hold no derivative."""
     action = f"Writing into a plain array with {full_name(func)}"
     fix = "Use the value that the function returns: write a = a + b for a += b."
     args, kwargs = map_leaves(lambda x: plain(x, action, fix), (tuple(args), kwargs))
     return func(*args, **kwargs)
 
 
-def call_function(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """A NumPy function, called with a box somewhere among its arguments."""
-    if func in _WRITERS or kwargs.get("out") is not None:
-        return _call_writer(func, args, kwargs)
-    op = dispatched.get(func)
-    if op is not None and JVPNode in op.rules:
-        if _has_positional_out(func, args):
-            return _call_writer(func, args, kwargs)
-        return call_checked(op, args, kwargs)
-    if func in composites:
-        return composites[func](*args, **kwargs)
-    return call_opaque(func, args, kwargs, "out=" if _has_positional_out(func, args) else "")
-
-
-def _has_positional_out(func: Any, args: Sequence[Any]) -> bool:
-    position = out_position(func)
-    return position is not None and position < len(args) and args[position] is not None
-
-
-@functools.cache
-def out_position(func: Any) -> int | None:
-    try:
-        parameters = inspect.signature(func).parameters.values()
-    except ValueError:  # older NumPy has no signatures for its compiled functions
-        return 2 if func in (np.dot, np.concatenate) else None
-    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return positional.index("out") if "out" in positional else None
-
-
-def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """A ufunc, or one of its methods, called with a box among its arguments."""
-    if ufunc not in dispatched:
-        _first_call(ufunc)
-    if method == "__call__" and not kwargs:
-        operands = [x if isinstance(x, _OPERANDS) else asarray(x) for x in inputs]
-        if DEVICE_TYPES:
-            operands = on_one_side(operands)
-        if ufunc in composites:
-            return composites[ufunc](*operands)
-        op = dispatched[ufunc]
-        return (for_large_arrays(op, operands) if is_large(operands[0]) else op)(*operands)
-    func = ufunc if method == "__call__" else getattr(ufunc, method)
-    if "out" in kwargs or method == "at":
-        return _call_writer(func, inputs, kwargs)
-    if func is ufunc and ufunc.signature and ufunc in composites:
-        return composites[ufunc](*inputs, **kwargs)
-    is_constant = as_primitive(ufunc).rules.get(JVPNode, ...) is None
-    if (is_constant or not _traces_floats(inputs, kwargs)) and not (
-        func is ufunc and "where" in kwargs
-    ):
-        op = Primitive(func, ufunc.__name__)
-        op.rules[JVPNode] = None
-        return call_checked(op, inputs, kwargs)
-    try:
-        return ufunc_methods[method](ufunc, *inputs, **_given(kwargs))
-    except UnsupportedOption as error:
-        return call_opaque(func, inputs, kwargs, str(error))
-
-
-def _first_call(ufunc: Any) -> None:
-    """SciPy's ufuncs dispatch as NumPy's do, but their rules are only loaded once one is met."""
-    if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
-        importlib.import_module("fwdgrad.scipy.support").load("scipy.special")
-    as_primitive(ufunc)
-
-
-def _given(kwargs: dict[str, Any]) -> dict[str, Any]:
+def given_keywords(kwargs: dict[str, Any]) -> dict[str, Any]:
     """Without the keywords that NumPy's own code passes on to say that they were left out."""
     return {name: x for name, x in kwargs.items() if x is not _NO_VALUE}
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..core import JVPNode, register_notrace
 from ..tracer import primitive
+from .arrays import Array
 from .blocks import by_rows
 from .devices import on_device
-from .numpy_wrapper import Array
 
 _WORTH_PACKING = 2048  # elements
 

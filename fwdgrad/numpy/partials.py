@@ -10,14 +10,13 @@ import math
 import numpy as np
 
 from ..core import defjvp, detach
-from ..tracer import peek
+from ..tracer import peek, primitive
+from .arrays import Array, dtype_of, is_complex, shape_of
 from .linear_core import cast, scale, to_dtype
-from .numpy_wrapper import Array, array_module, dtype_of, inline_primitive, is_complex, shape_of
+from .numpy_wrapper import inline_primitive
 
 
-@inline_primitive
-def sech_squared(x: Array, tanh: Array) -> Array:
-    """``1 - tanh**2``, which cancels to nothing beyond x = 19. Its own slope needs that ``tanh``."""
+def _from_exponentials(x: Array, tanh: Array) -> Array:
     if is_complex(x):
         cosh = np.cosh(x)
         return np.where(np.isinf(cosh), 0, np.square(1 / cosh))
@@ -25,17 +24,18 @@ def sech_squared(x: Array, tanh: Array) -> Array:
     return 4 * decay / np.square(1 + decay)
 
 
-def _sech_squared_eagerly(x: Array, tanh: Array) -> Array:
-    """Spares a long array its exponentials wherever the plain formula loses at most a digit."""
+@primitive
+def sech_squared(x: Array, tanh: Array) -> Array:
+    """``1 - tanh**2``, which cancels to nothing beyond x = 19. Its own slope needs that ``tanh``."""
     if type(x) is not np.ndarray or x.size < 1024 or x.dtype.char != "d":
-        return _sech_squared(x, tanh)
-    result = 1 - tanh * tanh
+        return _from_exponentials(x, tanh)
+    result = 1 - tanh * tanh  # a long array is spared the exponentials where this loses one digit
     tails = np.nonzero(result < 0.05)
-    result[tails] = _sech_squared(x[tails], tanh[tails])
+    result[tails] = _from_exponentials(x[tails], tanh[tails])
     return result
 
 
-_sech_squared, sech_squared.fun = sech_squared.fun, _sech_squared_eagerly
+sech_squared.expansion = _from_exponentials
 
 
 @inline_primitive
@@ -173,32 +173,3 @@ def whole_quotient(ans: Array, x: Array, y: Array) -> Array:
     """How many times ``y`` was taken from ``x`` to leave the remainder ``ans``."""
     y = like(detach(y), ans)
     return np.rint(detach(x) / y - detach(ans) / y)  # x - ans may overflow
-
-
-def shifted_in(x: Array, fill: int) -> Array:
-    """``x`` moved one place along its last axis, with ``fill`` coming in."""
-    first = array_module(x).full((*shape_of(x)[:-1], 1), fill, x.dtype)
-    return np.concatenate([first, x], axis=-1)[..., :-1]
-
-
-def product_of_others(x: Array) -> Array:
-    """For each entry, the product of the rest of its row. Dividing would fail at a zero."""
-    before = shifted_in(np.cumprod(x, axis=-1), 1)
-    after = shifted_in(np.cumprod(x[..., ::-1], axis=-1), 1)[..., ::-1]
-    return before * after
-
-
-def linear_recurrence(a: Array, b: Array) -> Array:
-    """Solve ``t[k] = a[k] * t[k - 1] + b[k]`` along the last axis, with work linear in its length.
-
-    Two steps in a row make one step of a recurrence of half the length, which gives the odd places.
-    """
-    *rows, n = shape_of(b)
-    if n <= 1:
-        return b
-    a_odd, pairs = a[..., 1::2], n // 2
-    odd = linear_recurrence(a_odd * a[..., :-1:2], scale(b[..., :-1:2], a_odd) + b[..., 1::2])
-    even = scale(odd[..., : (n - 1) // 2], a[..., 2::2]) + b[..., 2::2]
-    even = np.concatenate([b[..., :1], even], axis=-1)
-    woven = np.stack([even[..., :pairs], odd], axis=-1).reshape(*rows, 2 * pairs)
-    return np.concatenate([woven, even[..., pairs:]], axis=-1) if n % 2 else woven

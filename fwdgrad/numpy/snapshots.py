@@ -7,17 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .devices import is_array, on_device
-from .numpy_wrapper import Array, is_device_zero
+from .arrays import Array, compact, is_device_zero
+from .devices import address, is_array, on_device
 
 _WORTH_SHARING = 256  # elements; a smaller array is copied faster than it is looked up
-
-
-def compact(array: Array) -> Array:
-    """The array with one entry along each axis that it is merely broadcast along."""
-    if 0 not in array.strides:
-        return array
-    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
 
 
 class Snapshots:
@@ -30,14 +23,15 @@ class Snapshots:
         if not is_array(x) or is_device_zero(x):
             return x
         source = compact(x)
-        # Comparing arrays on a device would mean waiting for it.
-        is_shared = source.size >= _WORTH_SHARING and not on_device(x)
-        copy = self._shared_copy(source) if is_shared else source.copy("K")
+        copy = self._shared_copy(source) if self._is_worth_sharing(source) else source.copy("K")
         return copy if source is x else np.broadcast_to(copy, x.shape)
 
+    def _is_worth_sharing(self, x: Array) -> bool:
+        return x.size >= _WORTH_SHARING and not on_device(x)  # there, to compare is to wait
+
     def _shared_copy(self, x: Array) -> Array:
-        place = x.__array_interface__["data"][0], x.shape, x.strides, x.dtype
-        known, middle = self._taken.get(place), x.size // 2
-        if known is None or known.flat[middle] != x.flat[middle] or not np.array_equal(known, x):
+        place = type(x), address(x), x.shape, x.strides, x.dtype
+        known, middle = self._taken.get(place), tuple([n // 2 for n in x.shape])
+        if known is None or known[middle] != x[middle] or not (known == x).all():
             known = self._taken[place] = x.copy("K")
         return known

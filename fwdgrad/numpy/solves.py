@@ -13,9 +13,9 @@ import numpy as np
 
 from ..core import defjvp, defjvp_argnums
 from ..tracer import primitive
+from .arrays import Array, array_module
 from .devices import on_device
 from .linear_core import matmul, where
-from .numpy_wrapper import Array, array_module
 
 _BLOCK = 32  # a triangle of up to this many rows goes to LAPACK in one piece
 

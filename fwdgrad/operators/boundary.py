@@ -3,47 +3,44 @@
 from __future__ import annotations
 
 import operator
-import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..blame import pointing_at_user
 from ..containers import flatten, leaves_like, unflatten
 from ..dropin.cupy_functions import connect as connect_cupy
 from ..errors import DifferentiationError
 from ..mutable.handles import opened, wrapped
+from ..numpy.arrays import PYTHON_DTYPES, dtype_of, shape_of, zeros
 from ..numpy.devices import is_array
 from ..numpy.linear_core import copy, to_dtype
 from ..numpy.numpy_vspaces import ArrayVSpace
-from ..numpy.numpy_wrapper import PYTHON_DTYPES, asarray, dtype_of, shape_of, zeros
+from ..numpy.numpy_wrapper import asarray
 from ..tracer import Box, active_traces, current, peek
-from ..user_code import pointing_at_user
 from ..vspace import PointVSpace, vspace
+from ..wrappers import FunctionLike, name_of, require_function
 from .calling import call_user
 from .with_autograd import refuse_outer_autograd
 
 Argnum = int | Sequence[int]
 
 
-class Derived:
+class Derived(FunctionLike):
     """What an operator returns. Unlike a closure, it can be pickled if ``f`` can."""
 
     def __init__(self, run: Callable[..., Any], f: Callable[..., Any], argnum: Argnum) -> None:
         name = getattr(run, "func", run).__name__.lstrip("_")
-        if not callable(f):
-            raise TypeError(f"{name} needs a function, not a {type(f).__name__}.")
+        require_function(f, name)
         self._run, self._f, self._argnum = run, f, argnum
-        self.__name__ = f"{name}({getattr(f, '__name__', type(f).__name__)})"
+        self.__name__ = f"{name}({name_of(f)})"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             return self._run(Call(self._f, self._argnum, args, kwargs))
         except DifferentiationError as error:
             raise pointing_at_user(error) from error.__cause__
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __repr__(self) -> str:
         return self.__name__

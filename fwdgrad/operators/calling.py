@@ -7,22 +7,22 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..blame import pointing_at_user
 from ..containers import is_container
 from ..errors import DifferentiationError
 from ..imports import SwappedImports
 from ..mutable.handles import ArrayHandle, Handle, opened, wrapped
+from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.devices import ARRAY_TYPES, is_writeable
 from ..numpy.numpy_boxes import ArrayBox
-from ..numpy.numpy_vspaces import SCALAR_TYPES
-from ..user_code import pointing_at_user
-from .with_autograd import connect
+from .with_autograd import connect_autograd
 
 
 def call_user(
     f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], is_rule: bool = False
 ) -> Any:
     """``f`` may write to its arguments: it gets its own. A rule gets plain arrays as they are."""
-    connect()
+    connect_autograd()
     convert = _traced_as_handle if is_rule else _private
     args, kwargs = _mapped(convert, tuple(args)), _mapped(convert, kwargs)
     try:

@@ -14,8 +14,8 @@ from ..containers import unflatten
 from ..core import ZERO
 from ..errors import DifferentiationError
 from ..linear.batch import Batch, TooWide
+from ..numpy.arrays import Array, array_module
 from ..numpy.numpy_vspaces import ArrayVSpace
-from ..numpy.numpy_wrapper import Array, array_module
 from ..tracer import peek
 from .boundary import Call, Tree
 from .forward import push_forward

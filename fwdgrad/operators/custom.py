@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,10 +13,11 @@ from ..errors import DifferentiationError
 from ..linear.tangents import LinearTrace
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import ReverseOnly, transposed
+from ..numpy.arrays import Array, shape_of, zeros
 from ..numpy.linear_maps import TRANSPOSE
-from ..numpy.numpy_wrapper import Array, shape_of, zeros
 from ..tracer import Box, Primitive, Trace, current, is_differentiated
 from ..vspace import VSpace
+from ..wrappers import FunctionLike, name_of, require_function
 from .boundary import Results, Tree, positions, zero_tangent
 from .calling import call_user
 from .with_autograd import refuse_outer_autograd
@@ -28,14 +28,13 @@ def _top_trace(values: Sequence[Any]) -> Trace | None:
     return max(traces, key=lambda trace: trace.level, default=None)
 
 
-class _Custom:
+class _Custom(FunctionLike):
     """Runs ``f``, unless a JVP trace is on top of its arguments: then the user's rule decides."""
 
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
-        if not callable(f):
-            raise TypeError(f"{type(self).__name__} needs a function, not a {type(f).__name__}.")
+        require_function(f, type(self).__name__)
         functools.update_wrapper(self, f, updated=())
-        self._f, self._name = f, getattr(f, "__name__", type(f).__name__)
+        self._f, self._name = f, name_of(f)
         self._nondiff = (nondiff_argnums,) if isinstance(nondiff_argnums, int) else nondiff_argnums
         self._rules: tuple[Callable[..., Any], ...] = ()
 
@@ -57,9 +56,8 @@ class _Custom:
         trace = _top_trace(leaves)
         if not isinstance(trace, JVPTrace):
             result = self._f(*args)
-            if not isinstance(trace, LinearTrace) and any(
-                map(is_differentiated, leaves_of(result))
-            ):
+            is_traced = any(map(is_differentiated, leaves_of(result)))
+            if is_traced and not isinstance(trace, LinearTrace):
                 raise self._closure_error()
             return result
         if not self._rules:
@@ -102,16 +100,6 @@ class _Custom:
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(f"The rule of {self._name} must return a pair {what}.")
         return result[0], result[1]
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        found = inspect.getmodule(self._f)
-        for part in getattr(self, "__qualname__", "").split("."):
-            found = getattr(found, part, None)
-        # Used as a decorator, it has taken the name under which f would be looked up.
-        return self.__qualname__ if found is self else super().__reduce_ex__(protocol)  # type: ignore[attr-defined]
 
 
 class custom_jvp(_Custom):

@@ -13,8 +13,9 @@ import numpy as np
 
 from ..containers import Structure
 from ..numpy import linear_core as core
+from ..numpy.arrays import Array, zeros
 from ..numpy.devices import DEVICE_TYPES, on_device, on_one_side, to_device
-from ..numpy.numpy_wrapper import Array, asarray, zeros
+from ..numpy.numpy_wrapper import asarray
 from ..tracer import current
 from .boundary import Results, Tree
 

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..blame import pointing_at_user
 from ..containers import Structure, flatten, map_leaves, unflatten
 from ..core import ZERO, JVPTrace, detach
 from ..errors import DifferentiationError
 from ..tracer import Box, current
-from ..user_code import pointing_at_user
 from .boundary import Argnum, Call, Derived, Results, zero_tangent
 from .with_autograd import refuse_outer_autograd
 

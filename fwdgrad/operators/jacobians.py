@@ -13,8 +13,8 @@ from ..errors import DifferentiationError
 from ..linear.transpose import ReverseOnly, can_transpose, transposed
 from ..memory import check_fits
 from ..numpy import linear_core as core
+from ..numpy.arrays import Array, zeros
 from ..numpy.numpy_vspaces import ArrayVSpace
-from ..numpy.numpy_wrapper import Array, zeros
 from ..tracer import active_traces
 from .boundary import Argnum, Call, Derived, Results, Tree
 from .chunks import Chunk, Runs, count, in_turn, on_executor
@@ -193,9 +193,7 @@ def _jacfwd(
     call: Call, chunk: int | None = None, executor: Any = None, progress: bool | None = None
 ) -> Any:
     runs, spaces = Runs(call), real_spaces(call)
-    if (
-        active_traces.get()
-    ):  # traced values cannot leave this thread, and the outer call has the bar
+    if active_traces.get():  # boxes cannot leave this thread, and the outer call has the bar
         chunks = in_turn(runs, spaces, chunk)
     else:
         chunks = on_executor(executor, runs, chunk) if executor else in_turn(runs, spaces, chunk)

@@ -11,7 +11,7 @@ from ..containers import flatten, map_leaves, unflatten
 from ..core import ZERO, JVPTrace
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import transposed
-from ..numpy.numpy_wrapper import Array
+from ..numpy.arrays import Array
 from .boundary import Call, Results, Tree, zero_tangent
 from .flattening import Layout
 from .forward import push_forward

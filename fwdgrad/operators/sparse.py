@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import DifferentiationError
-from ..linear import colouring
+from ..linear import colouring, sparsity
 from ..linear.batch import Batch
 from ..linear.colouring import Group
-from ..linear.sparsity import Skeleton, StructureTape, StructureTrace
+from ..linear.skeleton import Skeleton, StructureTape, StructureTrace
 from ..linear.transpose import ReverseOnly, can_transpose, transposed
-from ..numpy.numpy_wrapper import Array
+from ..numpy.arrays import Array
 from ..tracer import Box
 from .boundary import Argnum, Call, Derived
 from .chunks import Linear, apply_to_batch
@@ -60,12 +60,12 @@ def jacobian_sparsity(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[...
 
 
 class _Pattern:
-    def __init__(self, skeleton: Skeleton, inputs: Layout, outputs: Layout) -> None:
+    def __init__(self, key: tuple[Any, ...], shape: tuple[int, int]) -> None:
+        """``key`` has the arguments of `sparsity.entries`, which are all that it depends on."""
         from scipy.sparse import csr_array
 
-        self.key = skeleton, inputs.order, outputs.order, [x.shape for x in outputs.spaces]
-        rows, columns = skeleton.entries(self.key[3], inputs.order, outputs.order)
-        self.shape = outputs.size, inputs.size
+        self.key, self.shape = key, shape
+        rows, columns = sparsity.entries(*key)
         small = np.int32 if max(*self.shape, len(rows)) < 2**31 else np.int64
         places = rows.astype(small), columns.astype(small)
         self._matrix = csr_array((np.ones(len(rows), bool), places), self.shape)
@@ -114,12 +114,12 @@ class _Run:
         skeleton = Skeleton(recording, tape.structural)
         key = (
             skeleton,
+            [x.shape for x in self.outputs.spaces],
             self.inputs.order,
             self.outputs.order,
-            [x.shape for x in self.outputs.spaces],
         )
         found = next((pattern for pattern in known.copy() if pattern.key == key), None)
-        self.pattern = found or _Pattern(skeleton, self.inputs, self.outputs)
+        self.pattern = found or _Pattern(key, (self.outputs.size, self.inputs.size))
         known[:] = [self.pattern, *[x for x in known if x is not self.pattern]][:_KEPT]
         sizes = [getattr(step.example, "size", 1) for step in recording.steps]
         self._width = max(1, self.inputs.size, self.outputs.size, *sizes)

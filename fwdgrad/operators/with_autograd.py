@@ -18,7 +18,7 @@ _RULE_MODULES = ("numpy_vjps", "numpy_vspaces", "numpy_wrapper")
 _SWAPPED_NAMES = ("np", "_np", "onp", "parse_einsum_input")
 
 
-def connect() -> None:
+def connect_autograd() -> None:
     """Do this once autograd has been imported. We never import it ourselves."""
     if foreign_boxes or "autograd" not in sys.modules:
         return
@@ -37,7 +37,7 @@ def connect() -> None:
 
 
 def refuse_outer_autograd(*values: Any) -> None:
-    connect()
+    connect_autograd()
     if foreign_boxes and not foreign_boxes.isdisjoint(map(type, values)):
         raise DifferentiationError(
             "autograd cannot differentiate through fwdgrad, since their levels cannot be compared. "

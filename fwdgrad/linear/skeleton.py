@@ -1,0 +1,120 @@
+"""A tape cut down to its skeleton, which has only what a sparsity pattern may rely on.
+
+So two runs with equal skeletons have one pattern, whatever their numbers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..containers import leaves_of
+from ..core import JVPTrace
+from ..numpy import linear_core as core
+from ..numpy.arrays import Shape, dtype_of, shape_of
+from ..numpy.linear_maps import LINKS, TRAILING_AXES, Linearity
+from ..tracer import Primitive, peek
+from .tape import Recording, Step, Tape, pick
+
+_PRODUCTS = {core.multiply, core.scale, core.matmul, core.where}  # a zero in these cuts a link
+_WITHOUT_INDICES = {core.matmul, core.concatenate, core.stack}
+
+
+class StructureTape(Tape):
+    """Notes which coefficients are constants of ``f``. A zero in a partial is only an accident."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.constants: Sequence[Any] = ()  # of the step whose rule is running
+        self.structural: set[int] = set()  # the numbers of the steps that have one of those
+
+    def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
+        result = super().apply(linearity, argnums, args, kwargs)
+        if linearity.op in _PRODUCTS and any(x is y for x in args for y in self.constants):
+            self.structural.add(result._node.number)
+        return result
+
+
+class StructureTrace(JVPTrace):
+    def __init__(self, tape: StructureTape) -> None:
+        super().__init__()
+        self._tape = tape
+        # What is computed from a mask such as x > 0 is no constant either. We know it by its size.
+        self._masks: set[int] = set()
+
+    def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        arrays = [x for x in args if type(x) is np.ndarray and x.ndim]
+        self._tape.constants = [x for x in arrays if x.size not in self._masks]
+        ans = super().process(op, args, kwargs)
+        self._tape.constants = ()
+        if type(ans) is np.ndarray:
+            self._masks.add(ans.size)
+        return ans
+
+
+class Bone(NamedTuple):
+    """A step without its numbers. A tangent among ``args`` is the position of an earlier bone."""
+
+    op: Primitive | None  # None if all of the result may depend on all of the tangents
+    argnums: list[int]
+    args: list[Any]
+    kwargs: dict[str, Any]
+    shape: Shape
+
+
+class Skeleton:
+    def __init__(self, recording: Recording, structural: set[int]) -> None:
+        steps = [*recording.inputs, *recording.steps]
+        self._positions: dict[Any, int] = {step: i for i, step in enumerate(steps)}
+        self.inputs = [step.example.shape for step in recording.inputs]
+        self.bones = [self._bone(step, step.number in structural) for step in recording.steps]
+        self.outputs = [self._positions.get(step) for step in recording.outputs]
+        self._positions = {}
+
+    def _bone(self, step: Step, is_structural: bool) -> Bone:
+        linearity, args = step.op.rules.get(Linearity), list(map(peek, step.args))
+        is_known = linearity is not None and step.op is not pick
+        for i, x in enumerate(args):
+            if i in step.argnums:
+                args[i] = self._positions[x]
+            elif not is_known or (TRAILING_AXES in step.op.rules and LINKS not in step.op.rules):
+                args[i] = None
+            elif is_structural and shape_of(x):
+                args[i] = x != 0
+            elif linearity.elementwise or step.op in _WITHOUT_INDICES or _is_float(x):
+                args[i] = Ignored(shape_of(x))
+        shape = shape_of(step.example) if len(leaves_of(step.example)) == 1 else ()
+        return Bone(
+            step.op if is_known else None,
+            step.argnums,
+            args,
+            step.kwargs if is_known else {},
+            shape,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Skeleton) and _equal(
+            list(vars(self).values()), list(vars(other).values())
+        )
+
+
+class Ignored(NamedTuple):
+    """A coefficient whose numbers do not matter."""
+
+    shape: Shape
+
+
+def _is_float(x: Any) -> bool:
+    return isinstance(x, float | complex | np.generic | np.ndarray) and dtype_of(x).kind in "fc"
+
+
+def _equal(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, list | tuple):
+        return len(a) == len(b) and all(map(_equal, a, b))
+    if isinstance(a, np.ndarray):
+        return a.dtype == b.dtype and np.array_equal(a, b)
+    return a is b or bool(a == b)

@@ -1,0 +1,84 @@
+"""Python's operators on a handle."""
+
+from __future__ import annotations
+
+import importlib
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ..numpy.arrays import PLAIN_TYPES
+from ..numpy.numpy_boxes import (
+    ARITHMETIC,
+    COMPARISONS,
+    OPERATORS,
+    UNARY,
+    is_foreign_box,
+)
+from ..tracer import Box
+from .calls import call_ufunc
+from .handles import ArrayHandle, Handle, boxes_in, contents, is_plain, opened, wrapped
+from .shortcuts import with_shortcut
+from .subscripts import store
+from .untraced import call_plain
+
+
+def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
+    op = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+
+    def method(self: Any, other: Any) -> Any:
+        a, kind = self._value if self._node is None else contents(self), type(other)
+        if kind is Handle:
+            b = other._value
+        elif kind in PLAIN_TYPES:
+            b = other
+        elif is_foreign_box(other):
+            return NotImplemented
+        elif hasattr(kind, "nnz") and not is_plain(self):
+            sparse = importlib.import_module("fwdgrad.scipy.sparse_arithmetic")
+            return sparse.operation(name, *((other, self) if reflected else (self, other)))
+        else:
+            b = opened(other)
+        if isinstance(a, Box) or isinstance(b, Box):
+            if kind is list and name == "mul" and not self.shape and self.dtype.kind == "i":
+                return other * operator.index(self)  # under jit
+            return wrapped(op(b, a) if reflected else op(a, b))
+        if kind in (list, tuple) and boxes_in(b):
+            inputs = (other, self) if reflected else (self, other)
+            return call_ufunc((ARITHMETIC | COMPARISONS)[name], "__call__", inputs, {})
+        return call_plain(op, (b, a) if reflected else (a, b), {}, [])
+
+    return method
+
+
+def _in_place(name: str, ufunc: Any) -> Callable[[Any, Any], Any]:
+    real, op = getattr(operator, f"__i{name}__"), getattr(operator, f"__{name}__")
+
+    def method(self: Any, other: Any) -> Any:
+        if is_foreign_box(other):
+            return NotImplemented
+        if is_plain(self) and all(map(is_plain, boxes_in([other]))):
+            real(self._value, opened(other))
+            return self
+        return store(self, op(self, other), ufunc)
+
+    return method
+
+
+def _unary(op: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda self: wrapped(op(contents(self)))
+
+
+def _def_operator(name: str, reflected: bool) -> None:
+    method, special = _binary(name, reflected), f"__r{name}__" if reflected else f"__{name}__"
+    setattr(Handle, special, with_shortcut(method, OPERATORS[name], reflected))
+
+
+for _name in ARITHMETIC | COMPARISONS:
+    _def_operator(_name, reflected=False)
+for _name, _ufunc in ARITHMETIC.items():
+    _def_operator(_name, reflected=True)
+    if _name != "divmod":
+        setattr(ArrayHandle, f"__i{_name}__", _in_place(_name, _ufunc))
+for _name in UNARY:
+    setattr(Handle, f"__{_name}__", _unary(getattr(operator, _name)))

@@ -1,0 +1,67 @@
+"""What we ask of an array or a scalar, whether it is NumPy's or CuPy's, plain or in a box."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..tracer import peek
+from .devices import DEVICE_TYPES, on_device
+
+Array: TypeAlias = Any  # an array or a scalar, plain or in a box
+ArrayLike: TypeAlias = Any  # a composite's parameter that is converted to an Array on the way in
+Axis: TypeAlias = Any  # None, an int or a tuple of ints
+Shape: TypeAlias = tuple[int, ...]
+
+PYTHON_DTYPES: dict[type, np.dtype[Any]] = {
+    kind: np.dtype(kind) for kind in (bool, int, float, complex)
+}
+SCALAR_TYPES = {bool, int, float, complex} | {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}
+PLAIN_TYPES = {np.ndarray, *SCALAR_TYPES}
+
+
+def shape_of(x: Array) -> Shape:
+    return getattr(x, "shape", ())
+
+
+def dtype_of(x: Array) -> np.dtype[Any]:
+    return PYTHON_DTYPES[type(x)] if type(x) in PYTHON_DTYPES else x.dtype
+
+
+def is_complex(x: Array) -> bool:
+    return dtype_of(x).kind == "c"
+
+
+def array_module(*arrays: Array) -> Any:
+    """NumPy or CuPy, for making constants that can be combined with the arrays."""
+    return sys.modules["cupy"] if DEVICE_TYPES and any(map(on_device, arrays)) else np
+
+
+def zeros(shape: Shape, like: Array) -> Array:
+    """Read-only zeros of the dtype of ``like``, which take no memory."""
+    xp, dtype = array_module(like), dtype_of(like)
+    if xp is not np:
+        return xp.broadcast_to(_device_zero(dtype, peek(like).device.id), (1, *shape))[0]
+    return np.broadcast_to(np.zeros((), dtype), shape) if shape else dtype.type(0)
+
+
+@functools.cache
+def _device_zero(dtype: np.dtype[Any], device: int) -> Array:
+    return sys.modules["cupy"].zeros(1, dtype)
+
+
+def is_device_zero(x: Array) -> bool:
+    """Whether it comes from `zeros`, which we can tell without waiting for the device."""
+    if type(x) not in DEVICE_TYPES:
+        return False
+    return not x.size or x.data.ptr == _device_zero(x.dtype, x.device.id).data.ptr
+
+
+def compact(array: Array) -> Array:
+    """The array with one entry along each axis that it is merely broadcast along."""
+    if 0 not in array.strides:
+        return array
+    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
