@@ -8,7 +8,9 @@ import sys
 from types import TracebackType
 
 from .errors import DifferentiationError
-from .user_code import NEVER_SWAPPED, PACKAGE, is_users
+from .user_code import NEVER_SWAPPED, PACKAGE, is_by_user, is_users
+
+_NOT_TO_INCLUDE = sys.stdlib_module_names | NEVER_SWAPPED
 
 
 def pointing_at_user(error: DifferentiationError) -> DifferentiationError:
@@ -18,7 +20,7 @@ def pointing_at_user(error: DifferentiationError) -> DifferentiationError:
         if not entry.tb_frame.f_code.co_filename.startswith(PACKAGE):
             entries.append(entry)
         entry = entry.tb_next
-    users = [entry for entry in entries if is_users(entry.tb_frame.f_globals)]
+    users = [entry for entry in entries if is_by_user(entry.tb_frame)]
     if users and not error._located:
         error._located = True
         message = _naming_scipy(str(error), entries[entries.index(users[-1]) + 1 :])
@@ -51,6 +53,6 @@ def _advice(message: str, users: TracebackType, innermost: TracebackType) -> str
     if users is innermost and target and "plain array" in message and "float(" not in line:
         name = target[1]
         text += f"\n  If {name} is that plain array, add where it is made: {name} = np.copy({name})"
-    elif users is not innermost and package not in sys.stdlib_module_names | NEVER_SWAPPED:
+    elif not is_users(innermost.tb_frame.f_globals) and package not in _NOT_TO_INCLUDE:
         text += f"\n  To trace the code of {package} too, add: fwdgrad.include({package!r})"
     return text

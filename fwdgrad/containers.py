@@ -99,24 +99,29 @@ def _take_apart(tree: Any, leaves: list[Any]) -> Structure | None:
         fields = [field for field in dataclasses.fields(tree) if hasattr(tree, field.name)]
         keys = tuple(field.name for field in fields if not field.metadata.get("static"))
         static = tuple((f.name, getattr(tree, f.name)) for f in fields if f.name not in keys)
-        static += _other_attributes(tree, {field.name for field in fields})
         parts = [getattr(tree, key) for key in keys]
+        static += _other_attributes(tree, {field.name for field in fields}, parts)
     return Structure(kind, keys, static, tuple([_take_apart(part, leaves) for part in parts]))
 
 
-def _other_attributes(instance: Any, fields: set[str]) -> tuple[tuple[str, Any], ...]:
+def _other_attributes(instance: Any, fields: set[str], parts: Any) -> tuple[tuple[str, Any], ...]:
     """What a dataclass holds beside its fields. A number there may be derived from them."""
     kind, others = type(instance), []
     for name, value in getattr(instance, "__dict__", {}).items():
         if name in fields or isinstance(getattr(kind, name, None), functools.cached_property):
             continue
-        if not isinstance(value, int | str | None):
+        # An integer, such as a length, has no derivative unless it comes from integers that vary.
+        if not isinstance(value, int | str | None) or (type(value) is int and _has_integers(parts)):
             raise DifferentiationError(
                 f"{kind.__name__}.{name} is not a field, so its derivative would be lost. "
                 'Make it a property, or a field with metadata={"static": True} if it is a constant.'
             )
         others.append((name, value))
     return tuple(others)
+
+
+def _has_integers(tree: Any) -> bool:
+    return any(type(leaf) is int for leaf in leaves_of(tree))
 
 
 def _put_together(structure: Structure | None, leaves: Iterator[Any]) -> Any:

@@ -1,5 +1,12 @@
 """The errors that stand in for a derivative we cannot give."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+# Told of each error, so that an operator notices one that the user's function catches.
+listener: ContextVar[Callable[[Any], None] | None] = ContextVar("listener", default=None)
+
 
 class DifferentiationError(TypeError):
     """The base of every "cannot differentiate this". Its message names the cause and the fix.
@@ -13,6 +20,11 @@ class DifferentiationError(TypeError):
     """
 
     _located = False  # whether the message already has the user's line
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        if notify := listener.get():
+            notify(self)
 
 
 class UnsupportedOption(DifferentiationError):

@@ -33,6 +33,12 @@ def is_users(namespace: Namespace) -> bool:
     return _is_users(namespace.get("__name__") or "", namespace.get("__file__") or "")
 
 
+def is_by_user(frame: FrameType) -> bool:
+    """A library's borrowed code counts as the user's, but its lines would tell them nothing."""
+    names = frame.f_globals
+    return is_users(names) and not (names.get("__name__") or "").startswith("borrowed.")
+
+
 @functools.cache
 def _is_users(name: str, file: str) -> bool:
     if file.endswith(tuple(EXTENSION_SUFFIXES)):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import DifferentiationError, deriv, jvp, make_jvp
+from fwdgrad import DifferentiationError, deriv, grad, hessian, jacfwd, jit, jvp, make_jvp
 
 X = np.array([0.5, -1.0, 2.0])
 V = np.array([1.0, 2.0, 3.0])
@@ -117,6 +117,52 @@ def test_a_cache_keyed_on_a_traced_value_is_refused():
         deriv(functools.cache(lambda x: x * x))(1.0)
 
 
+def test_storing_a_number_in_an_integer_array_is_refused():
+    def f(x, convert):
+        counts = np.zeros(2, int)
+        counts[0] = convert(x)
+        return x * counts
+
+    with pytest.raises(DifferentiationError, match="dtype=float"):
+        deriv(f)(2.5, lambda x: x)
+    assert_array_equal(deriv(f)(2.5, int), [2, 0])
+
+
+def test_a_failed_cast_names_its_ufunc():
+    with pytest.raises(TypeError, match="Cannot cast ufunc 'add' output"):
+        deriv(lambda x: np.arange(3).__iadd__(x))(X)
+
+
+@pytest.mark.parametrize("operator", [deriv, grad, jacfwd, hessian, lambda f: jit(grad(f))])
+@pytest.mark.parametrize(
+    ("step", "caught"),
+    [
+        (float, Exception),
+        (lambda x: PLAIN.copy().__setitem__(0, x), ValueError),
+        (lambda x: {x: 1}, TypeError),
+    ],
+)
+def test_a_refusal_that_the_function_turns_into_a_penalty_is_raised(operator, step, caught):
+    def loss(x):
+        try:
+            step(x)
+        except caught:
+            return x + 1e10
+        return x * x
+
+    with pytest.raises(DifferentiationError):
+        operator(loss)(3.0)
+
+
+@pytest.mark.parametrize(("caught", "runs"), [("TypeError", 2), ("DifferentiationError", 1)])
+def test_a_refusal_may_be_caught_if_that_changes_nothing(caught, runs):
+    namespace = {"DifferentiationError": DifferentiationError, "log": []}
+    source = f"def f(x):\n try: x = float(x)\n except {caught}: pass\n log.append(1)\n return x * x"
+    exec(source, namespace)
+    assert make_jvp(namespace["f"])(3.0)(1.0) == (9, 6)
+    assert len(namespace["log"]) == runs
+
+
 def stored(write, make=PLAIN.copy):
     """A function that writes into an array, and reads the result through another name."""
 
@@ -181,6 +227,8 @@ RISKY = [
     lambda x: x.view(),
     lambda x: x.astype(object).sum(),
     lambda x: V.dot(x),
+    lambda x: V % [x[0], x[1], 1.0],
+    lambda x: np.float32(7.1) % x[0],
     lambda x: V * [x[0], x[1], 1.0],
     lambda x: np.frombuffer(x.tobytes()),
     lambda x: pickle.loads(pickle.dumps(x)),

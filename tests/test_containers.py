@@ -83,16 +83,34 @@ def test_a_cached_property_is_computed_afresh():
     assert make_jvp(lambda s: s.force)(spring)(Spring(1.0, Pair(0.0, 5.0))) == (6.0, 13.0)
 
 
-def test_an_attribute_derived_from_the_fields_is_refused():
+@pytest.mark.parametrize("radius", [1.0, 1])
+def test_an_attribute_derived_from_the_fields_is_refused(radius):
     @dataclasses.dataclass
     class Circle:
         radius: float
 
         def __post_init__(self):
-            self.area = np.pi * self.radius**2
+            self.area = 3 * self.radius**2
 
     with pytest.raises(DifferentiationError, match=r"Circle\.area"):
-        deriv(lambda circle: circle.area)(Circle(1.0))
+        deriv(lambda circle: circle.area)(Circle(radius))
+
+
+@dataclasses.dataclass
+class Body:
+    place: np.ndarray
+    neighbours: list
+
+
+def test_a_constant_argument_keeps_its_shared_and_circular_references():
+    def stretch(x, left, *, right):
+        left.place = left.place + x
+        return np.sum((right.neighbours[0].place - left.neighbours[0].place) ** 2)
+
+    left, right = Body(np.zeros(2), []), Body(np.ones(2), [])
+    left.neighbours, right.neighbours = [right], [left]
+    assert make_jvp(stretch)(3.0, left, right=right)(1.0) == (8, 8)
+    assert_array_equal(left.place, 0)
 
 
 def test_the_function_cannot_change_the_callers_container():

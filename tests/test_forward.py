@@ -104,13 +104,13 @@ def test_a_product_can_be_pickled():
 
 def test_control_flow_and_printing(capsys):
     def f(x):
-        print(f"{x:.2f}")
+        print(f"{x:.2f}", "%.1f %d" % (x, x))  # noqa: UP031
         while x < 10:
             x = x * x
         return x
 
     assert deriv(f)(2.0) == 32.0
-    assert capsys.readouterr().out == "2.00\n"
+    assert capsys.readouterr().out == "2.00 2.0 2\n"
 
 
 def test_augmented_assignment_rebinds_a_scalar():

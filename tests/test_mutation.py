@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -49,6 +50,7 @@ a[[True, False, True], 1:] = x[:2, :3]
 a[x > 0.5] = x[x > 0.5] ** 2
 a[x.argmax(0), np.arange(4)] = x[0]
 a[0] = x[None, :1]
+z[0, :0] += x[0, :0]; z[1, :1] += x[1, :1]
 r = a[np.array(1)]; a *= 2
 r = a[1, 2, ...]; r *= x[0, 0]
 a[0] = x[0]; a[0, 0], a[1, 1] = a[1, 1], a[0, 0]
@@ -387,3 +389,22 @@ def test_an_array_without_traced_values_passes_for_a_real_one():
     seen = []
     grad(lambda x: seen.append(observe()) or x)(1.0)
     assert seen == [observe()]
+
+
+def test_threads_may_fill_one_array_together():
+    t = np.linspace(0, 1, 100_000)  # long enough for NumPy to let other threads run
+
+    def f(x):
+        rows = np.zeros((8, t.size))
+
+        def fill(k):
+            rows[k] = np.sin(x * t + k)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(fill, range(8)))
+        return rows.mean(1)
+
+    for _ in range(3):
+        value, tangent = make_jvp(f)(1.0)(1.0)
+        assert_allclose(value, f(1.0))
+        assert_allclose(tangent, np.mean(t * np.cos(t + np.arange(8)[:, None]), 1))

@@ -17,6 +17,8 @@ from fwdgrad import (
     flatten,
     grad,
     hvp,
+    jacfwd,
+    jacrev,
     jit,
     linearize,
     make_hvp,
@@ -97,6 +99,24 @@ def test_complex_cotangents_are_not_conjugated():
 @pytest.mark.parametrize("inner", [grad, deriv])
 def test_nested_operators_keep_their_perturbations_apart(outer, inner):
     assert outer(lambda x: x * inner(lambda y: x * y)(1.0))(3.0) == 6
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "expected"),
+    [
+        (lambda d: np.sqrt(d * np.array([0.0, 1, 4])).sum(), 4.0, 0.75),
+        (lambda x: np.sqrt((x - 1) * (x > 1)).sum(), np.array([0.5, 2]), [0, 0.5]),
+        (
+            lambda p: np.sqrt(((p[:, None] - p) ** 2).sum(-1)).sum(),
+            np.array([[0.0, 0], [3, 4]]),
+            [[-1.2, -1.6], [1.2, 1.6]],
+        ),
+    ],
+)
+def test_a_zero_factor_before_an_infinite_partial_gives_zero_in_both_modes(f, x, expected, backend):
+    for operator in (jacfwd, grad, jacrev):
+        derivative = jit(operator(f))
+        assert_allclose([operator(f)(x), derivative(x), derivative(x)], [expected] * 3)
 
 
 def test_an_unselected_branch_adds_nothing():

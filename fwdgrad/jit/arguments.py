@@ -46,7 +46,8 @@ class Arguments:
                 raise Uncompilable
             else:
                 raise Uncompilable(
-                    f"an argument is a {kind.__name__} (name it in static_argnums if it never changes)"
+                    f"an argument is of type {kind.__name__} "
+                    "(name it in static_argnums if it never changes)"
                 )
             self.inputs.append(leaf)
             self.traced.append(i)

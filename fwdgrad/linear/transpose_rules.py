@@ -52,13 +52,15 @@ deftranspose(core.negative, lambda ct, x: -ct)
 deftranspose(core.conjugate, lambda ct, x: core.conjugate(ct))
 deftranspose(core.imag, lambda ct, x: scale(ct, -1j))
 deftranspose(detach, lambda ct, x: detach(ct))
-deftranspose(core.multiply, lambda ct, x, y: scale(ct, y), lambda ct, x, y: scale(ct, x))
 deftranspose(core.divide, lambda ct, x, y: ct / y)
-deftranspose(
-    scale,
-    lambda ct, g, partial, either=False: scale(ct, partial, either=either),
-    lambda ct, partial, g, either=False: scale(ct, partial, either=True),
-)
+# Forwards, a zero factor gives a zero tangent, which outlasts any infinite partial after it.
+# Backwards, that infinity comes first, so the zero factor has to outlast it.
+for _op in (core.multiply, scale):
+    deftranspose(
+        _op,
+        lambda ct, x, y, **_: scale(ct, y, either=True),
+        lambda ct, x, y, **_: scale(ct, x, either=True),
+    )
 deftranspose(
     core.where,
     None,

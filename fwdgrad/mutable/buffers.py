@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import types
 import weakref
 from collections.abc import Callable
@@ -25,11 +26,12 @@ class Buffer:
     their addresses and strides.
     """
 
-    __slots__ = ("borrowers", "contents", "layout", "private", "version")
+    __slots__ = ("borrowers", "contents", "layout", "lock", "private", "version")
 
     def __init__(self, layout: Array, contents: Array | None) -> None:
         self.layout, self.contents = layout, contents
         self.version = 0
+        self.lock = threading.RLock()  # threads may fill an array together, each its own part
         self.private = False  # our last write allocated the contents, and nothing else has them
         self.borrowers: list[Callable[[], Any]] = []  # weak references to what shares the memory
 
@@ -51,9 +53,10 @@ class Buffer:
 
     def select(self, index: Index) -> Array:
         """A part of the contents that later writes do not reach, at the cost of that part alone."""
-        part = core.getitem(self.contents, *index)
-        if self.private and is_array(peek(part)) and _may_be_view(index):
-            return core.copy(part, "K")
+        with self.lock:
+            part = core.getitem(self.contents, *index)
+            if self.private and is_array(peek(part)) and _may_be_view(index):
+                return core.copy(part, "K")
         return part
 
     def scatter(self, index: Index, value: Array, accumulate: bool = False) -> None:

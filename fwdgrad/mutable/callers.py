@@ -1,8 +1,6 @@
-"""Who is asking: the few library routines that know no protocol, and need an answer of their own.
+"""Who is asking a handle, read from the call stack, for the few callers that no protocol tells apart.
 
-SciPy's sparse operators leave `A @ x` to their right operand only if it is no array or scalar, and
-converts to a 0-d array of objects. So that is what a traced value tells them, and nobody else: all
-that such an answer can lead to is `NotImplemented`, and with that to our reflected operator.
+Each test looks at the frame above the method that calls it.
 """
 
 from __future__ import annotations
@@ -20,6 +18,11 @@ _HELPERS = {"isscalar", "isscalarlike", "isdense", "issparse", "__instancecheck_
 _HELPERS |= {"_matmul_dispatch", "multiply", "_multiply_2d_with_broadcasting"}
 _ASKING = {*_OPERATORS, *_HELPERS, "__setitem__"}
 _OPERATOR_CODES = {dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]}
+_REMAINDER_CODES = {
+    bytes([x.opcode, x.arg or 0])
+    for x in dis.get_instructions("a % b; a %= b")
+    if x.opname == "BINARY_OP"
+}
 _CALL_CODES = {code for name, code in dis.opmap.items() if name.startswith(("CALL", "PRECALL"))}
 
 ASSEMBLE = (
@@ -29,7 +32,12 @@ ASSEMBLE = (
 
 
 def is_sparse_operand(x: Any) -> bool:
-    """Whether the method of ``x`` that calls this was called by a sparse operator, about ``x``."""
+    """Whether an operator of a sparse matrix is asking about its operand ``x``.
+
+    SciPy leaves ``A @ x`` to ``x`` only if that is no array or scalar, and converts to a 0-d array
+    of objects. So that is what a traced value tells it, and nobody else. All that such an answer
+    can lead to is `NotImplemented`, and with that to our reflected operator.
+    """
     frame: FrameType | None = sys._getframe(1).f_back
     if frame is None or frame.f_code.co_name not in _ASKING:
         return False
@@ -44,7 +52,7 @@ def is_sparse_operand(x: Any) -> bool:
 
 
 def is_cupys_operand() -> bool:
-    """Whether the method that calls this was called by an operator of a CuPy array.
+    """Whether an operator of a CuPy array is asking.
 
     In ``a @ x`` and ``a < x``, CuPy dispatches only if ``x`` does not pass for one of its own.
     """
@@ -69,6 +77,17 @@ def _is_in_operator(frame: FrameType | None) -> bool:
 
 def _instruction(frame: FrameType) -> int:
     return frame.f_code.co_code[frame.f_lasti]
+
+
+def is_called_by_format() -> bool:
+    """Whether it is ``"%f" % x`` that asks for a float: no arithmetic of an operator does."""
+    frame = sys._getframe(2)
+    return frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2] in _REMAINDER_CODES
+
+
+def is_called_by_store() -> bool:
+    """Whether it is ``a[i] = x`` that converts ``x``."""
+    return _instruction(sys._getframe(2)) == dis.opmap["STORE_SUBSCR"]
 
 
 def is_called_by_shuffle() -> bool:

@@ -79,6 +79,7 @@ class ArrayHandle(Handle):
     # Some of NumPy's compiled code takes an out= for an array unchecked. With this many slots it
     # finds an aligned pointer in the place of the flags, and so raises instead of writing.
     __slots__ = ("_array", "_pins", "_unused", "_version", "__weakref__")  # noqa: RUF023
+    __hash__ = None  # type: ignore[assignment]
     _array: Array
     _pins: tuple[Any, ...]
     _version: int
@@ -93,8 +94,10 @@ _WITH_HANDLES = {Handle, ArrayHandle, list, tuple}
 
 def buffer_of(handle: ArrayHandle) -> Buffer:
     if handle._node is None:
-        handle._node = buffer = Buffer.holding(handle._value)
-        handle._array, handle._version, handle._pins = buffer.layout, 0, ()
+        buffer = Buffer.holding(handle._value)
+        if handle._node is None:  # unless another thread was quicker
+            handle._array, handle._version, handle._pins = buffer.layout, 0, ()
+            handle._node = buffer
     return handle._node
 
 
@@ -125,7 +128,8 @@ def is_at_hand(handle: ArrayHandle) -> bool:
 def contents(handle: Any) -> Array:
     buffer = handle._node
     if buffer is not None and handle._version != buffer.version:
-        handle._value, handle._version = buffer.read(pinned(handle)), buffer.version
+        with buffer.lock:
+            handle._value, handle._version = buffer.read(pinned(handle)), buffer.version
     return handle._value
 
 

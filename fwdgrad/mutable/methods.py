@@ -19,7 +19,13 @@ from ..numpy.numpy_boxes import (
     only_options,
 )
 from ..tracer import active_traces, peek
-from .callers import is_called_by_shuffle, is_cupys_operand, is_sparse_operand
+from .callers import (
+    is_called_by_format,
+    is_called_by_shuffle,
+    is_called_by_store,
+    is_cupys_operand,
+    is_sparse_operand,
+)
 from .calls import call_function, call_ufunc
 from .flat import Flat, put, unflat
 from .handles import (
@@ -34,7 +40,7 @@ from .handles import (
     wrapped,
 )
 from .shortcuts import element
-from .subscripts import read, store, write
+from .subscripts import read, refuse_truncation, store, write
 from .untraced import call_plain
 
 _METADATA = {"flags", "strides", "setflags", "device"}
@@ -69,6 +75,16 @@ class _Scalar:
 
     def __getitem__(self: Any, index: Any) -> Array:
         return wrapped(self._value[opened(index)])
+
+    def __float__(self: Any) -> float:
+        return (
+            float(peek(contents(self))) if is_called_by_format() else ArrayMethods.__float__(self)
+        )
+
+    def __int__(self: Any) -> int:
+        if is_called_by_store():
+            refuse_truncation(self, "integers")
+        return ArrayMethods.__int__(self)
 
     def __format__(self: Any, spec: str) -> str:
         return format(peek(contents(self)), spec)

@@ -79,6 +79,12 @@ def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False)
         value = asarray(value)
     if on_device(value) and not on_device(handle):
         on_one_side([handle, value])  # raises
+    with buffer.lock:
+        _write(handle, index, value, accumulate, basic)
+
+
+def _write(handle: ArrayHandle, index: Index, value: Any, accumulate: bool, basic: bool) -> None:
+    buffer = handle._node
     if buffer.contents is None:
         if buffer.is_lent:
             value, *entries = map(_for_shared_memory, (value, *index))
@@ -135,6 +141,14 @@ def _for_shared_memory(x: Any) -> Any:
     )
 
 
+def refuse_truncation(value: Any, elements: Any) -> None:
+    if is_differentiated(value):
+        raise DifferentiationError(
+            f"Storing a traced value in an array of {elements} would drop its derivative. "
+            "Make that array with dtype=float, or store int(x) if you mean to truncate."
+        )
+
+
 def _storable(value: Any, target: Array, is_element: bool) -> Array:
     """``value`` with the dtype of the target, after NumPy's own checks."""
     dtype, shape = target.dtype, shape_of(target)
@@ -145,11 +159,8 @@ def _storable(value: Any, target: Array, is_element: bool) -> Array:
         converted[()] = value
         value = converted
     elif dtype_of(value) != dtype:
-        if dtype.kind not in "fc" and is_differentiated(value):
-            raise DifferentiationError(
-                f"Storing a traced value in an array of {dtype} would drop its derivative. "
-                "Make that array with dtype=float."
-            )
+        if dtype.kind not in "fc":
+            refuse_truncation(value, dtype)
         np.empty(1, dtype)[0] = np.zeros((), value.dtype) if is_array(peek(value)) else peek(value)
     value = core.to_dtype(value, dtype)
     if value.shape and value.shape != shape:
@@ -170,15 +181,25 @@ def store(out: Any, result: Any, func: Any, casting: Any = "same_kind", where: A
     result = asarray(opened(result))
     if not is_array(out):
         raise TypeError("return arrays must be of ArrayType")
-    if result.dtype != out.dtype:  # NumPy's error if it may not be cast
-        nothing = np.empty(0, result.dtype)
-        np.maximum(nothing, nothing, out=np.empty(0, out.dtype), casting=casting)
+    if result.dtype != out.dtype:
+        _check_cast(result.dtype, out.dtype, casting, func)
     if result.shape != out.shape and np.broadcast_shapes(result.shape, out.shape) != out.shape:
         raise ValueError(f"The output has shape {out.shape}, but the result has {result.shape}.")
     if where is not True:
         result = np.where(where, result, opened(out))
     assign(out, ..., result, f"with {getattr(func, '__name__', func)}")
     return out
+
+
+def _check_cast(result: Any, out: Any, casting: Any, func: Any) -> None:
+    """Raise NumPy's own error if the result may not be cast, by way of a ufunc that keeps a dtype."""
+    nothing = np.empty(0, result)
+    try:
+        np.maximum(nothing, nothing, out=np.empty(0, out), casting=casting)
+    except TypeError as error:
+        if isinstance(func, np.ufunc):
+            error.ufunc = func  # type: ignore[attr-defined]  # which its message names
+        raise
 
 
 def assign(target: Any, index: Any, value: Any, how: str, accumulate: bool = False) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..core import detach
-from ..tracer import Box, Primitive, as_primitive, current, peek, plain
+from ..errors import DifferentiationError
+from ..tracer import Box, Primitive, as_primitive, current, is_differentiated, peek, plain
 from .arrays import PYTHON_DTYPES, Array, Shape
 from .devices import download, on_device
 from .dispatch import call_function
@@ -31,7 +32,6 @@ class ArrayMethods(Box):
     """The attributes and methods of an array, all of which lead to NumPy's functions."""
 
     __slots__ = ()
-    __hash__ = None  # type: ignore[assignment]  # a cache keyed on the value would lose the tangent
 
     @property
     def shape(self) -> Shape:
@@ -84,6 +84,14 @@ class ArrayMethods(Box):
 
     def __trunc__(self) -> int:
         return int(self)
+
+    def __hash__(self) -> int:
+        if is_differentiated(self):  # a cache keyed on the value would lose the tangent
+            raise DifferentiationError(
+                "A traced value is unhashable, so it cannot be the key of a dict, a set or a "
+                "cache. Bypass the cache, or use fwdgrad.stop_gradient if it is a constant."
+            )
+        return hash(plain(self, "Hashing", _USE_NUMPY))
 
     def __float__(self) -> float:
         action = "Converting to float, as float(), math and storing in a plain array do,"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,9 +25,8 @@ def call_user(
     """``f`` may write to its arguments: it gets its own. A rule gets plain arrays as they are."""
     connect_autograd()
     convert = _traced_as_handle if is_rule else _private
-    args, kwargs = _mapped(convert, tuple(args)), _mapped(convert, kwargs)
     try:
-        with SwappedImports(f, *args, *kwargs.values()) as (f, *given):
+        with SwappedImports(f, *converted(convert, (*args, *kwargs.values()))) as (f, *given):
             if kwargs:
                 given, kwargs = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
             return f(*given, **kwargs)
@@ -53,27 +53,30 @@ def _private(x: Any) -> Any:
     return _traced_as_handle(x)
 
 
-def _mapped(convert: Callable[[Any], Any], tree: Any) -> Any:
-    """Like `map_leaves`, but a container in which nothing changes, such as a log, stays itself."""
+def converted(convert: Callable[[Any], Any], tree: Any, done: dict[int, Any] | None = None) -> Any:
+    """Like `map_leaves`, but a container in which nothing changes, such as a log, stays itself.
+
+    One that is reached twice, or from inside itself, becomes one copy.
+    """
     kind: Any = type(tree)
     if not is_container(kind):
         return tree if kind in SCALAR_TYPES else convert(tree)
-    if isinstance(tree, tuple | list):
-        if SCALAR_TYPES.issuperset(map(type, tree)):
-            return tree
-        parts = [_mapped(convert, part) for part in tree]
-        if all(new is old for new, old in zip(parts, tree)):
-            return tree
-        return parts if kind is list else tuple.__new__(kind, parts)
-    if isinstance(tree, dict):
-        named, store = tree, kind.__setitem__
+    done = {} if done is None else done
+    if id(tree) in done:
+        return done[id(tree)]
+    if isinstance(tree, tuple):
+        parts = [converted(convert, part, done) for part in tree]
+        return tree if all(map(operator.is_, parts, tree)) else tuple.__new__(kind, parts)
+    if kind is list and SCALAR_TYPES.issuperset(map(type, tree)):
+        return tree
+    if isinstance(tree, list | dict):
+        named, store = enumerate(tree) if kind is list else tree.items(), kind.__setitem__  # type: ignore[union-attr]
     else:
         fields = [field for field in dataclasses.fields(tree) if not field.metadata.get("static")]
-        named = {field.name: getattr(tree, field.name, None) for field in fields}
-        store = object.__setattr__
-    result = tree
-    for name, old in named.items():
-        if (new := _mapped(convert, old)) is not old:
-            result = copy.copy(tree) if result is tree else result
-            store(result, name, new)
+        named, store = [(f.name, getattr(tree, f.name, None)) for f in fields], object.__setattr__
+    result, own = tree, done.setdefault(id(tree), copy.copy(tree))
+    for name, old in named:
+        if (new := converted(convert, old, done)) is not old:
+            store(result := own, name, new)
+    done[id(tree)] = result
     return result

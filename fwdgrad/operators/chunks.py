@@ -8,17 +8,15 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from ..containers import unflatten
 from ..core import ZERO
 from ..errors import DifferentiationError
 from ..linear.batch import Batch, TooWide
 from ..numpy.arrays import Array, array_module
 from ..numpy.numpy_vspaces import ArrayVSpace
-from ..tracer import peek
 from .boundary import Call, Tree
 from .forward import push_forward
+from .reruns import agree, numbers_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -57,25 +55,15 @@ class Runs:
         return [None if gs[i] is ZERO else gs[i] for i in output.varying]
 
     def note(self, output: Tree) -> None:
-        if self._first is None:  # f may return the same buffer each time
-            self.output, self._first = output, [np.copy(peek(x)) for x in output.leaves]
-        elif output.structure != self.output.structure or not all(
-            map(_same, self._first, output.leaves)
-        ):
+        numbers = numbers_of(output.leaves)
+        if self._first is None:
+            self.output, self._first = output, numbers
+        elif output.structure != self.output.structure or not agree(self._first, numbers):
             raise DifferentiationError(
                 "The function gave different values for the same input, so the chunks of its "
                 "Jacobian would not belong together. Seed its random draws inside it, or pass a "
                 "chunk that covers all columns."
             )
-
-
-def _same(first: Array, again: Array) -> bool:
-    """Up to rounding, which threads or the alignment of memory may change."""
-    again = peek(again)
-    if np.shape(again) != first.shape:
-        return False
-    scale = np.max(np.abs(np.where(np.isfinite(first), first, 0))) if first.size else 0
-    return bool(np.allclose(first, again, 0, 64 * np.finfo(first.dtype).eps * float(scale), True))
 
 
 def _units(spaces: Sequence[ArrayVSpace], start: int, stop: int) -> list[Array | None]:

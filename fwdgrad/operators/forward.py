@@ -12,6 +12,7 @@ from ..core import ZERO, JVPTrace, detach
 from ..errors import DifferentiationError
 from ..tracer import Box, current
 from .boundary import Argnum, Call, Derived, Results, zero_tangent
+from .reruns import Refusals
 from .with_autograd import refuse_outer_autograd
 
 
@@ -65,12 +66,14 @@ def push_forward(
     call: Call, tangents: Sequence[Any], trace: JVPTrace | None = None
 ) -> tuple[list[Any], list[Any], Structure | None]:
     """Run ``f`` once. Return the leaves of its result, their tangents or ZERO, and its structure."""
-    with trace or JVPTrace() as trace:
+    with Refusals() as refusals, trace or JVPTrace() as trace:
         result = call.run(trace.box(x, g, "the caller") for x, g in zip(call.leaves, tangents))
         leaves, structure = flatten(result)
         refuse_outer_autograd(*leaves)
         pairs = [trace.unbox(leaf) for leaf in leaves]
-    return [value for value, _ in pairs], [g for _, g in pairs], structure
+    values = [value for value, _ in pairs]
+    refusals.check(values, lambda: call.run(call.leaves))
+    return values, [g for _, g in pairs], structure
 
 
 def _evaluate(

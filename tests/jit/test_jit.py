@@ -132,6 +132,12 @@ def recordings(f, *calls):
     return len(runs)
 
 
+def test_an_integer_as_a_key_is_a_guard():
+    weights = {0: 2.0, 1: 5.0, 2: 7.0}
+    assert recordings(lambda x, n: x * weights[n] * (n in {1, 3}), (X, 1), (X, 2), (2 * X, 1)) == 2
+    assert recordings(lambda x: x * weights[np.argmax(x[:2])], (X,), (-X,), (2 * X,)) == 2
+
+
 def test_each_branch_is_recorded_once():
     calls = [(k * X,) for k in (1, -1, 2, -2, 3)]
     assert recordings(lambda x: np.exp(x) if x[0] > 0 else x[:2], *calls) == 2
