@@ -145,18 +145,41 @@ def test_chunks_notice_a_function_that_changes():
 
 
 @pytest.mark.parametrize(("outer", "inner"), list(itertools.product([jacfwd, jacrev], repeat=2)))
-def test_a_batch_that_grows_too_wide_starts_again(outer, inner, monkeypatch):
+def test_a_batch_that_grows_too_wide_drops_columns(outer, inner, monkeypatch):
     monkeypatch.setattr(chunks, "_AIM", 16)
-    monkeypatch.setattr(chunks, "_LIMIT", 64)
-    t, calls = np.linspace(0, 1, 5), itertools.count()
+    t = np.linspace(0, 1, 9)
 
     def f(x):
-        assert next(calls) < 100, "it starts again for ever"
-        return np.sin(x[:, None] * t).sum(1)
+        y = np.zeros(4)
+        y[:] = x * x
+        y += np.sin(x[:, None] * t).sum(1)
+        return y
 
     expected = np.zeros((4, 4, 4))
-    expected[np.diag_indices(4, 3)] = -np.sin(np.outer(X, t)) @ t**2
+    expected[np.diag_indices(4, 3)] = 2 - np.sin(np.outer(X, t)) @ t**2
     assert_allclose(outer(inner(f))(X), expected)
+
+
+def test_the_run_that_drops_columns_has_to_agree_with_the_next(monkeypatch):
+    monkeypatch.setattr(chunks, "_AIM", 16)
+
+    def f(x, weights):
+        return sum(weights) * np.outer(x, np.ones(9)).sum(1)
+
+    with pytest.raises(DifferentiationError, match="different values"):
+        jacfwd(f)(X, iter([1.0, 2.0]))
+
+
+def test_a_batch_keeps_its_columns_while_a_solver_carries_them(monkeypatch):
+    monkeypatch.setattr(chunks, "_AIM", 16)
+
+    def f(k):
+        def rate(t, y):
+            return -k * np.outer(y, np.ones(9)).mean(1)
+
+        return integrate.solve_ivp(rate, (0, 1), np.ones(4), rtol=1e-8).y[:, -1]
+
+    assert_allclose(jacfwd(f)(X), np.diag(-np.exp(-X)), rtol=1e-5, atol=1e-9)
 
 
 # ----- With other tools -----

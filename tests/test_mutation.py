@@ -125,6 +125,7 @@ r = np.asfortranarray(a); r[0] = 1; r = r.ravel("K")
 r = a.diagonal(); a *= x
 r = np.broadcast_to(z[0], (2, 4)); z += x
 r, s = np.atleast_2d(a[0], z[0]); r *= x[0]; s += x[1]
+r, s = np.ix_(a[0], x[1]); r *= x[0, 0]; s += 1
 r = as_strided(a[0], (3,), (40,)); r *= x[0, :3]
 r = as_strided(a, (3, 3), (0, 8)); r[[0]] = x[0, :3]
 r = as_strided(a, (3, 3), (8, 8)); r[[0], [1]] = x[0, 0]

@@ -18,9 +18,10 @@ import numpy as np
 from ..containers import leaves_of, map_leaves
 from ..mutable.calls import on_handles
 from ..mutable.handles import opened, wrapped
+from ..numpy.arrays import array_module
 from ..numpy.devices import DEVICE_TYPES
 from ..numpy.numpy_boxes import ArrayBox
-from ..numpy.numpy_wrapper import array_module, composites
+from ..numpy.numpy_wrapper import composites
 from ..tracer import dispatched
 from .functions import replaces_class, substitutes
 

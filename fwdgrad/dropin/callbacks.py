@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..mutable.calls import boxes_in, call_engine, call_function, handle_function
-from ..mutable.handles import opened
-from ..numpy.numpy_wrapper import Array, shape_of
+from ..mutable.calls import call_function, handle_function
+from ..mutable.handles import boxes_in, call_engine, opened
+from ..numpy.arrays import Array, shape_of
 from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_on_handles
 
 def_borrowed(np.piecewise, np.apply_over_axes)

@@ -10,10 +10,12 @@ import numpy as np
 
 from ..containers import map_leaves
 from ..core import detach
-from ..mutable.calls import boxes_in, call_function, call_plain, handle_function
-from ..mutable.handles import is_plain, opened, wrapped
+from ..mutable.calls import call_function, handle_function
+from ..mutable.handles import boxes_in, is_plain, opened, wrapped
+from ..mutable.untraced import call_plain
+from ..numpy.arrays import Array
 from ..numpy.moduli import with_tangent_of
-from ..numpy.numpy_wrapper import Array, static
+from ..numpy.numpy_wrapper import static
 from .borrowed import copy_of
 from .functions import StandIn, replaces, replaces_class, substitute_for
 

@@ -12,11 +12,14 @@ import numpy as np
 from ..containers import map_leaves
 from ..errors import DifferentiationError
 from ..mutable import calls
-from ..mutable.handles import HANDLES, is_plain, opened, wrapped
+from ..mutable.handles import HANDLES, NOTHING_INSIDE, boxes_in, is_plain, opened, wrapped
 from ..mutable.methods import to_host
-from ..numpy import numpy_boxes, numpy_vspaces
+from ..mutable.untraced import call_plain
+from ..numpy import numpy_vspaces
+from ..numpy.array_methods import ArrayMethods
+from ..numpy.arrays import PLAIN_TYPES
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, on_device, upload
-from ..numpy.numpy_boxes import ArrayBox, ArrayMethods
+from ..numpy.numpy_boxes import ArrayBox
 from ..tracer import Box
 from .functions import Function, Ufunc, replaces, substitute_for
 
@@ -38,7 +41,7 @@ def connect() -> None:
     numpy_vspaces.register(cupy.ndarray)
     replaces(cupy.get_array_module)(_get_array_module)
     replaces(cupy.asnumpy)(_asnumpy)
-    for types in (ARRAY_TYPES, numpy_boxes.PLAIN_TYPES, calls.NOTHING_INSIDE, DEVICE_TYPES):
+    for types in (ARRAY_TYPES, PLAIN_TYPES, NOTHING_INSIDE, DEVICE_TYPES):
         types.add(cupy.ndarray)
 
 
@@ -71,9 +74,9 @@ def _namesake_of(func: Any) -> Any:
 
 
 def _call(func: Any, /, *args: Any, **kwargs: Any) -> Any:
-    boxes = calls.boxes_in((*args, *kwargs.values()))
+    boxes = boxes_in((*args, *kwargs.values()))
     if all(map(is_plain, boxes)):
-        return calls.call_plain(func, args, kwargs, boxes)
+        return call_plain(func, args, kwargs, boxes)
     namesake = _namesake_of(func)
     if isinstance(namesake, np.ufunc):
         result = calls.call_ufunc(namesake, "__call__", args, kwargs)
@@ -99,9 +102,9 @@ class _Ufunc(Ufunc):
 
     def _method(self, name: str) -> Any:
         def method(*args: Any, **kwargs: Any) -> Any:
-            boxes = calls.boxes_in((*args, *kwargs.values()))
+            boxes = boxes_in((*args, *kwargs.values()))
             if all(map(is_plain, boxes)):
-                return calls.call_plain(getattr(self._original, name), args, kwargs, boxes)
+                return call_plain(getattr(self._original, name), args, kwargs, boxes)
             return getattr(Ufunc(_namesake_of(self._original)), name)(*args, **kwargs)
 
         return method

@@ -12,7 +12,7 @@ from ..errors import DifferentiationError
 from ..mutable.calls import call_function, call_ufunc
 from ..mutable.handles import HANDLES, Handle, contents, wrapped
 from ..mutable.shortcuts import is_first_order, step
-from ..numpy import numpy_wrapper
+from ..numpy import dispatch
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_wrapper import composites
 from ..tracer import active_traces, dispatched
@@ -105,7 +105,7 @@ class Ufunc(StandIn):
             if type(args[0]) in HANDLES and type(box := contents(args[0])) is ArrayBox:
                 if self._op and is_first_order(box):
                     return step(box._trace, self._op, [0], [box._node.g], (box._value,))
-                return wrapped(numpy_wrapper.call_ufunc(self._original, "__call__", [box], kwargs))
+                return wrapped(dispatch.call_ufunc(self._original, "__call__", [box], kwargs))
             if isinstance(args[0], float) and not isinstance(args[0], Handle):
                 return self._original(args[0])
         return call_ufunc(self._original, "__call__", args, kwargs)

@@ -15,9 +15,9 @@ from ..checked import call_checked, holds_box
 from ..core import JVPNode, detach
 from ..mutable.handles import opened, wrapped
 from ..numpy import linear_core as core
+from ..numpy.array_methods import python_scalar
+from ..numpy.arrays import Array, dtype_of
 from ..numpy.moduli import as_root, with_tangent_of
-from ..numpy.numpy_boxes import python_scalar
-from ..numpy.numpy_wrapper import Array, dtype_of
 from ..numpy.rules.ufuncs import smooth_length
 from ..tracer import Box, Primitive, as_primitive
 from .functions import StandIn, substitute_for

@@ -14,7 +14,7 @@ from numpy import polynomial
 from numpy.polynomial import polyutils
 
 from ..mutable.calls import call_function, on_handles
-from ..numpy.numpy_wrapper import Array
+from ..numpy.arrays import Array
 from ..tracer import peek
 from .borrowed import copy_of, def_borrowed_class, def_helper
 from .polynomials import Definition, divisor, in_numpys_shape, roots_by, varies

@@ -18,10 +18,11 @@ import numpy as np
 from ..containers import leaves_of, map_leaves
 from ..core import defjvp
 from ..errors import DifferentiationError
-from ..mutable.calls import boxes_in, call_function
-from ..mutable.handles import ArrayHandle, opened, wrapped
+from ..mutable.calls import call_function
+from ..mutable.handles import ArrayHandle, boxes_in, opened, wrapped
+from ..numpy.arrays import Array, array_module
 from ..numpy.linear_core import scale
-from ..numpy.numpy_wrapper import Array, array_module, asarray, full_name
+from ..numpy.numpy_wrapper import asarray, full_name
 from ..tracer import Primitive, is_differentiated, peek
 from ..user_code import caller
 from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_helper, def_on_handles

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..mutable.calls import assign, boxes_in, call_function, call_plain
-from ..mutable.handles import is_plain, opened, wrapped
-from ..numpy.numpy_wrapper import Array
+from ..mutable.calls import call_function
+from ..mutable.handles import boxes_in, is_plain, opened, wrapped
+from ..mutable.subscripts import assign
+from ..mutable.untraced import call_plain
+from ..numpy.arrays import Array
 from .functions import replaces, replaces_class
 from .sampling import SAMPLERS, fixed
 

@@ -15,8 +15,9 @@ import numpy as np
 
 from ..containers import map_leaves
 from ..core import JVPNode, defjvp, detach, register_notrace
+from ..numpy.arrays import Array, Shape
 from ..numpy.linear_core import getitem, scale, to_dtype
-from ..numpy.numpy_wrapper import Array, Shape, asarray
+from ..numpy.numpy_wrapper import asarray
 from ..numpy.rules.common import as_shape
 from ..tracer import Primitive, is_differentiated, peek, plain, primitive
 

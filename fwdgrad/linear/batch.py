@@ -19,20 +19,17 @@ from . import few_rows
 from .batch_rules import batched, result_example
 from .tangents import LinearTrace, TangentBox, example, keeps_type, not_linear
 
+HEADROOM = 8  # a batch is sized for a limit this many times lower, so that it rarely has to shrink
 _NEVER_WIDER = {core.reshape, core.transpose, core.roll, core.reduce_sum, core.copy}
 
 
-class TooWide(BaseException):  # not an Exception, which the user's function might catch
-    """A batch would pass its limit. ``width`` is the size of one of its tangents."""
-
-    def __init__(self, batch: Batch, width: int) -> None:
-        self.batch, self.width = batch, width
-
-
 class Batch(LinearTrace):
+    """Before an array would pass ``limit`` elements, it drops its last tangents, and ``size`` falls."""
+
     def __init__(self, size: int, limit: float = math.inf) -> None:
         super().__init__()
         self.size, self.limit = size, limit
+        self._has_shrunk = False
 
     def box(self, stack: Array) -> TangentBox:
         return TangentBox(example(stack.shape[1:], stack), self, stack)
@@ -40,7 +37,7 @@ class Batch(LinearTrace):
     def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
         op, tangent, nodes, in_rows = linearity.op, args[argnums[0]], list(args), False
         for i in argnums:
-            nodes[i] = node = args[i]._node
+            nodes[i] = node = self._kept_rows(args[i]) if self._has_shrunk else args[i]._node
             in_rows |= type(node) is dict
         if not in_rows:  # most steps cannot grow, and so need no look at their size
             if linearity.elementwise and keeps_type(args, tangent):
@@ -51,8 +48,10 @@ class Batch(LinearTrace):
         may_spread = bound >= few_rows.LONG > tangent.size and self.size <= few_rows.MOST_ROWS
         if in_rows or may_spread or self.size * bound > self.limit:
             result = result_example(linearity, argnums, args, kwargs)
-            if self.size * result.size > self.limit:
-                raise TooWide(self, result.size)
+            if self.size * result.size > self.limit and self.size > 1:
+                self.size = max(1, int(self.limit / HEADROOM / result.size))
+                self._has_shrunk = True
+                return self.apply(linearity, argnums, args, kwargs)
             tangents = [args[i] for i in argnums]
             if (in_rows or may_spread) and few_rows.suits_rows(linearity, tangents, result):
                 rows = few_rows.row_by_row(linearity, argnums, args, kwargs, result)
@@ -64,11 +63,20 @@ class Batch(LinearTrace):
 
     def node_of(self, tangent: Any) -> Any:
         """All of a batch as one array, or None if it is zero."""
-        node = super().node_of(tangent)
-        if type(node) is dict:
-            tangent = current(tangent)
+        if super().node_of(tangent := current(tangent)) is None:
+            return None
+        if type(node := self._kept_rows(tangent)) is dict:
             node = tangent._node = few_rows.stacked(node, self.size, tangent._value)
         return node
+
+    def _kept_rows(self, tangent: TangentBox) -> Any:
+        """Its node, without the tangents that were dropped after it was made."""
+        node = tangent._node
+        if type(node) is dict:
+            tangent._node = {k: row for k, row in node.items() if k < self.size}
+        elif len(node) > self.size:
+            tangent._node = node[: self.size]
+        return tangent._node
 
     def apply_opaque(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any) -> Any:
         result = self.by_rows(functools.partial(op, **kwargs), args)

@@ -35,7 +35,7 @@ def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
         elif is_foreign_box(other):
             return NotImplemented
         elif hasattr(kind, "nnz") and not is_plain(self):
-            sparse = importlib.import_module("fwdgrad.scipy.sparse_arithmetic")
+            sparse = importlib.import_module("fwdgrad.scipy.rules.sparse")
             return sparse.operation(name, *((other, self) if reflected else (self, other)))
         else:
             b = opened(other)

@@ -19,9 +19,7 @@ _HELPERS |= {"_matmul_dispatch", "multiply", "_multiply_2d_with_broadcasting"}
 _ASKING = {*_OPERATORS, *_HELPERS, "__setitem__"}
 _OPERATOR_CODES = {dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]}
 _REMAINDER_CODES = {
-    bytes([x.opcode, x.arg or 0])
-    for x in dis.get_instructions("a % b; a %= b")
-    if x.opname == "BINARY_OP"
+    bytes([x.opcode, x.arg or 0]) for x in dis.Bytecode("a % b; a %= b") if x.opname == "BINARY_OP"
 }
 _CALL_CODES = {code for name, code in dis.opmap.items() if name.startswith(("CALL", "PRECALL"))}
 

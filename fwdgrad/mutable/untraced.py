@@ -63,7 +63,9 @@ def _adopted_array(
             buffer = buffer_of(handle)
             same_kind = x.dtype in (buffer.layout.dtype, buffer.layout.real.dtype)
             return view_on(buffer, x) if same_kind and active_traces.get() else buffer.lend(x)
-    owner = x if x.base is None or not x.size else x.base  # an empty view is tied to nothing
+    if handles and not x.size and wants_handle(x):  # an empty view overlaps nothing
+        return ArrayHandle(x)
+    owner = x if x.base is None else x.base
     if not wants_handle(x) or type(owner) not in ARRAY_TYPES or not owner.flags.owndata:
         return x
     if any(_holds_memory(arg, owner) for arg in args):

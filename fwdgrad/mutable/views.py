@@ -33,7 +33,8 @@ from .handles import (
 _VIEWING = """reshape ravel transpose swapaxes moveaxis rollaxis matrix_transpose squeeze expand_dims
     flip fliplr flipud rot90 broadcast_to split array_split hsplit vsplit dsplit unstack diagonal diag
     real imag asarray asanyarray ascontiguousarray asfortranarray require"""
-_ONE_RESULT_EACH = {np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_arrays, np.meshgrid}
+_ONE_RESULT_EACH = {np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_arrays}
+_ONE_RESULT_EACH |= {np.meshgrid, np.ix_}
 _ALWAYS: set[Any] = {getattr(np, name) for name in _VIEWING.split() if hasattr(np, name)}
 _ALWAYS |= {np.linalg.diagonal, np.linalg.matrix_transpose, np.ndarray.view, *_ONE_RESULT_EACH}
 _ALWAYS |= {stride_tricks.as_strided, stride_tricks.sliding_window_view}

@@ -96,5 +96,5 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str,
 def _first_call(ufunc: Any) -> None:
     """SciPy's ufuncs dispatch as NumPy's do, but their rules are only loaded once one is met."""
     if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
-        importlib.import_module("fwdgrad.scipy.support").load("scipy.special")
+        importlib.import_module("fwdgrad.scipy.rules").load("scipy.special")
     as_primitive(ufunc)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..containers import unflatten
 from ..core import ZERO
 from ..errors import DifferentiationError
-from ..linear.batch import Batch, TooWide
+from ..linear.batch import HEADROOM, Batch
 from ..numpy.arrays import Array, array_module
 from ..numpy.numpy_vspaces import ArrayVSpace
 from .boundary import Call, Tree
@@ -21,8 +21,7 @@ from .reruns import agree, numbers_of
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-# Elements in one batched array: what a chunk is chosen for, and what makes us start again.
-_AIM, _LIMIT = 1 << 22, 1 << 25
+_AIM = 1 << 22  # elements in one batched array
 
 Linear = Callable[[list[Any]], Sequence[Any]]  # from tangents to tangents; None stands for zero
 
@@ -92,19 +91,12 @@ def in_turn(
     """The results for a range of unit vectors, by default all. There is at least one chunk."""
     total = count(spaces)
     start, stop = (0, total) if units is None else (units.start, units.stop)
-    size, limit = (chunk, math.inf) if chunk else (max(1, _AIM // max(total, 1)), _LIMIT)
+    size, limit = (chunk, math.inf) if chunk else (max(1, _AIM // max(total, 1)), HEADROOM * _AIM)
     while True:
-        rows = min(size, stop - start)
-        batch = Batch(rows, limit if rows > 1 else math.inf)  # one row cannot get any narrower
-        try:
-            found = apply_to_batch(linear, _units(spaces, start, start + rows), batch)
-        except TooWide as wide:
-            if wide.batch is not batch:  # it is for an enclosing Jacobian to start again
-                raise
-            size = max(1, _AIM // wide.width)
-            continue
-        yield Chunk(start, rows, found)
-        if (start := start + rows) == stop:
+        batch = Batch(min(size, stop - start), limit)
+        found = apply_to_batch(linear, _units(spaces, start, start + batch.size), batch)
+        yield Chunk(start, size := batch.size, found)
+        if (start := start + size) == stop:
             return
 
 

@@ -20,7 +20,7 @@ from ..mutable import shortcuts
 from ..operators.custom import custom_jvp, custom_vjp
 from ..operators.forward import push_forward
 from ..tracer import Trace, active_traces
-from ..user_code import is_users
+from ..user_code import is_by_user
 from . import notation
 from .sources import place
 
@@ -112,7 +112,7 @@ class Origins:
                 taped, name = self._taped.get(frame.f_locals["step"].number, (None, ""))
                 roles.append((depth + 1, f"backward pass of {name}" if name else "backward pass"))
                 line = line or taped
-            elif line is None and _is_by_user(frame):
+            elif line is None and is_by_user(frame):
                 text = linecache.getline(code.co_filename, frame.f_lineno, frame.f_globals)
                 line = Origin(text.strip(), place(code.co_filename, frame.f_lineno))
         line = line or Origin()
@@ -142,12 +142,6 @@ class Origins:
             frames.append(frame)
             frame = frame.f_back
         return frames
-
-
-def _is_by_user(frame: FrameType) -> bool:
-    """A library's borrowed code counts as the user's, but its lines would tell them nothing."""
-    names = frame.f_globals
-    return is_users(names) and not (names.get("__name__") or "").startswith("borrowed.")
 
 
 def _level(trace: Trace) -> int:

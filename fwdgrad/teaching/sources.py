@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from ..numpy.numpy_wrapper import is_complex
+from ..numpy.arrays import is_complex
 
 _LONGEST = 72  # characters; the name of a rule says more than a longer formula
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

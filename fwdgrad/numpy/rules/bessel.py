@@ -8,8 +8,9 @@ import numpy as np
 
 from ...core import defjvp
 from ...tracer import Primitive
+from ..arrays import Array, ArrayLike
 from ..linear_core import scale
-from ..numpy_wrapper import Array, ArrayLike, composite
+from ..numpy_wrapper import composite
 
 
 def _i1(x: Array) -> Array:

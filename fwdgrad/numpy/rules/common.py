@@ -11,19 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...tracer import Box, peek
 from .. import linear_core as core
+from ..arrays import PYTHON_DTYPES, Array, Axis, Shape, array_module, is_complex, shape_of, zeros
 from ..devices import is_array
-from ..numpy_wrapper import (
-    PYTHON_DTYPES,
-    Array,
-    Axis,
-    Shape,
-    array_module,
-    asarray,
-    is_complex,
-    shape_of,
-    static,
-    zeros,
-)
+from ..numpy_wrapper import asarray, static
 
 # ----- Plain arrays, on which NumPy shows its shapes, layouts and errors -----
 

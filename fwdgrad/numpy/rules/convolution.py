@@ -9,8 +9,9 @@ import numpy as np
 from ...core import defjvp
 from ...tracer import primitive
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, Shape, array_module, is_complex
 from ..linear_maps import LINKS, def_linear_map
-from ..numpy_wrapper import Array, ArrayLike, Shape, array_module, composite, is_complex
+from ..numpy_wrapper import composite
 
 
 def _spans(n: int, m: int) -> dict[Any, tuple[int, int]]:

@@ -9,16 +9,9 @@ import numpy as np
 
 from ...checked import holds_box
 from .. import linear_core as core
+from ..arrays import PYTHON_DTYPES, Array, ArrayLike, array_module
 from ..devices import beside
-from ..numpy_wrapper import (
-    PYTHON_DTYPES,
-    Array,
-    ArrayLike,
-    array_module,
-    asarray,
-    composite,
-    static,
-)
+from ..numpy_wrapper import asarray, composite, static
 from .common import in_dtype, layout_of, operand
 
 

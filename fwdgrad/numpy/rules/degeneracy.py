@@ -13,9 +13,9 @@ import numpy as np
 from ...core import defjvp, detach
 from ...tracer import is_differentiated, primitive
 from .. import linear_core as core
+from ..arrays import Array, array_module, is_complex
 from ..devices import on_device
 from ..linear_maps import def_linear_map
-from ..numpy_wrapper import Array, array_module, is_complex
 from .common import conjugated
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from ...core import ZERO, defjvp, detach
 from ...tracer import Primitive, primitive
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, array_module, is_complex
 from ..linear_maps import def_linear_map
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
-from ..partials import product_of_others
+from ..numpy_wrapper import composite
+from ..running_products import product_of_others
 from .linalg import inverse_or_nan, packed_like
 
 det, slogdet = Primitive(np.linalg.det), Primitive(np.linalg.slogdet)

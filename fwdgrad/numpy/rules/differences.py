@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...tracer import Box
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, Axis
 from ..devices import beside
-from ..numpy_wrapper import Array, ArrayLike, Axis, composite
+from ..numpy_wrapper import composite
 from .common import in_dtype, operand, shape_with, sliced
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from ...core import JVPNode, defjvp, detach, register_notrace
 from ...tracer import Primitive, primitive
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, array_module, is_complex
 from ..linear_maps import def_linear_map
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
+from ..numpy_wrapper import composite
 from .common import conjugated, placeholder
 from .degeneracy import (
     column_dots,

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import linear_core as core
-from ..numpy_wrapper import Array, asarray, composite, refuse_out, static
+from ..arrays import Array
+from ..numpy_wrapper import asarray, composite, refuse_out, static
 from .common import reshaped, transposed
 from .products import diagonal
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from ...core import detach
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, zeros
 from ..moduli import with_tangent_of
 from ..numpy_jvps import sinc
-from ..numpy_wrapper import Array, ArrayLike, asarray, call_opaque, composite, refuse_out, zeros
+from ..numpy_wrapper import asarray, call_opaque, composite, refuse_out
 from .common import operand
 from .twins import constant_call
 

@@ -12,8 +12,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...tracer import Primitive
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, array_module, zeros
 from ..linear_maps import def_linear_map
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, refuse_out, zeros
+from ..numpy_wrapper import composite, refuse_out
 
 # The norm that gives the inverse transform the factor that this one gives the forward transform.
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}

@@ -10,9 +10,10 @@ import numpy as np
 
 from ...checked import holds_box
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, array_module, zeros
 from ..devices import beside
 from ..moduli import with_tangent_of
-from ..numpy_wrapper import Array, ArrayLike, array_module, asarray, zeros
+from ..numpy_wrapper import asarray
 from .common import with_ndim
 from .twins import twin_of
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from ...core import JVPNode, defjvp, defjvp_argnums, register_notrace
 from ...tracer import Box, Primitive, is_differentiated, primitive
+from ..arrays import Array, ArrayLike, array_module
 from ..devices import on_device
 from ..linear_core import getitem, scale, to_dtype
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite
+from ..numpy_wrapper import composite
 
 _DOUBLE = np.dtype(np.float64)
 

@@ -12,17 +12,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...containers import leaves_of
 from ...tracer import peek
 from .. import linear_core as core
+from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis
 from ..devices import beside
-from ..numpy_wrapper import (
-    PYTHON_DTYPES,
-    Array,
-    ArrayLike,
-    Axis,
-    asarray,
-    composite,
-    refuse_out,
-    static,
-)
+from ..numpy_wrapper import asarray, composite, refuse_out, static
 from .common import placeholder, sliced, with_ndim
 
 # ----- A common shape -----

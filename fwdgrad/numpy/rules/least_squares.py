@@ -9,9 +9,10 @@ import numpy as np
 from ...core import ZERO, defjvp, defjvp_argnums, detach
 from ...tracer import Primitive, primitive
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, array_module
 from ..devices import on_device
 from ..linear_maps import def_linear_map
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, static
+from ..numpy_wrapper import composite, static
 from .common import conjugated, placeholder
 from .degeneracy import column_dots
 from .eigen import from_triangle

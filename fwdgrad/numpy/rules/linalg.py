@@ -11,7 +11,8 @@ import numpy as np
 from ...core import JVPNode, defjvp, register_notrace
 from ...tracer import Primitive, primitive
 from .. import linear_core as core
-from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite, zeros
+from ..arrays import Array, ArrayLike, Axis, array_module, zeros
+from ..numpy_wrapper import composite
 from ..solves import invert_lower, solve
 from .common import conjugated
 

@@ -12,9 +12,10 @@ import numpy as np
 from ...core import defjvp
 from ...tracer import peek
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, Axis, Shape
 from ..devices import on_device
 from ..moduli import as_root, squared_modulus
-from ..numpy_wrapper import Array, ArrayLike, Axis, Shape, composite, inline_primitive, refuse_out
+from ..numpy_wrapper import composite, inline_primitive, refuse_out
 from ..partials import direction
 from .common import axes_of, conjugated, in_dtype
 from .reductions import mask_of, selected, total_of

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...core import JVPNode, register_notrace
+from ..arrays import Array, ArrayLike, Axis
 from ..moduli import as_root
-from ..numpy_wrapper import Array, ArrayLike, Axis, composite, refuse_out
+from ..numpy_wrapper import composite, refuse_out
 from .common import axes_of
 from .twins import twin_of, twinned
 

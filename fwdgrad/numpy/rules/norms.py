@@ -10,8 +10,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core import defjvp, detach
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, Axis, Shape
 from ..moduli import as_root, squared_modulus, with_tangent_of
-from ..numpy_wrapper import Array, ArrayLike, Axis, Shape, composite, inline_primitive, static
+from ..numpy_wrapper import composite, inline_primitive, static
 from ..partials import direction
 from .common import conjugated, placeholder, reshaped
 from .degeneracy import spoiled

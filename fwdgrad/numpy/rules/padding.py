@@ -11,9 +11,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...errors import UnsupportedOption
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike
 from ..devices import beside
 from ..movers import move
-from ..numpy_wrapper import Array, ArrayLike, asarray, composite, static
+from ..numpy_wrapper import asarray, composite, static
 from .common import in_dtype, in_order, layout_of, placeholder, shape_with, sliced
 
 # Called with the array, the axis, the side (0 before, 1 after) and a positive width.

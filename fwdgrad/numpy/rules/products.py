@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import linear_core as core
-from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite, refuse_out
+from ..arrays import Array, ArrayLike, Axis, array_module
+from ..numpy_wrapper import composite, refuse_out
 from .common import conjugated, placeholder, reshaped, transposed
 
 

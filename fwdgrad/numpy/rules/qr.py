@@ -10,7 +10,8 @@ from ...core import ZERO, defjvp
 from ...errors import UnsupportedOption
 from ...tracer import Primitive
 from .. import linear_core as core
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex, zeros
+from ..arrays import Array, ArrayLike, array_module, is_complex, zeros
+from ..numpy_wrapper import composite
 from ..solves import solve_triangular
 from .degeneracy import product, rounding, spoiled
 from .linalg import adjoint, inverse_or_nan, packed_like

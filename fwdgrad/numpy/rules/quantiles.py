@@ -13,12 +13,13 @@ import numpy as np
 
 from ...core import detach
 from ...tracer import is_differentiated
+from ..arrays import Array, ArrayLike, Axis, array_module
 from ..devices import beside
+from ..linear_core import along_last_axis
 from ..moduli import with_tangent_of
-from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, asarray, composite, refuse_out
+from ..numpy_wrapper import asarray, composite, refuse_out
 from ..ordering import stable_order
 from .common import axes_of
-from .reductions import along_last_axis
 from .statistics import weight_of_each
 from .twins import constant_call
 

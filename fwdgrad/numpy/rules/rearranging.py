@@ -10,9 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...checked import holds_box
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, Axis, array_module
 from ..devices import is_array
 from ..movers import def_moves_data
-from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, asarray, composite, refuse_out
+from ..numpy_wrapper import asarray, composite, refuse_out
 from .common import array_and_axis, in_order, placeholder
 
 def_moves_data(np.tile, np.repeat, np.diag, np.diagflat, np.delete, np.resize, sliding_window_view)

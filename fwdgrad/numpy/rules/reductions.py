@@ -12,24 +12,10 @@ import numpy as np
 from ...tracer import Primitive
 from .. import linear_core as core
 from .. import numpy_jvps as table
-from ..numpy_wrapper import (
-    Array,
-    ArrayLike,
-    Axis,
-    Shape,
-    array_module,
-    asarray,
-    composite,
-    refuse_out,
-)
+from ..arrays import Array, ArrayLike, Axis, array_module
+from ..linear_core import along_last_axis
+from ..numpy_wrapper import asarray, composite, refuse_out
 from .common import array_and_axis, axes_of, in_dtype, shape_with
-
-
-def along_last_axis(a: Array, axes: Shape) -> Array:
-    """``a`` with ``axes`` merged into one, which comes last."""
-    others = [axis for axis in range(a.ndim) if axis not in axes]
-    shape = (*[a.shape[axis] for axis in others], math.prod(a.shape[axis] for axis in axes))
-    return core.reshape(core.transpose(a, (*others, *axes)), shape)
 
 
 def selected(a: Array, where: Any, neutral: Any) -> Array:

@@ -8,17 +8,9 @@ import numpy as np
 
 from ...tracer import peek
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, Axis, array_module
 from ..movers import move
-from ..numpy_wrapper import (
-    Array,
-    ArrayLike,
-    Axis,
-    array_module,
-    asarray,
-    composite,
-    refuse_out,
-    static,
-)
+from ..numpy_wrapper import asarray, composite, refuse_out, static
 from .common import in_dtype, operand
 
 

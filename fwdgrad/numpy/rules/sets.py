@@ -8,7 +8,7 @@ import numpy as np
 
 from ...containers import leaves_of
 from ...core import JVPNode, detach, register_notrace
-from ..numpy_wrapper import Array, ArrayLike, Axis
+from ..arrays import Array, ArrayLike, Axis
 from ..ordering import stable_order
 from .twins import constant_call, twin_of
 

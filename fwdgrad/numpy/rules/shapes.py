@@ -12,17 +12,9 @@ from ...checked import holds_box
 from ...errors import UnsupportedOption
 from ...tracer import Box
 from .. import linear_core as core
+from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis, shape_of
 from ..devices import on_device
-from ..numpy_wrapper import (
-    PYTHON_DTYPES,
-    Array,
-    ArrayLike,
-    Axis,
-    asarray,
-    composite,
-    shape_of,
-    static,
-)
+from ..numpy_wrapper import asarray, composite, static
 from .common import as_shape, in_order, layout_of, placeholder, with_ndim
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from ...core import ZERO, defjvp, detach
 from ...tracer import Primitive, is_differentiated
 from .. import linear_core as core
+from ..arrays import Array, ArrayLike, array_module, is_complex
 from ..moduli import with_tangent_of
-from ..numpy_wrapper import Array, ArrayLike, array_module, composite, is_complex
+from ..numpy_wrapper import composite
 from .degeneracy import (
     column_dots,
     inverse_gaps,

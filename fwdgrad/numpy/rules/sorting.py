@@ -9,7 +9,8 @@ import numpy as np
 
 from .. import linear_core as core
 from .. import numpy_jvps as table
-from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite
+from ..arrays import Array, ArrayLike, Axis, array_module
+from ..numpy_wrapper import composite
 from ..ordering import stable_order
 from .common import array_and_axis, shape_with
 

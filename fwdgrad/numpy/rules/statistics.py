@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..numpy_wrapper import Array, ArrayLike, Axis, array_module, composite
+from ..arrays import Array, ArrayLike, Axis, array_module
+from ..numpy_wrapper import composite
 from .common import in_dtype, with_ndim
 from .twins import twin_of, twinned
 

@@ -11,10 +11,12 @@ from ...core import detach
 from ...errors import UnsupportedOption
 from ...tracer import Box, is_differentiated, peek
 from .. import linear_core as core
+from ..arrays import PYTHON_DTYPES, Array, dtype_of, zeros
+from ..dispatch import ufunc_methods
+from ..linear_core import along_last_axis
 from ..moduli import as_root, with_tangent_of
-from ..numpy_wrapper import PYTHON_DTYPES, Array, asarray, dtype_of, static, ufunc_methods, zeros
+from ..numpy_wrapper import asarray, static
 from .common import axes_of, in_dtype, in_order, sliced
-from .reductions import along_last_axis
 
 _REDUCTIONS: dict[Any, Any] = {
     np.add: np.sum,

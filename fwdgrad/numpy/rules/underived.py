@@ -12,7 +12,8 @@ from ...containers import leaves_of, map_leaves
 from ...core import JVPNode, register_notrace
 from ...errors import DifferentiationError
 from ...tracer import is_differentiated, peek
-from ..numpy_wrapper import Array, asarray, call_opaque, composite, composites, full_name
+from ..arrays import Array
+from ..numpy_wrapper import asarray, call_opaque, composite, composites, full_name
 from .common import placeholder
 
 

@@ -16,7 +16,8 @@ from fwdgrad.checked import holds_box
 from fwdgrad.core import JVPTrace
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.mutable.handles import ArrayHandle, opened, wrapped
-from fwdgrad.numpy.numpy_wrapper import Array, asarray
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.tracer import Box, current, plain
 
 Named = dict[str, Any]  # the arguments of a call

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from fwdgrad.numpy.arrays import Array, array_module
 from fwdgrad.numpy.linear_maps import def_linear_map
-from fwdgrad.numpy.numpy_wrapper import Array, array_module, asarray, composite, static
+from fwdgrad.numpy.numpy_wrapper import asarray, composite, static
 from fwdgrad.numpy.rules.fourier import along_axis, resized
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.tracer import primitive

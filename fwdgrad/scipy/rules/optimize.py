@@ -12,9 +12,9 @@ import numpy as np
 from scipy import optimize
 
 from fwdgrad.dropin.functions import replaces
-from fwdgrad.mutable.calls import call_plain
 from fwdgrad.mutable.handles import wrapped
-from fwdgrad.numpy.numpy_wrapper import Array
+from fwdgrad.mutable.untraced import call_plain
+from fwdgrad.numpy.arrays import Array
 
 from .callbacks import (
     DerivativeFound,

@@ -13,8 +13,8 @@ from typing import Any
 from fwdgrad.containers import leaves_of, map_leaves
 from fwdgrad.dropin.functions import replaces
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.mutable.calls import Arguments, Keywords, boxes_in, call_plain
-from fwdgrad.mutable.handles import is_plain, opened
+from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, is_plain, opened
+from fwdgrad.mutable.untraced import call_plain
 from fwdgrad.numpy.numpy_wrapper import composites
 from fwdgrad.numpy.rules.underived import Refusal
 from fwdgrad.tracer import is_differentiated, plain

@@ -9,7 +9,8 @@ import numpy as np
 
 from fwdgrad.core import detach
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.numpy.numpy_wrapper import Array, asarray
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.operators.forward import make_jvp
 from fwdgrad.operators.jacobians import jacfwd
 

@@ -10,8 +10,8 @@ from scipy import fft, signal
 
 from fwdgrad.core import defjvp
 from fwdgrad.numpy import linear_core as core
+from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, is_complex
 from fwdgrad.numpy.linear_maps import def_linear_map
-from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike, Axis, is_complex
 from fwdgrad.numpy.rules.fourier import resized
 from fwdgrad.numpy.rules.twins import twin_of
 from fwdgrad.tracer import peek, primitive

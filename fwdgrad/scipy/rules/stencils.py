@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fwdgrad.core import defjvp
 from fwdgrad.numpy import linear_core as core
+from fwdgrad.numpy.arrays import Array, Shape, array_module
 from fwdgrad.numpy.linear_maps import LINKS, def_linear_map
-from fwdgrad.numpy.numpy_wrapper import Array, Shape, array_module
 from fwdgrad.numpy.rules.convolution import window_links
 from fwdgrad.tracer import Primitive
 

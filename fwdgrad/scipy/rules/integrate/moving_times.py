@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import scale, to_dtype
-from fwdgrad.numpy.numpy_wrapper import Array
 
 from ..callbacks import bare, order_of
 from .sensitivities import Rate

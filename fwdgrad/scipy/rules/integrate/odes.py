@@ -12,9 +12,10 @@ from scipy import integrate, sparse
 
 from fwdgrad.dropin.functions import replaces
 from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import to_dtype
 from fwdgrad.numpy.moduli import with_tangent_of
-from fwdgrad.numpy.numpy_wrapper import Array, asarray
+from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import Named, Watch, as_tuple, bare, by_name, for_user, not_converged, traceable

@@ -14,8 +14,9 @@ from fwdgrad.dropin.borrowed import copy_of, def_borrowed_class
 from fwdgrad.dropin.functions import replaces
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.moduli import with_tangent_of
-from fwdgrad.numpy.numpy_wrapper import Array, static
+from fwdgrad.numpy.numpy_wrapper import static
 from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import as_tuple, bare, by_name, not_converged, traceable

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import integrate
 
-from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike
+from fwdgrad.numpy.arrays import Array, ArrayLike
 from fwdgrad.numpy.rules.twins import twin_of
 
 

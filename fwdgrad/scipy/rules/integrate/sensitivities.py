@@ -6,6 +6,7 @@ level of derivative is turned into more components of the state, until only numb
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -18,7 +19,8 @@ from fwdgrad.errors import DifferentiationError
 from fwdgrad.linear.batch import Batch
 from fwdgrad.linear.tangents import TangentBox
 from fwdgrad.linear.tape import Recording, Step, Tape
-from fwdgrad.numpy.numpy_wrapper import Array, asarray, zeros
+from fwdgrad.numpy.arrays import Array, zeros
+from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.operators.chunks import apply_to_batch
 from fwdgrad.tracer import Box, current
 
@@ -129,13 +131,17 @@ def with_sensitivities(
     into traced ones.
     """
     levels, solution = [], None
-    while level.trace is not None:
-        levels.append(level)
-        rate, y0, level = level.lift(rate), level.pack(y0), Level()
-        watch = level.watch
+    with contextlib.ExitStack() as held:
+        while level.trace is not None:
+            levels.append(level)
+            if isinstance(batch := level.reading, Batch):  # the state has a row for each tangent
+                held.callback(setattr, batch, "limit", batch.limit)
+                batch.limit = math.inf
+            rate, y0, level = level.lift(rate), level.pack(y0), Level()
+            watch = level.watch
 
-        def plainly(t: Any, y: Array, rate: Rate = rate, watch: Watch = watch) -> Array:
-            return watch.bare(rate(t, np.array(y)))
+            def plainly(t: Any, y: Array, rate: Rate = rate, watch: Watch = watch) -> Array:
+                return watch.bare(rate(t, np.array(y)))
 
-        solution = solve(plainly, watch.bare(y0))
+            solution = solve(plainly, watch.bare(y0))
     return solution, lambda y: functools.reduce(lambda y, x: x.unpack(y), levels[::-1], y)

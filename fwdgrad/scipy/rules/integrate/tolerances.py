@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fwdgrad.numpy.numpy_wrapper import Array
+from fwdgrad.numpy.arrays import Array
 
 from .sensitivities import Rate
 

@@ -11,7 +11,9 @@ from scipy.interpolate import CubicSpline
 from fwdgrad.checked import holds_box
 from fwdgrad.dropin.borrowed import def_subclass
 from fwdgrad.mutable.handles import opened
-from fwdgrad.numpy.numpy_wrapper import Array, asarray, call_function
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.dispatch import call_function
+from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
 
 from .. import load

@@ -11,8 +11,8 @@ from scipy.interpolate import BSpline, interp1d, make_interp_spline
 from fwdgrad.checked import holds_box
 from fwdgrad.dropin.borrowed import copy_of, def_borrowed_class, def_helper
 from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
-from fwdgrad.numpy.numpy_wrapper import Array
 from fwdgrad.numpy.rules.twins import twinned
 
 from .cubic_splines import solve_banded

@@ -19,8 +19,9 @@ from fwdgrad.dropin.namespaces import stand_in
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.mutable.calls import call_function
 from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
-from fwdgrad.numpy.numpy_wrapper import Array, asarray, static
+from fwdgrad.numpy.numpy_wrapper import asarray, static
 from fwdgrad.numpy.rules.twins import twinned
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike, asarray, composite
+from fwdgrad.numpy.arrays import Array, ArrayLike
+from fwdgrad.numpy.numpy_wrapper import asarray, composite
 
 
 def _assembled(func: Any, *parts: Array) -> Array:

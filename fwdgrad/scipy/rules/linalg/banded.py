@@ -11,8 +11,8 @@ import numpy as np
 from scipy import linalg
 
 from fwdgrad.core import defjvp
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_maps import def_linear_map
-from fwdgrad.numpy.numpy_wrapper import Array
 from fwdgrad.tracer import primitive
 
 from .calls import by_twin, columns

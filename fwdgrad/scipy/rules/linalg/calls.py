@@ -13,7 +13,8 @@ from typing import Any
 
 from fwdgrad.core import defjvp_argnums
 from fwdgrad.errors import DifferentiationError, UnsupportedOption
-from fwdgrad.numpy.numpy_wrapper import Array, F, asarray, composite, static
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.numpy_wrapper import F, asarray, composite, static
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.tracer import Primitive
 

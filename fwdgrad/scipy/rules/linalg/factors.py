@@ -9,7 +9,8 @@ from scipy import linalg
 
 from fwdgrad.core import ZERO
 from fwdgrad.errors import UnsupportedOption
-from fwdgrad.numpy.numpy_wrapper import Array, composites
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.numpy_wrapper import composites
 from fwdgrad.numpy.rules.degeneracy import spoiled
 from fwdgrad.numpy.rules.linalg import adjoint, cholesky_tangent
 from fwdgrad.numpy.rules.qr import qr_tangent

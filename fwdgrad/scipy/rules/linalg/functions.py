@@ -9,8 +9,9 @@ from scipy import linalg
 
 from fwdgrad.core import ZERO, defjvp, detach
 from fwdgrad.errors import UnsupportedOption
+from fwdgrad.numpy.arrays import Array, is_complex
 from fwdgrad.numpy.linear_maps import def_linear_map
-from fwdgrad.numpy.numpy_wrapper import Array, composites, is_complex
+from fwdgrad.numpy.numpy_wrapper import composites
 from fwdgrad.numpy.rules.degeneracy import spoiled
 from fwdgrad.numpy.rules.linalg import inverse_or_nan
 from fwdgrad.tracer import primitive

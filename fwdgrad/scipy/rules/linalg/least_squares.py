@@ -9,7 +9,7 @@ from scipy import linalg
 
 from fwdgrad.core import ZERO, detach
 from fwdgrad.errors import UnsupportedOption
-from fwdgrad.numpy.numpy_wrapper import Array
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.rules.least_squares import lstsq_tangent, pseudoinverse
 from fwdgrad.numpy.rules.twins import constant_call
 

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from fwdgrad.core import ZERO
 from fwdgrad.errors import UnsupportedOption
-from fwdgrad.numpy.numpy_wrapper import Array
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.rules.eigen import from_triangle
 from fwdgrad.numpy.rules.linalg import adjoint
 from fwdgrad.numpy.solves import solve, solve_triangular

@@ -9,20 +9,15 @@ from scipy import linalg
 
 from fwdgrad.core import ZERO, detach
 from fwdgrad.errors import UnsupportedOption
+from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, is_complex
 from fwdgrad.numpy.moduli import as_root
-from fwdgrad.numpy.numpy_wrapper import (
-    Array,
-    ArrayLike,
-    Axis,
-    composite,
-    is_complex,
-    static,
-)
+from fwdgrad.numpy.numpy_wrapper import composite, static
 from fwdgrad.numpy.rules.degeneracy import column_dots, product
 from fwdgrad.numpy.rules.eigen import from_triangle, matching
-from fwdgrad.numpy.rules.linalg import adjoint, invert_lower
+from fwdgrad.numpy.rules.linalg import adjoint
 from fwdgrad.numpy.rules.singular_values import SVDResult, singular_value_tangent, svd, svd_tangent
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.numpy.solves import invert_lower
 
 from .calls import by_rule, by_twin
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from fwdgrad.dropin.borrowed import def_on_handles
-from fwdgrad.mutable.calls import assign
 from fwdgrad.mutable.handles import opened, wrapped
-from fwdgrad.numpy.numpy_wrapper import Array, asarray, static
+from fwdgrad.mutable.subscripts import assign
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.numpy_wrapper import asarray, static
 from fwdgrad.numpy.rules.twins import twinned
 
 _ARRAYS = ("input", "weights", "coordinates")

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from fwdgrad.dropin.borrowed import def_borrowed
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.numpy.numpy_wrapper import Array, array_module
+from fwdgrad.numpy.arrays import Array, array_module
 
 from ..stencils import convolution, extended
 from .calls import image_twin

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from fwdgrad.core import detach
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.numpy.numpy_wrapper import Array, is_complex
+from fwdgrad.numpy.arrays import Array, is_complex
 from fwdgrad.numpy.rules.twins import constant_call
 
 from ..stencils import extended, folded

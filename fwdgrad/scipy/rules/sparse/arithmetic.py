@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fwdgrad.mutable.sparse_operands import ASSEMBLE
-from fwdgrad.numpy.numpy_wrapper import Array, Shape
+from fwdgrad.mutable.callers import ASSEMBLE
+from fwdgrad.numpy.arrays import Array, Shape
 from fwdgrad.tracer import peek
 
 from .matrices import TracedSparse, as_traced, dense, is_traced, refuse

@@ -16,10 +16,11 @@ import numpy as np
 from scipy import sparse
 
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.mutable.calls import boxes_in, call_function
-from fwdgrad.mutable.handles import is_plain, opened
-from fwdgrad.mutable.sparse_operands import ASSEMBLE, is_sparse_operand
-from fwdgrad.numpy.numpy_wrapper import Array, asarray, static
+from fwdgrad.mutable.callers import ASSEMBLE, is_sparse_operand
+from fwdgrad.mutable.calls import call_function
+from fwdgrad.mutable.handles import boxes_in, is_plain, opened
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.numpy_wrapper import asarray, static
 
 from .products import summed_at
 

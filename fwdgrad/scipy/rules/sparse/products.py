@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from fwdgrad.numpy import linear_core as core
+from fwdgrad.numpy.arrays import Array, Shape, zeros
 from fwdgrad.numpy.linear_maps import LINKS, def_linear_map
-from fwdgrad.numpy.numpy_wrapper import Array, Shape, zeros
 from fwdgrad.tracer import primitive
 
 

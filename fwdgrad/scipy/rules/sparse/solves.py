@@ -13,8 +13,8 @@ from fwdgrad.core import defjvp_argnums
 from fwdgrad.dropin.functions import StandIn, replaces
 from fwdgrad.mutable.calls import call_function
 from fwdgrad.mutable.handles import opened
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_maps import def_linear_map
-from fwdgrad.numpy.numpy_wrapper import Array
 from fwdgrad.tracer import peek, primitive
 
 from ..refusals import call_or_refuse, def_refused

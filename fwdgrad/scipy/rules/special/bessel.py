@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike
+from fwdgrad.numpy.arrays import Array, ArrayLike
 from fwdgrad.tracer import Primitive
 
 from .partials import def_partials, on_either_side, power_series, special_twin

@@ -7,8 +7,8 @@ import functools
 import numpy as np
 from scipy import special
 
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array
 
 from .gamma import digamma_step
 from .incomplete import beta_density, betainc_in_a, gamma_density, gammainc_in_a

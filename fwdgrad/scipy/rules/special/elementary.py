@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.core import JVPNode, defjvp, register_notrace
+from fwdgrad.numpy.arrays import Array, ArrayLike
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike, composite, inline_primitive
+from fwdgrad.numpy.numpy_wrapper import composite, inline_primitive
 from fwdgrad.numpy.partials import cosine, like
 from fwdgrad.tracer import as_primitive
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.core import defjvp
+from fwdgrad.numpy.arrays import Array, ArrayLike
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike
 from fwdgrad.tracer import is_differentiated
 
 from .partials import def_partials, double, refusal, special_twin

@@ -15,9 +15,9 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.core import detach
+from fwdgrad.numpy.arrays import Array, array_module, shape_of
 from fwdgrad.numpy.devices import on_device
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array, array_module, shape_of
 
 from .gamma import digamma_step
 

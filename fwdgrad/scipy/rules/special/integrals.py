@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fwdgrad.numpy.arrays import Array, ArrayLike
 from fwdgrad.numpy.devices import on_device
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array, ArrayLike, composite
+from fwdgrad.numpy.numpy_wrapper import composite
 from fwdgrad.numpy.partials import sinc_derivative
 from fwdgrad.tracer import Primitive
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.core import defjvp
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array, inline_primitive
+from fwdgrad.numpy.numpy_wrapper import inline_primitive
 
 from .partials import def_partials, double, power_series
 

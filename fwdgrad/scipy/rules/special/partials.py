@@ -12,9 +12,10 @@ import numpy as np
 from fwdgrad.containers import leaves_of
 from fwdgrad.core import defjvp_argnums
 from fwdgrad.errors import DifferentiationError
+from fwdgrad.numpy.arrays import Array, dtype_of, is_complex
 from fwdgrad.numpy.devices import DEVICE_TYPES, on_device, to_device
 from fwdgrad.numpy.linear_core import scale, to_dtype
-from fwdgrad.numpy.numpy_wrapper import Array, composite, dtype_of, is_complex
+from fwdgrad.numpy.numpy_wrapper import composite
 from fwdgrad.numpy.partials import like
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.tracer import as_primitive

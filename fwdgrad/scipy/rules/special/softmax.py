@@ -12,17 +12,10 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.core import defjvp, detach
+from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, is_complex, shape_of
 from fwdgrad.numpy.devices import on_device, to_device
 from fwdgrad.numpy.linear_core import scale, to_dtype, to_shape
-from fwdgrad.numpy.numpy_wrapper import (
-    Array,
-    ArrayLike,
-    Axis,
-    asarray,
-    composite,
-    is_complex,
-    shape_of,
-)
+from fwdgrad.numpy.numpy_wrapper import asarray, composite
 from fwdgrad.tracer import peek, primitive
 
 from .partials import on_either_side

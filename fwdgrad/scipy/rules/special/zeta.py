@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fwdgrad.numpy.arrays import Array, is_complex
 from fwdgrad.numpy.devices import on_device
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array, composite, is_complex, refuse_out
-from fwdgrad.numpy.rules.elementwise import operand
+from fwdgrad.numpy.numpy_wrapper import composite, refuse_out
+from fwdgrad.numpy.rules.common import operand
 from fwdgrad.tracer import Primitive
 
 from .partials import def_partials, on_either_side, refusal

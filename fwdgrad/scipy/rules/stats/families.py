@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array
 
 from ..special.gamma import digamma_step
 from ..special.incomplete import beta_density, gamma_density

@@ -10,8 +10,9 @@ from scipy import special, stats
 
 from fwdgrad.core import detach
 from fwdgrad.errors import DifferentiationError
+from fwdgrad.numpy.arrays import Array, array_module
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import Array, array_module, asarray
+from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.tracer import is_differentiated
 

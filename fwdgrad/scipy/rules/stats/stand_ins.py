@@ -13,8 +13,7 @@ from scipy import stats
 
 from fwdgrad.containers import map_leaves
 from fwdgrad.dropin.functions import Function, StandIn, substitute_for
-from fwdgrad.mutable.calls import Arguments, Keywords, boxes_in
-from fwdgrad.mutable.handles import is_plain, opened, wrapped
+from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, is_plain, opened, wrapped
 from fwdgrad.numpy.numpy_wrapper import asarray, call_opaque
 from fwdgrad.tracer import active_traces, is_differentiated, peek
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from fwdgrad.numpy.numpy_wrapper import Array
+from fwdgrad.numpy.arrays import Array
 
 FAR = 1e-60  # a probability some 16 standard deviations out
 _LEVELS = 10

@@ -13,8 +13,9 @@ from fwdgrad.core import detach
 from fwdgrad.dropin.sampling import fixed
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.numpy import linear_core
+from fwdgrad.numpy.arrays import Array, shape_of
 from fwdgrad.numpy.moduli import with_tangent_of
-from fwdgrad.numpy.numpy_wrapper import Array, asarray, shape_of
+from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.tracer import is_differentiated
 

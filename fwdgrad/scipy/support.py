@@ -1,3 +1,0 @@
-"""The name under which the lower layers load `load`."""
-
-from .rules import load as load
