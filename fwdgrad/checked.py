@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .containers import flatten, is_container, leaves_of, unflatten
+from .containers import flatten, is_container, leaves_of, map_leaves, unflatten
 from .core import JVPNode, register_notrace
 from .errors import DifferentiationError
 from .tracer import Box, Primitive, active_traces, plain
@@ -28,7 +29,7 @@ class CheckedPrimitive(Primitive):
         finally:
             active_traces.reset(token)
         if not holds_box(ans):
-            return ans
+            return unshared(ans)
         leaves, structure = flatten(ans)
         action = f"Reaching {self.name} through a closure, unseen by its rule,"
         fix = f"Pass the value to {self.name} as a positional argument."
@@ -49,6 +50,8 @@ class UserPrimitive(FunctionLike):
         self._primitive = CheckedPrimitive(fun)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not active_traces.get() and not holds_box((args, kwargs)):
+            return self._primitive.body(*args, **kwargs)
         return call_checked(self._primitive, args, kwargs)
 
     def __repr__(self) -> str:
@@ -69,6 +72,11 @@ def notrace_primitive(fun: Callable[..., Any]) -> UserPrimitive:
     op = UserPrimitive(fun)
     register_notrace(JVPNode, op)
     return op
+
+
+def unshared(result: Any) -> Any:
+    """With copies of its plain arrays: the user's routine may overwrite them in its next call."""
+    return map_leaves(lambda x: copy.copy(x) if hasattr(type(x), "strides") else x, result)
 
 
 def holds_box(tree: Any) -> bool:

@@ -272,3 +272,26 @@ def test_an_opaque_map_of_a_container_is_refused_in_reverse_mode():
     assert jacfwd(lambda x: mix((x, x * x)))(2.0) == 9
     with pytest.raises(DifferentiationError, match="by position"):
         grad(lambda x: mix((x, x * x)))(2.0)
+
+
+@pytest.mark.parametrize("wrap", [primitive, custom_jvp])
+def test_a_routine_may_return_its_own_work_array(wrap, backend):
+    work, x = np.zeros(2), np.array([0.7, 1.3])
+    routine = wrap(lambda a: np.sin(a, out=work))
+    if wrap is primitive:
+        defjvp(routine, lambda g, ans, a: g * np.cos(a))
+    else:
+        routine.defjvp(lambda a, g: (routine(a[0]), g[0] * np.cos(a[0])))
+
+    def f(x):
+        kept = np.zeros(2)
+        kept[:] = routine(x)
+        return kept * routine(3 * x).copy() - routine(2 * x)
+
+    def push(x):
+        return make_jvp(f)(x)(x)
+
+    expected, compiled = (f(x), (f(x + 1e-6 * x) - f(x - 1e-6 * x)) / 2e-6), jit(push)
+    assert routine(x) is work
+    for run in (push, compiled, compiled):
+        assert_allclose(run(x), expected, rtol=1e-7)

@@ -213,3 +213,9 @@ def test_a_value_logged_by_an_inner_trace_keeps_its_outer_derivative():
         return log[0]
 
     assert deriv(f)(3.0) == 12.0
+
+
+def test_a_memory_mapped_argument(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(3.0))
+    x = np.load(tmp_path / "x.npy", mmap_mode="r")
+    assert_allclose(deriv(lambda x: np.sin(x) * x)(x), np.cos(x) * x + np.sin(x))

@@ -235,3 +235,18 @@ def test_pickling_after_a_call():
 def test_refusals(call, message):
     with pytest.raises(DifferentiationError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "upwind",
+    [
+        lambda u, ahead, behind: np.where((u > 0)[1:-1], behind, ahead),
+        lambda u, ahead, behind: 1.0 * (u > 0)[1:-1] * behind + 1.0 * (u <= 0)[1:-1] * ahead,
+    ],
+)
+def test_a_part_of_a_mask_is_no_constant(upwind):
+    def f(u):
+        return upwind(u, u[2:] - u[1:-1], u[1:-1] - u[:-2])
+
+    expected = sum(np.eye(3, 5, k) for k in range(3)) > 0
+    assert_array_equal(jacobian_sparsity(f)(np.ones(5)).toarray(), expected)

@@ -13,7 +13,7 @@ import numpy as np
 from ..containers import leaves_of
 from ..core import JVPTrace
 from ..numpy import linear_core as core
-from ..numpy.arrays import Shape, dtype_of, shape_of
+from ..numpy.arrays import Array, Shape, dtype_of, shape_of
 from ..numpy.linear_maps import LINKS, TRAILING_AXES, Linearity
 from ..tracer import Primitive, peek
 from .tape import Recording, Step, Tape, pick
@@ -41,17 +41,20 @@ class StructureTrace(JVPTrace):
     def __init__(self, tape: StructureTape) -> None:
         super().__init__()
         self._tape = tape
-        # What is computed from a mask such as x > 0 is no constant either. We know it by its size.
-        self._masks: set[int] = set()
+        self._masks: set[tuple[int, int]] = set()  # ndim and size of each plain result, as x > 0 is
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         arrays = [x for x in args if type(x) is np.ndarray and x.ndim]
-        self._tape.constants = [x for x in arrays if x.size not in self._masks]
+        self._tape.constants = [x for x in arrays if not self._may_come_from_mask(x)]
         ans = super().process(op, args, kwargs)
         self._tape.constants = ()
         if type(ans) is np.ndarray:
-            self._masks.add(ans.size)
+            self._masks.add((ans.ndim, ans.size))
         return ans
+
+    def _may_come_from_mask(self, x: Array) -> bool:
+        """What becomes of a plain array is out of our sight, so we trust only a matrix beside it."""
+        return any(x.dtype == bool or x.ndim <= ndim or x.size == n for ndim, n in self._masks)
 
 
 class Bone(NamedTuple):

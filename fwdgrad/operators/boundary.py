@@ -132,6 +132,7 @@ def positions(numbers: Any, count: int, name: str) -> list[int]:
 
 
 def _as_float(leaf: Any, space: Any) -> Any:
+    leaf = np.asarray(leaf) if type(leaf) is np.memmap else leaf
     if not isinstance(space, ArrayVSpace) or dtype_of(leaf) == space.dtype:
         return leaf
     return leaf * 1.0 if type(peek(leaf)) is int else to_dtype(leaf, space.dtype)

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..checked import unshared
 from ..containers import flatten, leaves_like, leaves_of, map_leaves, unflatten
 from ..core import ZERO, JVPTrace
 from ..errors import DifferentiationError
@@ -73,7 +74,8 @@ class _Custom(FunctionLike):
                 )
         pairs = [trace.unbox(leaf) for leaf in leaves]
         primals = unflatten(structure, [x for x, _ in pairs])
-        value, tangent = map_leaves(current, self._jvp(fixed, primals, [g for _, g in pairs]))
+        pair = self._jvp(fixed, primals, [g for _, g in pairs])
+        value, tangent = unshared(map_leaves(current, pair))
         if (top := _top_trace(leaves_of(value))) is not None and top.level >= trace.level:
             raise self._closure_error()
         return map_leaves(Results.wrap, trace.box(value, tangent, self._name))

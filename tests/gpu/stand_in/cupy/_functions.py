@@ -95,6 +95,8 @@ def _unbroadcast(solve):
 
 def _solve_triangular(a, b, **options):
     solve = on_host("cupyx.scipy.linalg.solve_triangular")
+    if a.ndim > 2:  # CuPy takes stacks, but older SciPy does not
+        return np.stack([_solve_triangular(*pair, **options) for pair in zip(a, b)])
     return solve(a, b, **{"check_finite": False, **options})
 
 
