@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from device import cp
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special
 
 import fwdgrad
@@ -37,8 +37,22 @@ def filled(x):
     return np.sum(out)
 
 
+def steps(explained):
+    return explained._report.steps
+
+
 def column(explained, field):
-    return [getattr(step, field) for step in explained.steps]
+    return [getattr(step, field) for step in steps(explained)]
+
+
+def assert_shows(texts, numbers, digits=6):
+    """Each text is its number, but for rounding."""
+    assert_allclose([complex(text) for text in texts], numbers, rtol=5 * 10.0**-digits)
+
+
+def assert_result(explained, value, tangent):
+    (result,) = [step for step in steps(explained) if step.name in explained._report.results]
+    assert_shows([result.value, result.tangent], [value, tangent])
 
 
 def test_steps_of_a_textbook_function():
@@ -46,11 +60,11 @@ def test_steps_of_a_textbook_function():
     assert column(explained, "name") == ["x", "y", "v1", "v2", "v3", "v4", "v5"]
     assert column(explained, "operation")[2:] == ["log(x)", "x * y", "v1 + v2", "sin(y)", "v3 - v4"]
     a = np.log(2) + 10
-    assert_allclose(column(explained, "value"), [2, 5, np.log(2), 10, a, np.sin(5), a - np.sin(5)])
+    assert_shows(column(explained, "value"), [2, 5, np.log(2), 10, a, np.sin(5), a - np.sin(5)])
     slope = 3 * np.cos(5)
-    assert_allclose(column(explained, "tangent"), [1, 3, 0.5, 11, 11.5, slope, 11.5 - slope])
-    assert explained.steps[3].rule == "scale(g_x, y) + scale(g_y, x)"
-    sine = explained.steps[5]
+    assert_shows(column(explained, "tangent"), [1, 3, 0.5, 11, 11.5, slope, 11.5 - slope])
+    assert steps(explained)[3].rule == "scale(g_x, y) + scale(g_y, x)"
+    sine = steps(explained)[5]
     assert (sine.rule, sine.source) == ("scale(g, np.cos(x))", "return a - np.sin(y)")
     assert sine.source_location == f"test_explain.py:{textbook.__code__.co_firstlineno + 2}"
     file, line = sine.rule_location.split(":")
@@ -59,15 +73,6 @@ def test_steps_of_a_textbook_function():
     header, *rows = [row for row in str(explained).splitlines() if row.startswith(" ")]
     assert rows[5][header.index("value") :].startswith("-0.958924")
     assert rows[5][header.index("rule") :].startswith(sine.rule)
-
-
-def test_public_surface():
-    explained = explain(wave)(1.0)(1.0)
-    public = [" ".join(n for n in dir(x) if n[0] != "_") for x in (explained, explained.steps[0])]
-    assert public == [
-        "save steps tangent to_dot value",
-        "level name operation role rule rule_location source source_location tangent value",
-    ]
 
 
 def decay(x):
@@ -85,7 +90,6 @@ def decay(x):
         lambda x: np.fft.fft(x.astype(np.float32)) * (x > 1),
         lambda x: special.gammaln(np.sort(x)[[0, 0, 2]]),
         lambda x: x[:0] * 2,
-        lambda x: 3.0,
         lambda x: x,
         decay,
         grad(lambda x: decay(x).sum()),
@@ -93,10 +97,14 @@ def decay(x):
         lambda x: optimize.brentq(lambda t: t**3 - x[2], 0, 5),
     ],
 )
-def test_agrees_with_make_jvp(f):
-    explained, (value, tangent) = explain(f)(X)(X[::-1]), make_jvp(f)(X)(X[::-1])
-    assert_allclose(explained.value, value, rtol=1e-12)
-    assert_allclose(explained.tangent, tangent, rtol=1e-12)
+def test_agrees_with_make_jvp(f, monkeypatch):
+    def weighted(x):  # a scalar, since the table shows more of its digits
+        y = np.ravel(f(x))
+        return np.sum(y * np.sqrt(1 + np.arange(y.size)))
+
+    monkeypatch.setattr("fwdgrad.teaching.log.STEP_LIMIT", 1000)  # so that the result is listed
+    explained = explain(weighted)(X)(X[::-1])
+    assert_result(explained, *make_jvp(weighted)(X)(X[::-1]))
     assert "not finite" not in str(explained)
 
 
@@ -109,22 +117,23 @@ def test_a_solver_is_one_step():
     explained = explain(solves)(2.0)(1.0)
     operations = ["integral(a)", "root(v1)", "solution(v2, a)"]
     assert column(explained, "operation")[1:] == operations
-    assert [step.source[:4] for step in explained.steps[1:]] == ["area", "root", "retu"]
-    slopes = [step.tangent.item() for step in explained.steps[1:]]
-    assert_allclose(slopes, [6, 2 ** (-1 / 3), 2 ** (-1 / 3) + 1])
+    assert [step.source[:4] for step in steps(explained)[1:]] == ["area", "root", "retu"]
+    _, area, root, solution = column(explained, "tangent")
+    assert_shows([area, root], [6, 2 ** (-1 / 3)])
+    assert_shows([solution.strip("[]")], [2 ** (-1 / 3) + 1], digits=4)
     assert set(column(explained, "level")) == {1}
 
 
 def test_a_solver_inside_another_operator_has_several_results():
     explained = explain(deriv(lambda a: optimize.brentq(lambda t: t**2 - a, 0, 5)))(4.0)(1.0)
-    (step,) = explained.steps[1:]
+    (step,) = steps(explained)[1:]
     assert (step.operation, step.level) == ("part of root(a)", 2)
-    assert_allclose([step.value, step.tangent], [1 / 4, -1 / 32])
+    assert_result(explained, 1 / 4, -1 / 32)
 
 
 def test_borrowed_code_is_listed_under_the_line_that_calls_it():
     explained = explain(lambda x: np.polynomial.polynomial.polyval(2.0, x))(X)(X)
-    files = {step.source_location.partition(":")[0] for step in explained.steps[1:]}
+    files = {step.source_location.partition(":")[0] for step in steps(explained)[1:]}
     assert files == {"test_explain.py"}
 
 
@@ -132,7 +141,7 @@ def test_inputs_are_named_by_their_path():
     p = {"w": X, "label": "a", "pair": (1.0, 2)}
     explained = explain(lambda t, p: t * p["w"] * p["pair"][1], 1)(2.0, p)(p)
     assert column(explained, "name")[:3] == ["p['w']", "p['pair'][0]", "p['pair'][1]"]
-    assert explain(fwdgrad.jit(grad(wave)))(1.0)(1.0).steps[0].name == "x"
+    assert steps(explain(fwdgrad.jit(grad(wave)))(1.0)(1.0))[0].name == "x"
 
 
 @pytest.mark.parametrize(
@@ -170,9 +179,9 @@ def test_rules_of_the_user():
     rounded.defjvp(lambda xs, gs: (np.round(xs[0]), 7 * gs[0]))
     explained = explain(lambda x: rounded(product(2.0, x)))(1.2)(1.0)
     assert column(explained, "rule")[1:] == ["a * w", "(np.round(xs[0]), 7 * gs[0])"]
-    assert explained.steps[2].operation == "round(v1)"
-    assert explained.tangent == 14
-    backward = explain(grad(lambda x: rounded(x) * x))(1.2)(1.0).steps[-1]
+    assert steps(explained)[2].operation == "round(v1)"
+    assert_result(explained, 2, 14)
+    backward = steps(explain(grad(lambda x: rounded(x) * x))(1.2)(1.0))[-1]
     assert backward.role == "backward pass of round"
 
 
@@ -182,7 +191,7 @@ def test_only_our_own_helpers_are_spelled_out():
 
     op = extend.primitive(lambda x: x * np.log(x) - x)
     extend.defjvp(op, lambda g, ans, x: g * inverse(x))
-    assert explain(op)(2.0)(1.0).steps[-1].rule == "g * inverse(x)"
+    assert steps(explain(op)(2.0)(1.0))[-1].rule == "g * inverse(x)"
 
 
 @pytest.mark.parametrize(
@@ -204,22 +213,22 @@ def test_only_our_own_helpers_are_spelled_out():
     ],
 )
 def test_a_formula_shows_the_branch_that_was_taken(f, rule):
-    assert explain(f)(X)(X).steps[-1].rule == rule
+    assert steps(explain(f)(X)(X))[-1].rule == rule
 
 
 def test_forward_over_reverse():
     explained = explain(grad(wave))(1.0)(1.0)
-    assert_allclose(explained.tangent, 2 * np.cos(1) * np.e)
-    by_role = {step.role: step for step in explained.steps}
+    assert_result(explained, (np.sin(1) + np.cos(1)) * np.e, 2 * np.cos(1) * np.e)
+    by_role = {step.role: step for step in steps(explained)}
     assert by_role["rule of sin"].operation == "cos(x)"
     assert by_role["backward pass of sin"].source == "a = np.sin(x)"
     assert by_role["backward pass of exp"].source == "return a * np.exp(x)"
-    assert column(explained, "level") == [1] + [2] * (len(explained.steps) - 1)
+    assert column(explained, "level") == [1] + [2] * (len(steps(explained)) - 1)
 
 
 def test_levels():
     explained = explain(lambda x: 2 * deriv(deriv(np.sin))(x))(1.0)(1.0)
-    rows = [(step.operation, step.level, step.role) for step in explained.steps]
+    rows = [(step.operation, step.level, step.role) for step in steps(explained)]
     assert rows[1:3] == [("sin(x)", 3, "function"), ("cos(x)", 2, "rule of sin")]
     assert ("cos(x)", 3, "rule of sin") in rows
     assert ("sin(x)", 2, "rule of cos in rule of sin") in rows
@@ -237,8 +246,8 @@ def test_the_first_bad_tangent_is_found_beyond_the_limit():
         return kink(x) * 0 + 1
 
     explained = explain(long)(1.0)(1.0)
-    assert len(explained.steps) == 101
-    assert explained.steps[-1].tangent == np.inf
+    assert len(steps(explained)) == 101
+    assert steps(explained)[-1].tangent == "inf"
     assert "cut at 100 of 306 steps" in str(explained)
     assert "becomes infinite in v303 = sqrt(v302) at test_explain.py" in str(explained)
     assert "where v302 = 0" in str(explained)
@@ -271,11 +280,12 @@ def test_a_bad_value_is_pointed_out_only_if_it_reaches_the_result():
     assert "becomes" not in discarded
 
 
-def test_a_constant_result_is_pointed_out():
-    assert "No tangent reaches the result" in str(explain(np.floor)(1.5)(1.0))
+@pytest.mark.parametrize("f", [np.floor, lambda x: 3.0])
+def test_a_constant_result_is_pointed_out(f):
+    assert "No tangent reaches the result" in str(explain(f)(1.5)(1.0))
 
 
-def test_steps_keep_small_copies_only():
+def test_a_step_shows_an_array_as_it_was_then():
     def writes(x):
         x[0] = 7.0
         x[0] = 8.0
@@ -283,24 +293,27 @@ def test_steps_keep_small_copies_only():
 
     x = X.copy()
     explained = explain(writes)(x)(x)
-    x[:] = explained.value[:] = 0
-    assert [step.value[0] for step in explained.steps if step.value.ndim] == [0.5, 7, 8]
+    x[:] = 0
+    arrays = [text for text in column(explained, "value") if text.startswith("[")]
+    assert arrays == [f"[{first}, 1.5, 2, 0.3]" for first in (0.5, 7, 8)]
 
+
+def test_no_array_is_kept():
     large = np.linspace(1, 2, 200_000)
     explain(grad(lambda x: wave(x).sum()))(X)(X)  # fills the cache of sources
     tracemalloc.start()
     try:
-        steps = explain(grad(lambda x: wave(wave(x) / 9).sum()))(large)(large).steps
+        explained = explain(grad(lambda x: wave(wave(x) / 9).sum()))(large)(large)
         assert tracemalloc.get_traced_memory()[0] < large.nbytes
     finally:
         tracemalloc.stop()
-    assert steps[1].value is None
+    assert steps(explained)[0].value == "<200000> 1 to 2"
 
 
 @pytest.mark.parametrize("outer", [deriv, grad, fwdgrad.jit])
 def test_outermost_only(outer):
     along = explain(wave)(1.0)
-    for inside in (lambda x: explain(wave)(x)(1.0).value, lambda x: along(x).tangent):
+    for inside in (lambda x: explain(wave)(x)(1.0), along):
         with pytest.raises(DifferentiationError, match="outermost"):
             outer(inside)(1.0)
 
@@ -308,15 +321,14 @@ def test_outermost_only(outer):
 def test_pickling():
     operator = pickle.loads(pickle.dumps(explain(np.sin)))
     explained = pickle.loads(pickle.dumps(operator(1.0)))(2.0)
-    assert explained.tangent == 2 * np.cos(1)
+    assert_result(explained, np.sin(1), 2 * np.cos(1))
     assert str(pickle.loads(pickle.dumps(explained))) == str(explained)
 
 
 def test_cupy():
     x = cp.asarray(X)
     explained = explain(grad(lambda x: cp.sum(cp.sqrt(x - 0.3) * cp.asarray(X))))(x)(x)
-    assert isinstance(explained.tangent, cp.ndarray)
-    assert_array_equal(explained.steps[0].value, X)
+    assert steps(explained)[0].value == "[0.5, 1.5, 2, 0.3]"
     assert "infinite in v2 = sqrt(v1)" in str(explained)
 
 
@@ -339,8 +351,9 @@ def test_files_and_escaping(tmp_path):
     assert {"table", "svg"} <= tags
     assert not {"script", "b", "i"} & tags
     assert "# </td><b>" in "".join(page.itertext())
-    assert r"""p['<script>&amp;\"$\\\\frac$ 漢']""" in explained.to_dot()
-    assert "n0 -> n1;" in (tmp_path / "f.dot").read_text("utf-8")
+    dot = (tmp_path / "f.dot").read_text("utf-8")
+    assert r"""p['<script>&amp;\"$\\\\frac$ 漢']""" in dot
+    assert "n0 -> n1;" in dot
     with pytest.raises(ValueError, match=r"\.svg"):
         explained.save(tmp_path / "f.gif")
 
@@ -389,5 +402,5 @@ def test_layout_has_every_edge_and_no_overlap(count):
 
 def test_a_rule_whose_tangent_alone_is_traced():
     explained = explain(lambda v: make_jvp(lambda x: x * x)(3.0)(v)[1])(1.0)(1.0)
-    assert {(step.level, step.role) for step in explained.steps[-2:]} == {(2, "rule of multiply")}
-    assert explained.tangent == 6
+    assert {(step.level, step.role) for step in steps(explained)[-2:]} == {(2, "rule of multiply")}
+    assert_result(explained, 6, 6)

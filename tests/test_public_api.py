@@ -87,11 +87,7 @@ def test_a_derivative_has_no_public_attribute(name):
         (lambda: fwdgrad.linearize(square)(1.0)[1], "T as_operator"),
         (lambda: fwdgrad.custom_jvp(square), "defjvp"),
         (lambda: fwdgrad.custom_vjp(square), "defvjp"),
-        (lambda: fwdgrad.explain(square)(1.0)(1.0), "save steps tangent to_dot value"),
-        (
-            lambda: fwdgrad.explain(square)(1.0)(1.0).steps[0],
-            "level name operation role rule rule_location source source_location tangent value",
-        ),
+        (lambda: fwdgrad.explain(square)(1.0)(1.0), "save"),
         (lambda: extend.primitive(square), ""),
         (lambda: extend.notrace_primitive(square), ""),
         (lambda: extend.scale, ""),

@@ -18,16 +18,15 @@ if TYPE_CHECKING:
 def explain(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
     """``explain(f)(x)(v)`` lists the steps of ``make_jvp(f)(x)(v)``, and the rule for each.
 
-    The result prints as a table, which points out the first tangent that is NaN or infinite. It has
-    ``value``, ``tangent`` and ``steps``, and ``save(path)`` draws its graph.
+    The result prints as a table, which points out the first tangent that is NaN or infinite. Its
+    ``save(path)`` writes the graph as a picture (.svg, .png, .pdf) or as Graphviz text (.dot).
 
     >>> import numpy as np
-    >>> explained = explain(lambda x: 3 * np.sin(x))(0.0)(1.0)
-    >>> for step in explained.steps:
-    ...     print(step.name, step.operation, step.tangent, step.rule, sep=" | ")
-    x | input | 1.0 | given
-    v1 | sin(x) | 1.0 | scale(g, np.cos(x))
-    v2 | 3 * v1 | 3.0 | scale(g, x)
+    >>> print(explain(lambda x: 3 * np.sin(x))(0.0)(1.0))  # doctest: +ELLIPSIS
+      step         value  tangent  rule                 rule is at
+      x            0      1        given...
+      v1 = sin(x)  0      1        scale(g, np.cos(x))  ...
+      v2 = 3 * v1  0      3        scale(g, x)          ...  <- result
     """
     return Derived(_explain, f, argnum)
 
@@ -43,8 +42,8 @@ def _along(call: Call, v: Any) -> Explanation:
 
     _check_outermost()
     trace = ExplainingTrace(call)
-    value, tangent = along(call, v, trace)
-    return Explanation(value, tangent, trace.report())
+    along(call, v, trace)
+    return Explanation(trace.report())
 
 
 def _check_outermost() -> None:

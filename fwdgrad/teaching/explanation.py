@@ -5,18 +5,15 @@ from __future__ import annotations
 import importlib.util
 import os
 from pathlib import Path
-from typing import Any
 
 from . import texts
-from .steps import Report, Step
+from .steps import Report
 
 
 class Explanation:
-    """The ``value`` and ``tangent`` of a JVP, and its ``steps``. It prints as a table."""
+    """The steps of a JVP. It prints as a table."""
 
-    def __init__(self, value: Any, tangent: Any, report: Report) -> None:
-        self.value, self.tangent = value, tangent
-        self.steps: tuple[Step, ...] = report.steps
+    def __init__(self, report: Report) -> None:
         self._report = report
 
     def __repr__(self) -> str:
@@ -26,10 +23,6 @@ class Explanation:
         svg = self._picture("svg").decode() if _can_draw() else ""
         return texts.html(self._report, svg[svg.find("<svg") :])  # without the XML prologue
 
-    def to_dot(self) -> str:
-        """The graph, as text for Graphviz."""
-        return texts.dot(self._report)
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the graph (.svg, .png, .pdf, .dot), the table (.txt) or both (.html)."""
         path = Path(path)
@@ -37,7 +30,7 @@ class Explanation:
             case "svg" | "png" | "pdf":
                 content = self._picture(kind)
             case "dot":
-                content = self.to_dot().encode()
+                content = texts.dot(self._report).encode()
             case "html":
                 content = (
                     f'<!DOCTYPE html>\n<meta charset="utf-8">\n{self._repr_html_()}\n'.encode()

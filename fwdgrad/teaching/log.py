@@ -111,7 +111,7 @@ class Log:
             notes.append(f"The one that reaches the result becomes {last.text}.")
         if cause and not (last and cause.step is last.step):
             notes.append(f"On the way to the result, a value becomes {cause.text}.")
-        marked = {fault.step._number: fault.step for fault in (first, last, cause) if fault}
+        marked = {fault.step.number: fault.step for fault in (first, last, cause) if fault}
         return Report(
             self._title,
             (*self._steps, *[marked[number] for number in sorted(marked) if number >= STEP_LIMIT]),
@@ -133,25 +133,23 @@ def _step(
     rule_location: str,
 ) -> Step:
     return Step(
+        number=number,
         name=name,
         operation=operation,
-        value=notation.small_copy(value),
-        tangent=notation.small_copy(g),
+        operands=operands,
+        value=notation.summary(value),
+        tangent="none" if g is None else notation.summary(g),
         rule=rule,
         rule_location=rule_location,
         source=origin.source,
         source_location=origin.location,
         level=origin.level,
         role=origin.role,
-        _number=number,
-        _operands=operands,
-        _value_text=notation.summary(value),
-        _tangent_text="none" if g is None else notation.summary(g),
     )
 
 
 def _earliest(faults: Iterable[Fault | None]) -> Fault | None:
-    return min(filter(None, faults), key=lambda fault: fault.step._number, default=None)
+    return min(filter(None, faults), key=lambda fault: fault.step.number, default=None)
 
 
 def _flaw(tree: Any, index: Sequence[Any] | None) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..numpy.devices import download, is_array
 
-_MOST_COPIED, _MOST_WRITTEN_OUT = 100, 4  # elements
+_MOST_WRITTEN_OUT = 4  # elements
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
 _INFIX |= {"matmul": "@", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
 _INFIX |= {"equal": "==", "not_equal": "!=", "remainder": "%", "floor_divide": "//"}
@@ -25,12 +25,6 @@ def is_numeric(x: Any) -> bool:
     if is_array(x) or isinstance(x, np.generic):
         return x.dtype.kind in "biufc"
     return isinstance(x, int | float | complex)
-
-
-def small_copy(x: Any) -> Any:
-    if not is_numeric(x) or getattr(x, "size", 1) > _MOST_COPIED:
-        return None
-    return np.array(download(x))[()]
 
 
 def summary(x: Any) -> str:

@@ -50,7 +50,7 @@ class _Drawing:
     def __init__(self, report: Report) -> None:
         self.report, self.is_nested = report, report.is_nested
         steps = {step.name: step for step in report.steps}
-        operands = {name: [x for x in step._operands if x in steps] for name, step in steps.items()}
+        operands = {name: [x for x in step.operands if x in steps] for name, step in steps.items()}
         sizes = {name: self._card_size(step) for name, step in steps.items()}
         phases = {name: _phase(step) for name, step in steps.items()}
         rows, (width, height) = lay_out(operands, phases, sizes, _tag_size)
@@ -86,12 +86,7 @@ class _Drawing:
 
     def _lines(self, step: Step) -> tuple[str, str, str, str]:
         role = f"level {step.level}: {step.role}" if self.is_nested else ""
-        return (
-            shortened(equation(step), 34),
-            shortened(role, 44),
-            step._value_text,
-            step._tangent_text,
-        )
+        return shortened(equation(step), 34), shortened(role, 44), step.value, step.tangent
 
     def _card_size(self, step: Step) -> Size:
         head, role, value, tangent = self._lines(step)
@@ -171,7 +166,7 @@ class _Drawing:
 
 def _phase(step: Step) -> int:
     """The backward pass is drawn after the forward one, and steps beyond the cut come last."""
-    return step._number if step._number >= STEP_LIMIT else int("backward pass" in step.role)
+    return step.number if step.number >= STEP_LIMIT else int("backward pass" in step.role)
 
 
 def _tag_size(name: str) -> Size:

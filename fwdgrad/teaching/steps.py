@@ -1,31 +1,29 @@
-"""What is kept of a run: text and small copies, and nothing that the function can still reach."""
+"""What is kept of a run: text, and nothing that the function can still reach."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 STEP_LIMIT = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """``name = operation``. An array of over 100 elements, or the tangent of a constant, is None."""
+    """``name = operation``, with its value and its tangent as they are shown."""
 
+    number: int
     name: str
     operation: str
-    value: Any
-    tangent: Any
+    operands: tuple[str, ...]  # the names of the steps that it reads
+    value: str
+    tangent: str
     rule: str
     rule_location: str
     source: str
     source_location: str
     level: int
     role: str
-    _number: int = field(repr=False)
-    _operands: tuple[str, ...] = field(repr=False)  # the names of the steps that it reads
-    _value_text: str = field(repr=False)
-    _tangent_text: str = field(repr=False)
 
 
 class Report(NamedTuple):

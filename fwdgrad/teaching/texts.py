@@ -20,14 +20,14 @@ def _rows(report: Report) -> Iterator[tuple[Step | None, list[str]]]:
     """The cells of each step. A row without a step is one line of source, above its steps."""
     line, number, is_nested = ("", ""), 0, report.is_nested
     for step in report.steps:
-        if step._number > number:
-            yield None, [f"... {step._number - number} steps ..."]
+        if step.number > number:
+            yield None, [f"... {step.number - number} steps ..."]
         if line != (step.source_location, step.source):
             line = step.source_location, step.source
             yield None, [shortened("  ".join(line).strip() or "(no line of yours)", 120)]
-        number = step._number + 1
+        number = step.number + 1
         nesting = [str(step.level), step.role] if is_nested else []
-        cells = [equation(step), *nesting, step._value_text, step._tangent_text, step.rule]
+        cells = [equation(step), *nesting, step.value, step.tangent, step.rule]
         cells += [step.rule_location.removeprefix("fwdgrad/"), _mark(report, step)]
         yield step, [shortened(cell, 80) for cell in cells]
 
@@ -73,18 +73,18 @@ def html(report: Report, svg: str) -> str:
 
 
 def dot(report: Report) -> str:
-    numbers = {step.name: step._number for step in report.steps}
+    numbers = {step.name: step.number for step in report.steps}
     lines = [
         f"label={_label([report.title, *report.notes])}; rankdir=LR;",
         'node [shape=box, style="rounded,filled", fontname="monospace"];',
     ]
     for step in report.steps:
-        label = [equation(step), f"value   {step._value_text}", f"tangent {step._tangent_text}"]
+        label = [equation(step), f"value   {step.value}", f"tangent {step.tangent}"]
         label += [f"level {step.level}: {step.role}"] if report.is_nested else []
         dark, light = COLOURS[report.kind(step)]
         look = f'color="{dark}", fillcolor="{light}", penwidth={1 + (step.name in report.results)}'
-        lines.append(f"n{step._number} [label={_label(label)}, {look}];")
-        lines += [f"n{numbers[x]} -> n{step._number};" for x in step._operands if x in numbers]
+        lines.append(f"n{step.number} [label={_label(label)}, {look}];")
+        lines += [f"n{numbers[x]} -> n{step.number};" for x in step.operands if x in numbers]
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
