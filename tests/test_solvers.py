@@ -337,6 +337,123 @@ def test_a_failed_solve_has_no_derivative(f):
         deriv(f)(2.0)
 
 
+INTEGRATORS = {
+    "solve_ivp": lambda f: solve_ivp(lambda t, y: [f(t)], (0, 1), [0.0], max_step=0.2).y[0, -1],
+    "odeint": lambda f: odeint(lambda y, t: f(t), 0.0, [0, 1], rtol=1e-3, atol=1e-3)[-1, 0],
+    "quad": lambda f: quad(f, 0, 1, epsabs=0.1)[0],
+}
+
+
+def latched(k):
+    seen = []
+    return lambda t: seen.append(t) or k * (3 if max(seen) > 0.7 else 1)
+
+
+def latched_at_zero(k):
+    """Only its tangent changes."""
+    seen = []
+    return lambda t: seen.append(t) or 1 + (k - 0.5 if max(seen) > 0.7 else 0)
+
+
+def counting(k):
+    calls = itertools.count()
+    return lambda t: k * (1 + 1e-4 * next(calls))
+
+
+def drawing(k):
+    rng = np.random.default_rng(0)
+    return lambda t: k * rng.uniform(1, 1.001)
+
+
+@pytest.mark.parametrize("operator", [deriv, grad, jacfwd])
+@pytest.mark.parametrize("stateful", [latched, latched_at_zero, counting, drawing])
+@pytest.mark.parametrize("name", INTEGRATORS)
+def test_an_integrator_refuses_a_callback_that_changes(name, stateful, operator):
+    with pytest.raises(DifferentiationError, match=rf"given to {name} .* draw random numbers"):
+        operator(lambda k: INTEGRATORS[name](stateful(k)))(0.5)
+
+
+def test_a_callback_that_runs_out_of_data_is_refused():
+    def f(k):
+        data = iter(np.ones(21))
+        return quad(lambda x: k * next(data), 0, 1)[0]
+
+    with pytest.raises(DifferentiationError, match="did not repeat"):
+        deriv(f)(0.5)
+
+
+@pytest.mark.parametrize(
+    "solver, stateful",
+    [(optimize.newton, counting), (optimize.newton, drawing), (optimize.fsolve, counting)],
+)
+def test_a_root_finder_refuses_a_callback_that_changes(solver, stateful):
+    def f(a):
+        factor = stateful(1.0)
+        return solver(lambda x: factor(x) * (x - a), 1.0)
+
+    with pytest.raises(DifferentiationError, match="did not repeat"):
+        deriv(f)(0.5)
+
+
+@pytest.mark.parametrize("operator", [deriv, grad])
+@pytest.mark.parametrize("name", INTEGRATORS)
+def test_a_callback_may_log_its_calls_and_warm_start_a_solve(name, operator):
+    def f(a):
+        log = [1.0]
+
+        def rate(t):
+            log.append(optimize.newton(lambda x: x**2 - a, log[-1]))
+            return log[-1]
+
+        return INTEGRATORS[name](rate)
+
+    assert_allclose(operator(f)(4.0), 0.25, rtol=1e-6)
+
+
+def test_a_callback_may_write_beside_its_parameters():
+    def f(p):
+        work = np.append(p, 0.0)
+        parameters = work[:3]
+
+        def integrand(x):
+            total = np.sum(parameters**2)
+            work[3] = x
+            return total * x
+
+        return np.sum(parameters**2) + quad(integrand, 0, 1)[0]
+
+    assert_allclose(grad(f)(P), 3 * P)
+
+
+def test_two_solves_of_a_pure_function_need_not_agree():
+    def f(rho):
+        def lorenz(t, y):
+            return [10 * (y[1] - y[0]), y[0] * (rho - y[2]) - y[1], y[0] * y[1] - 8 / 3 * y[2]]
+
+        return solve_ivp(lorenz, (0, 8), [1, 1, 20], rtol=0.01).y[0, -1]
+
+    value, slope = make_jvp(f)(28.0)(1.0)
+    assert value == f(28.0)
+    assert np.isfinite(slope)
+
+
+def first_of_two_solves(p, other, by_args):
+    solutions = []
+    for k in (p[0], other(p)):
+        rate = (lambda t, y, k: -k * y) if by_args else (lambda t, y, _: -k * y)  # noqa: B023
+        solutions.append(solve_ivp(rate, (0, 1), [1], dense_output=True, args=[k], rtol=1e-6).sol)
+    return solutions[0](p[2])[0]
+
+
+@pytest.mark.parametrize("operator", [grad, jacfwd])
+@pytest.mark.parametrize("other", [lambda p: 5.0, lambda p: p[0] + (p[1] - P[1])])
+def test_a_dense_output_whose_parameters_are_rebound(other, operator):
+    with pytest.raises(DifferentiationError, match="through args="):
+        operator(first_of_two_solves)(P, other, by_args=False)
+    expected = -np.exp(-P[0] * P[2]) * np.array([P[2], 0, P[0]])
+    assert_allclose(operator(first_of_two_solves)(P, other, by_args=True), expected, rtol=1e-4)
+
+
 def test_a_solve_that_involves_no_derivative_is_scipys():
     def f(a):
         with pytest.warns(RuntimeWarning):

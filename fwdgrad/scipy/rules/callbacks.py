@@ -103,6 +103,25 @@ def order_of(x: Any) -> int:
     return order
 
 
+def differ(first: Array, again: Array, size: Array) -> bool:
+    """Whether two results of a callback, whose entries are of about that size, are not the same.
+
+    There is room for rounding, and for a solve inside it that starts from its last solution.
+    """
+    rounding = 64 * np.finfo(first.dtype).eps * np.max(size, initial=0)
+    with np.errstate(all="ignore"):
+        return not np.all(np.isclose(first, again, 0, 1e-6 * size + rounding, equal_nan=True))
+
+
+def not_repeatable(solver: Any) -> DifferentiationError:
+    return DifferentiationError(
+        f"The function given to {solver.__name__} has to be called again for the derivative, and "
+        "it did not repeat its result at the same point. Make it depend on its arguments and on "
+        "fixed parameters alone: draw random numbers before the solve, and replace a latch or a "
+        "counter by one solve for each phase."
+    )
+
+
 def not_converged(solver: Any, why: str) -> DifferentiationError:
     return DifferentiationError(
         f"{solver.__name__} did not converge, so there is no solution to differentiate: "

@@ -14,7 +14,7 @@ from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.operators.forward import make_jvp
 from fwdgrad.operators.jacobians import jacfwd
 
-from .callbacks import bare, not_converged, order_of
+from .callbacks import bare, differ, not_converged, not_repeatable, order_of
 
 _FAR = 0.1  # a Newton step of this relative size shows that a point is no root, whatever was asked
 _NEAR = 1e-3  # below this, a step that fails to help may be a nested solver's error
@@ -38,8 +38,13 @@ def traced_root(
     def along(direction: Array, at: Array = x) -> Array:
         return np.asarray(bare(make_jvp(residual)(at)(direction)[1]))
 
+    # Only the function as the solver left it matters, so two calls from now on have to agree.
+    (value, rise), (value_again, rise_again) = (
+        [np.asarray(bare(y)) * 1.0 for y in make_jvp(residual)(x)(np.ones_like(x))]
+        for _ in range(2)
+    )
     if elementwise:
-        slope = along(np.ones_like(x))
+        slope = rise
         if x.size > 1 or x.dtype.kind == "c":  # the entries, or a number's parts, may be coupled
             probe = np.exp(1j * np.arange(1, x.size + 1)).reshape(x.shape)
             probe = (probe if x.dtype.kind == "c" else probe.real).astype(x.dtype)
@@ -67,6 +72,9 @@ def traced_root(
     distance, size = _largest(remaining), _largest(x)
     if not np.isfinite(distance):
         raise _singular(solver)
+    steepest = _largest(slope)
+    if differ(value, value_again, steepest * (1 + size)) or differ(rise, rise_again, steepest):
+        raise not_repeatable(solver)
     if distance > _FAR * (1 + size) or (
         distance > _NEAR * (1 + size)
         and _largest(newton_step(bare(residual(x - remaining)))) > distance / 2

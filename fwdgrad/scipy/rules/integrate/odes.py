@@ -11,6 +11,7 @@ import numpy as np
 from scipy import integrate, sparse
 
 from fwdgrad.dropin.functions import replaces
+from fwdgrad.errors import DifferentiationError
 from fwdgrad.mutable.handles import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import to_dtype
@@ -21,6 +22,7 @@ from fwdgrad.tracer import is_differentiated
 from ..callbacks import Named, Watch, as_tuple, bare, by_name, for_user, not_converged, traceable
 from ..roots import traced_root
 from .moving_times import carried, from_inside
+from .replays import Replay
 from .sensitivities import Level, Rate, with_sensitivities
 from .tolerances import solved_accurately
 
@@ -66,13 +68,13 @@ def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
     traced_times: list[Any] = []
     events = given.get("events")
     events = [events] if callable(events) else list(events or ())
-    watches = {"fun": level.watch, "y0": level.watch}
-    watches |= dict.fromkeys(("t_span", "t_eval"), Watch(traced_times.append))
+    watches = {"y0": level.watch} | dict.fromkeys(("t_span", "t_eval"), Watch(traced_times.append))
     named = {
         name: x if name in ("args", "method") else watches.get(name, Watch()).callback(x, 2)
         for name, x in given.items()
         if name != "events"
     }
+    named["fun"] = Replay(integrate.solve_ivp, given["fun"], level.watch, 2)
     if events:
         named["events"] = [Watch(traced_times.append).callback(x, 2) for x in events]
     result = integrate.solve_ivp(**named)
@@ -80,6 +82,7 @@ def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
         return result
     if result.status < 0:
         raise not_converged(integrate.solve_ivp, result.message)
+    named["fun"].check()
     return _Trajectory(given, named, result, level).traced_result(events)
 
 
@@ -161,35 +164,49 @@ class _Trajectory:
         if times.size:
             result.t, result.y = for_user(times), for_user(self.states(result.y, times))
         if result.sol is not None:
-            result.sol = _DenseOutput(result.sol, self.states)
+            result.sol = _DenseOutput(result.sol, self.states, self._named["fun"])
         return result
 
 
 class _DenseOutput:
-    def __init__(self, original: Any, states: Callable[[Array, Array], Array]) -> None:
-        self._original, self._states = original, states
+    def __init__(
+        self, original: Any, states: Callable[[Array, Array], Array], replay: Replay
+    ) -> None:
+        self._original, self._states, self._replay = original, states, replay
         self.ts, self.t_min, self.t_max = original.ts, original.t_min, original.t_max
 
     def __call__(self, t: Any) -> Array:
         t = asarray(opened(t))
         values = self._original(bare(t))
+        if is_differentiated(t):
+            self._replay.check_near(np.ravel(bare(t)), _changed_since_the_solve)
         states = self._states(values.reshape(len(values), -1), np.ravel(t) * 1.0)
         return for_user(states.reshape(values.shape))
+
+
+def _changed_since_the_solve() -> DifferentiationError:
+    return DifferentiationError(
+        "The slope of a dense output comes from the function given to solve_ivp, which has changed "
+        "since the solve. Give each solve its own parameters through args= (copy an array that you "
+        "overwrite), or evaluate the dense output before they change."
+    )
 
 
 @replaces(integrate.odeint)
 def _odeint(*args: Any, **kwargs: Any) -> Any:
     given, level = by_name(integrate.odeint, args, kwargs), Level()
     traced_times: list[Any] = []
-    watches = {"func": level.watch, "y0": level.watch, "t": Watch(traced_times.append)}
+    watches = {"y0": level.watch, "t": Watch(traced_times.append)}
     named = {
         name: x if name == "args" else watches.get(name, Watch()).callback(x, 2)
         for name, x in given.items()
     }
-    values, report = integrate.odeint(**named | {"full_output": True})
+    replay = Replay(integrate.odeint, given["func"], level.watch, 2)
+    values, report = integrate.odeint(**named | {"func": replay, "full_output": True})
     if level.trace is not None or traced_times:
         if report["message"] not in _SUCCESS:
             raise not_converged(integrate.odeint, report["message"])
+        replay.check()
         function = traceable(given["func"], as_tuple(given.get("args", ())))
 
         def rate(t: Any, y: Array) -> Array:

@@ -22,6 +22,7 @@ from fwdgrad.tracer import is_differentiated
 from ..callbacks import as_tuple, bare, by_name, not_converged, traceable
 from ..refusals import def_refused
 from .moving_times import carried, from_inside
+from .replays import Replay
 from .sensitivities import Level, Rate, with_sensitivities
 
 
@@ -36,15 +37,18 @@ def _quad(*args: Any, **kwargs: Any) -> Any:
     a, b = map(bare, limits)
     is_python = callable(fun) and not hasattr(fun, "argtypes")
     extra = extra if is_python else static(opened(extra), "an argument of a compiled integrand")
-    result = integrate.quad(level.watch.callback(fun) if is_python else fun, a, b, extra, **options)
+    replay = Replay(integrate.quad, fun, level.watch, 1)
+    result = integrate.quad(replay if is_python else fun, a, b, extra, **options)
     limits_move = any(map(is_differentiated, limits))
-    if points is not None and (limits_move or any(map(is_differentiated, points))):
+    in_pieces = points is not None and (limits_move or any(map(is_differentiated, points)))
+    if level.trace is None and not limits_move and not in_pieces:
+        return result
+    replay.check()
+    if in_pieces:
         inner = sorted((x for x in points if min(a, b) < bare(x) < max(a, b)), key=bare)
         ends = itertools.pairwise([limits[0], *inner[:: 1 if a < b else -1], limits[1]])
         pieces = [_quad(fun, *span, extra, **options | {"points": None})[0] for span in ends]
         return _with_tangent(result, sum(pieces))
-    if level.trace is None and not limits_move:
-        return result
     if limits_move and (options.get("weight") or not is_python):
         raise DifferentiationError(
             "quad with a weight or a compiled integrand cannot be differentiated in its limits. "

@@ -1,0 +1,120 @@
+"""Checking that an integrator's callback is still the function that SciPy solved with.
+
+The derivatives come from later calls of it, and by then a latch, a counter, a random draw or a rebound
+parameter may have changed it. Two honest solves can differ widely, but two calls at one point cannot.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fwdgrad.containers import map_leaves
+from fwdgrad.core import JVPTrace
+from fwdgrad.linear.tangents import TangentBox
+from fwdgrad.linear.tape import Recording, Step, Tape
+from fwdgrad.mutable.handles import opened
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.numpy_wrapper import asarray
+from fwdgrad.tracer import Box, current
+
+from ..callbacks import Watch, bare, differ, for_user, not_repeatable
+
+_MOST_SAMPLES = 32
+_NEIGHBOURS = 3
+
+Numbers = dict[tuple[Any, ...], Array]  # by their shape, and the traces that they are a tangent of
+
+
+class _Sample(NamedTuple):
+    point: list[Any]  # what the solver supplied
+    extra: Sequence[Any]
+    result: Any
+
+
+class Replay:
+    """Stands in for a callback as `Watch.callback` does, and keeps an even spread of its calls."""
+
+    def __init__(self, solver: Any, fun: Callable[..., Any], watch: Watch, supplied: int) -> None:
+        self._solver, self._fun, self._watch, self._supplied = solver, fun, watch, supplied
+        self._samples: list[_Sample] = []
+        self._calls, self._stride, self._start = itertools.count(), 3, Step.next_number()
+
+    def __call__(self, *args: Any) -> Any:
+        point, extra = args[: self._supplied], args[self._supplied :]
+        result = self._evaluate(point, extra)
+        if next(self._calls) % self._stride == 0:
+            point_copy = [x.copy() if isinstance(x, np.ndarray) else x for x in point]
+            self._samples.append(_Sample(point_copy, extra, _snapshot(result)))
+            if len(self._samples) > _MOST_SAMPLES:
+                self._samples, self._stride = self._samples[::2], 2 * self._stride
+        return self._watch.bare(result)
+
+    def _evaluate(self, point: Sequence[Any], extra: Sequence[Any]) -> Any:
+        return opened(self._fun(*map(for_user, point), *extra))
+
+    def check(self) -> None:
+        # Backwards, so that a latch that resets itself at the start cannot retrace its history.
+        self._require(self._samples[::-1], lambda: not_repeatable(self._solver))
+
+    def check_near(self, times: Array, error: Callable[[], Exception]) -> None:
+        """For a callback whose first argument is the time."""
+        gaps = np.abs(np.subtract.outer(times, [sample.point[0] for sample in self._samples]))
+        nearest = np.unique(np.argsort(gaps)[:, :_NEIGHBOURS])
+        self._require([self._samples[i] for i in nearest], error)
+
+    def _require(self, samples: list[_Sample], error: Callable[[], Exception]) -> None:
+        try:
+            again = [_snapshot(self._evaluate(sample.point, sample.extra)) for sample in samples]
+        except Exception as failure:  # it did not fail at these points before
+            raise error() from failure
+        first = [sample.result for sample in samples]
+        # The recent part of a tape is quick to run. All of it decides, since two earlier steps that
+        # pass for separate inputs may be the same thing.
+        if _changed(first, again, self._start) and _changed(first, again, 0):
+            raise error()
+
+
+def _snapshot(result: Any) -> Any:
+    """The callback may return the same buffer each time."""
+    return map_leaves(lambda x: x if isinstance(x, Box) else np.copy(x), result)
+
+
+def _changed(first: list[Any], again: list[Any], since: int) -> bool:
+    """Tangents count too: a term that is switched on may have a coefficient of zero."""
+    runs = [[_numbers(asarray(x), since) for x in results] for results in (first, again)]
+    for key in {key for run in runs for numbers in run for key in numbers}:
+        zero = np.zeros(key[0], np.float32)
+        a, b = (np.stack([numbers.get(key, zero) for numbers in run]) for run in runs)
+        if differ(a, b, np.max(np.abs(a), axis=0, where=np.isfinite(a), initial=0)):
+            return True
+    return False
+
+
+def _numbers(x: Array, since: int, traces: tuple[Any, ...] = ()) -> Numbers:
+    """The value of ``x`` and its tangents of every order, as plain arrays."""
+    x = current(x)
+    if not (isinstance(x, Box) and isinstance(x._trace, JVPTrace)):
+        x = np.asarray(bare(x)) * 1.0
+        return {(x.shape, *traces): x}
+    g = _readable(current(x._node.g), since)
+    return _numbers(x._value, since, traces) | _numbers(g, since, (*traces, x._trace))
+
+
+def _readable(g: Array, since: int) -> Array:
+    """A batch as its rows, and a tangent on a tape as what it gives for one fixed direction."""
+    if type(g) is not TangentBox:
+        return g
+    reading: Any = g._trace
+    if not isinstance(reading, Tape):
+        return reading.node_of(g)
+    recording = Recording.since(since, g._node)
+    return recording([_direction(step) for step in recording.inputs])[0]
+
+
+def _direction(step: Step) -> Array:
+    draws = np.random.default_rng(step.number).standard_normal(step.example.shape)
+    return draws.astype(step.example.dtype)
