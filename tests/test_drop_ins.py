@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fwdgrad.numpy as fnp
-from fwdgrad import DifferentiationError, deriv, jacfwd, jacrev, jvp
+from fwdgrad import DifferentiationError, deriv, jacfwd, jacrev, jit, jvp
 
 X = np.array([0.3, 0.7, 1.6])
 SUBMODULES = """char ctypeslib dtypes emath exceptions fft lib lib.stride_tricks linalg ma polynomial
@@ -225,6 +225,44 @@ def test_a_traced_parameter_is_never_dropped():
     assert deriv(lambda x: np.random.default_rng(0).normal(x, 1.0))(2.0) == 1
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: np.random.default_rng(n),
+        lambda n: np.random.default_rng(seed=[n, 1]),
+        lambda n: np.random.default_rng(np.random.SeedSequence(n)),
+        lambda n: np.random.Generator(np.random.PCG64(n)),
+    ],
+)
+def test_a_seed_may_be_an_argument_under_jit(make):
+    def f(x, n):
+        return make(n).normal() * x
+
+    compiled, seeds = jit(f), (2, 3, 2)
+    assert [compiled(1.5, n) for n in seeds] == [f(1.5, n) for n in seeds]
+
+
+# ----- Iterators -----
+
+
+def squared_in_place(a):
+    with np.nditer(a, op_flags=["readwrite"]) as elements:
+        assert isinstance(elements, np.nditer)
+        for element in elements:
+            element[...] = element * element
+    return a
+
+
+def test_nditer_writes_into_an_array_that_holds_nothing_traced():
+    check(lambda x: squared_in_place(np.arange(3.0)) * x)
+
+
+@pytest.mark.parametrize("operator", [jacfwd, jit])
+def test_nditer_refuses_a_traced_array(operator):
+    with pytest.raises(DifferentiationError, match="ndindex"):
+        operator(lambda x: squared_in_place(2 * x))(X)
+
+
 # ----- Code without derivatives -----
 
 
@@ -252,6 +290,7 @@ def legacy_state():
             lambda a: [y.__setitem__(..., 1) for y in np.nditer(a, op_flags=["readwrite"])]
         ),
         legacy_state,
+        lambda: pickle.loads(pickle.dumps(np.random.PCG64(0).jumped())).random_raw(),
         lambda: copy.deepcopy(np.random.default_rng(0)).random(2),
         lambda: pickle.loads(pickle.dumps([np.sin, np.sum, math.cos]))[0](1.0),
         lambda: pickle.loads(pickle.dumps(np.random.RandomState))(0).rand(),

@@ -10,14 +10,16 @@ import numpy as np
 
 from ..containers import map_leaves
 from ..core import detach
+from ..errors import DifferentiationError
 from ..mutable.calls import call_function, handle_function
 from ..mutable.handles import boxes_in, is_plain, opened, wrapped
 from ..mutable.untraced import call_plain
 from ..numpy.arrays import Array
 from ..numpy.moduli import with_tangent_of
-from ..numpy.numpy_wrapper import static
+from ..numpy.numpy_wrapper import composites, static
+from ..numpy.rules.underived import Refusal
 from .borrowed import copy_of
-from .functions import StandIn, replaces, replaces_class, substitute_for
+from .functions import Function, StandIn, replaces, replaces_class, substitute_for
 
 
 class _Indexer(StandIn):
@@ -65,6 +67,32 @@ def _ndenumerate(arr: Any) -> Iterable[tuple[Any, Any]]:
         return np.ndenumerate(arr)
     array = call_function(np.asarray, (arr,), {})
     return ((index, array[index]) for index in np.ndindex(array.shape))
+
+
+def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return np.nditer(op, *args, **kwargs)
+    except (TypeError, ValueError) as error:  # NumPy puts its own in the place of ours
+        if all(map(is_plain, boxes_in([op]))):
+            raise
+        raise DifferentiationError(
+            "np.nditer works on an array's memory, where a traced value cannot be. Loop over "
+            "np.ndindex(a.shape), and read or assign a[index]."
+        ) from error
+
+
+class _FinalClass(Function):
+    """For a class that `replaces_class` cannot subclass."""
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(instance, self._original)
+
+    def __subclasscheck__(self, subclass: Any) -> bool:
+        return self == subclass
+
+
+substitute_for(np.nditer)(_FinalClass(np.nditer, _nditer))
+composites[np.nditer] = Refusal(np.nditer, "it works on memory")  # for the support table
 
 
 @replaces(np.fromiter)

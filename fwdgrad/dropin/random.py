@@ -11,15 +11,21 @@ from typing import Any
 
 import numpy as np
 
+from ..containers import map_leaves
 from ..mutable.calls import call_function
 from ..mutable.handles import boxes_in, is_plain, opened, wrapped
 from ..mutable.subscripts import assign
 from ..mutable.untraced import call_plain
 from ..numpy.arrays import Array
+from ..numpy.numpy_wrapper import static
 from .functions import replaces, replaces_class
 from .sampling import SAMPLERS, fixed
 
 _GENERATORS = (np.random.Generator, np.random.RandomState)
+_SOURCES = [
+    getattr(np.random, name)
+    for name in ("SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+]
 
 
 def _permutation(generator: Any, x: Any, axis: int = 0) -> Array:
@@ -88,9 +94,13 @@ def generator_like(generator: Any) -> Any:
 
 
 def _making(make: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: generator_like(make(*args, **kwargs))
+    def seeded(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = static(map_leaves(opened, (args, kwargs)), "a seed")  # jit traces integers
+        return generator_like(make(*args, **kwargs))
+
+    return seeded
 
 
 replaces(np.random.default_rng)(_making(np.random.default_rng))
-for _kind in _GENERATORS:
+for _kind in (*_GENERATORS, *_SOURCES):
     replaces_class(_kind)(_making(_kind))

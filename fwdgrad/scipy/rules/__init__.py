@@ -1,6 +1,6 @@
 """Our definitions for SciPy: a module or a folder for each of its parts, under the same name.
 
-Importing one registers its definitions. `callbacks`, `refusals`, `roots` and `stencils` are shared.
+Importing one registers its definitions. The modules that are named after no part are shared.
 """
 
 from __future__ import annotations

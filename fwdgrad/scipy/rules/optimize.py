@@ -27,6 +27,7 @@ from .callbacks import (
     stopping,
     traceable,
 )
+from .indices import def_piecewise_constant
 from .refusals import def_refused
 from .roots import traced_root
 
@@ -115,6 +116,8 @@ for _finder in [
     _Finder(optimize.fixed_point, lambda solver, traced, named: traced(solver(**named))),
 ]:
     replaces(_finder.solver)(_finder.__call__)
+
+def_piecewise_constant(optimize.linear_sum_assignment)
 
 _MINIMISERS = """minimize minimize_scalar fmin fmin_bfgs fmin_cg fmin_cobyla fmin_l_bfgs_b fmin_ncg
     fmin_powell fmin_slsqp fmin_tnc fminbound brent golden bracket line_search brute basinhopping

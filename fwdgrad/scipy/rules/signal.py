@@ -1,4 +1,4 @@
-"""`scipy.signal`: convolutions, correlations and recursive filters."""
+"""`scipy.signal`: convolutions, correlations, recursive filters and peaks."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import fft, signal
 
 from fwdgrad.core import defjvp
+from fwdgrad.errors import UnsupportedOption
 from fwdgrad.numpy import linear_core as core
 from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, is_complex
 from fwdgrad.numpy.linear_maps import def_linear_map
@@ -16,6 +17,7 @@ from fwdgrad.numpy.rules.fourier import resized
 from fwdgrad.numpy.rules.twins import twin_of
 from fwdgrad.tracer import peek, primitive
 
+from .indices import def_piecewise_constant
 from .stencils import convolution, extended, flipped
 
 _BOUNDARIES = {"fill": "constant", "pad": "constant", "symm": "reflect", "symmetric": "reflect"}
@@ -142,3 +144,16 @@ def _lfilter(
     y = deconvolve(drive[..., :n], a)
     state = (drive[..., n:] - convolution(y, a, [n], [order])) / a[0]
     return np.moveaxis(y, -1, axis), np.moveaxis(state, -1, axis)
+
+
+# ----- Peaks -----
+
+def_piecewise_constant(signal.argrelextrema, signal.argrelmax, signal.argrelmin)
+
+
+@twin_of(signal.find_peaks)
+def _find_peaks(ans: Any, x: ArrayLike, *args: Any, **kwargs: Any) -> tuple[()]:
+    """The indices do not vary, but the properties of the peaks would."""
+    if ans[1]:
+        raise UnsupportedOption("any condition but distance=")
+    return ()

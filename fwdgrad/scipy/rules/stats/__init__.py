@@ -1,4 +1,9 @@
 """`scipy.stats`. SciPy computes each value, and `univariate` or `multivariate` its derivatives."""
 
+from scipy import stats
+
 from .. import special as special
+from ..indices import def_piecewise_constant
 from .stand_ins import distribution_like as distribution_like
+
+def_piecewise_constant(stats.rankdata)
