@@ -92,7 +92,8 @@ class _FinalClass(Function):
 
 
 substitute_for(np.nditer)(_FinalClass(np.nditer, _nditer))
-composites[np.nditer] = Refusal(np.nditer, "it works on memory")  # for the support table
+# For the support table, which reads the registry.
+composites[np.nditer] = Refusal(np.nditer, "it works on memory")  # type: ignore[assignment]
 
 
 @replaces(np.fromiter)
