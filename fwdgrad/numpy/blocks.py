@@ -35,7 +35,6 @@ def is_large(x: Any) -> bool:
 
 def for_large_arrays(op: Primitive, args: Sequence[Any]) -> Primitive:
     """The primitive of a ufunc, with its value and its rule worked out in blocks if that pays."""
-    _keep_freed_memory()
     rule = op.rules.get(JVPNode)
     ufunc: Any = op.fun if isinstance(op.fun, np.ufunc) else getattr(np, op.name)  # of an operator
     is_square = op.name == "power" and type(args[1]) in (int, float) and args[1] == 2
@@ -89,12 +88,3 @@ def _in_blocks(fun: Callable[..., Any], operands: Sequence[Any]) -> Any:
     result = np.empty(shape, empty.dtype)
     share_out(work, range(0, shape[0], rows), _MOST_THREADS)
     return result
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Spare large temporaries their page faults, by freeing one larger block that is never touched.
-
-    glibc hands free memory back to the system once it has twice the largest block it has seen freed.
-    """
-    np.empty(31 << 20, np.uint8)

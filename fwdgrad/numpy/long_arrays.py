@@ -11,6 +11,10 @@ from .arrays import Array, Shape
 
 LONG = 8192  # elements
 
+# glibc hands free memory back to the system once it has twice the largest block it has seen freed.
+# So freeing one large block, which is never touched, spares later temporaries their page faults.
+np.empty(31 << 20, np.uint8)
+
 
 def is_long(x: Any) -> bool:
     return type(x) is np.ndarray and x.size > LONG
