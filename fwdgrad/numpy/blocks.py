@@ -20,7 +20,8 @@ BLOCK_SIZE = 1 << 16
 LARGE = 4 * BLOCK_SIZE
 _MOST_THREADS = 4  # more would only wait for the interpreter lock
 
-# These only wait for memory, which threads do not speed up.
+# A step that only waits for memory has to be larger still, to outlast the waking of a thread.
+HUGE = 3 * LARGE
 _CHEAP = set("add subtract multiply positive negative conjugate square absolute".split())
 
 
@@ -37,17 +38,24 @@ def for_large_arrays(op: Primitive, args: Sequence[Any]) -> Primitive:
     """The primitive of a ufunc, with its value and its rule worked out in blocks if that pays."""
     rule = op.rules.get(JVPNode)
     ufunc: Any = op.fun if isinstance(op.fun, np.ufunc) else getattr(np, op.name)  # of an operator
-    is_square = op.name == "power" and type(args[1]) in (int, float) and args[1] == 2
-    if rule is None or op.name in _CHEAP or is_square or ufunc.nout != 1 or ufunc.signature:
+    if rule is None or ufunc.nout != 1 or ufunc.signature:
         return op
-    twin = Primitive(functools.partial(by_rows, op.fun), op.name)
+    is_square = op.name == "power" and type(args[1]) in (int, float) and args[1] == 2
+    is_cheap = op.name in _CHEAP or is_square
+    if is_cheap and max(getattr(x, "size", 1) for x in args) < HUGE:
+        return op
+    into = None if op.name == "power" else ufunc  # ** has shortcuts that np.power lacks
+    twin = Primitive(functools.partial(by_rows, op.fun, into=into), op.name)
     twin.rules = op.rules | {JVPNode: functools.partial(_tangent, rule)}
     return twin
 
 
-def by_rows(fun: Callable[..., Any], *args: Any) -> Any:
-    """``fun(*args)``, which keeps the shape and treats each index of the first axis by itself."""
-    return _in_blocks(fun, args) if _can_cut(args) else fun(*args)
+def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:
+    """``fun(*args)``, which keeps the shape and treats each index of the first axis by itself.
+
+    ``into`` is the same function with an ``out=``, which saves copying each block.
+    """
+    return _in_blocks(fun, args, into) if _can_cut(args) else fun(*args)
 
 
 def _tangent(rule: Rule, argnums: list[int], gs: Any, ans: Any, args: Any, kwargs: Any) -> Any:
@@ -71,18 +79,22 @@ def _can_cut(operands: Sequence[Any]) -> bool:
     return all(m in (1, n) for x in arrays for m, n in zip(x.shape[::-1], shape[::-1]))
 
 
-def _in_blocks(fun: Callable[..., Any], operands: Sequence[Any]) -> Any:
+def _in_blocks(fun: Callable[..., Any], operands: Sequence[Any], into: Any) -> Any:
     shape = max(map(np.shape, operands), key=math.prod)
     rows = max(1, BLOCK_SIZE * shape[0] // math.prod(shape))
     cut = [np.ndim(x) == len(shape) and len(x) > 1 for x in operands]
 
-    def part(block: slice) -> Any:
-        return fun(*[x[block] if along else x for x, along in zip(operands, cut)])
+    def parts(block: slice) -> list[Any]:
+        return [x[block] if along else x for x, along in zip(operands, cut)]
 
     def work(start: int) -> None:
-        result[start : start + rows] = part(slice(start, start + rows))
+        block = slice(start, start + rows)
+        if into is None:
+            result[block] = fun(*parts(block))
+        else:
+            into(*parts(block), out=result[block])
 
-    empty = part(slice(0))  # for the dtype
+    empty = fun(*parts(slice(0)))  # for the dtype
     if empty is ZERO:
         return ZERO
     result = np.empty(shape, empty.dtype)

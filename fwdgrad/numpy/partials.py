@@ -29,9 +29,12 @@ def sech_squared(x: Array, tanh: Array) -> Array:
     """``1 - tanh**2``, which cancels to nothing beyond x = 19. Its own slope needs that ``tanh``."""
     if type(x) is not np.ndarray or x.size < 1024 or x.dtype.char != "d":
         return _from_exponentials(x, tanh)
-    result = 1 - tanh * tanh  # a long array is spared the exponentials where this loses one digit
-    tails = np.nonzero(result < 0.05)
-    result[tails] = _from_exponentials(x[tails], tanh[tails])
+    result = np.square(tanh, order="C")
+    np.subtract(
+        1, result, out=result
+    )  # a long array needs the exponentials only where this cancels
+    tails = np.flatnonzero(result < 0.05)
+    result.put(tails, _from_exponentials(x.take(tails), None))
     return result
 
 

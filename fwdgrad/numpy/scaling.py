@@ -45,36 +45,30 @@ def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
             return np.broadcast_to(scale(g.flat[0], partial, either=either), g.shape)
         if partial and math.isfinite(partial):
             return g * partial
-    elif type(partial) is np.ndarray and isinstance(g, _NUMBERS) and g and not either:
-        return g * partial
     product = g * partial
-    if type(product) in DEVICE_TYPES:  # to look for a NaN would be to wait for the device
-        if not either and type(partial) not in DEVICE_TYPES and cmath.isfinite(partial):
-            return product
-        masked = (g == 0) | (partial == 0) if either else g == 0
-        if type(masked) not in DEVICE_TYPES:
-            return np.zeros_like(product) if masked else product
-        return np.where(masked, product.dtype.type(0), product)
-    if type(product) is not np.ndarray:
-        if product == product or not (g == 0 or (either and partial == 0)):
-            return product
-        return type(product)(0)
-    if _needs_no_mask(g, partial, product.size, either):
+    if type(product) is np.ndarray:
+        if _may_need_mask(g, partial, product.size, either) and _may_hold_nan(product):
+            np.copyto(product, 0, where=(g == 0) | (either & (partial == 0)))
         return product
-    if _may_hold_nan(product):
-        np.copyto(product, 0, where=(g == 0) | (either & (partial == 0)))
-    return product
+    if type(product) in DEVICE_TYPES:
+        return _masked_on_device(g, partial, product, either)
+    is_masked = product != product and (g == 0 or (either and partial == 0))
+    return type(product)(0) if is_masked else product
 
 
-def _needs_no_mask(g: Array, partial: Array, size: int, either: bool) -> bool:
+def _may_need_mask(g: Array, partial: Array, size: int, either: bool) -> bool:
     """Looks only at a factor with far fewer numbers than the product, as one that a batch shares."""
     if type(partial) is not np.ndarray:
-        return cmath.isfinite(partial) and not (either and partial == 0)
+        return not cmath.isfinite(partial) or (either and partial == 0)
+    if type(g) is not np.ndarray:
+        return g == 0 or (either and not cmath.isfinite(g))
     if size <= LONG:
-        return False
+        return True
     if 2 * (partial := compact(partial)).size < size:
-        return bool(np.isfinite(partial).all() and (not either or partial.all()))
-    return not either and 2 * (g := compact(np.asarray(g))).size < size and bool(g.all())
+        return not np.isfinite(partial).all() or (either and not partial.all())
+    if 2 * (g := compact(g)).size < size:
+        return not g.all() or (either and not np.isfinite(g).all())
+    return True
 
 
 def _may_hold_nan(x: Array) -> bool:
@@ -82,3 +76,17 @@ def _may_hold_nan(x: Array) -> bool:
     if x.size <= LONG:
         return cmath.isnan(np.vdot(x, x))
     return cmath.isnan(x.sum() if x.dtype.kind == "c" else x.max())
+
+
+def _masked_on_device(g: Array, partial: Array, product: Array, either: bool) -> Array:
+    """To look for a NaN would be to wait for the device."""
+    if (
+        type(partial) not in DEVICE_TYPES
+        and cmath.isfinite(partial)
+        and not (either and partial == 0)
+    ):
+        return product
+    masked = (g == 0) | (partial == 0) if either else g == 0
+    if type(masked) not in DEVICE_TYPES:
+        return np.zeros_like(product) if masked else product
+    return np.where(masked, product.dtype.type(0), product)
