@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any
+
+_MOST_THREADS = 4  # of an eager step; more would only wait for the interpreter lock
 
 
 def thread_count() -> int:
@@ -17,28 +22,51 @@ def thread_count() -> int:
     return int(chosen or min(available or 1, 32))
 
 
+class _Pool:
+    """A ThreadPoolExecutor would take about as long over a task as a pass over a large array does."""
+
+    def __init__(self) -> None:
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.helpers = 0
+        with contextlib.suppress(
+            RuntimeError
+        ):  # the interpreter is shutting down, or has no threads
+            for _ in range(min(thread_count(), _MOST_THREADS) - 1):
+                threading.Thread(target=self._serve, name="fwdgrad", daemon=True).start()
+                self.helpers += 1
+
+    def _serve(self) -> None:
+        while True:
+            self.tasks.get()()
+
+
 @functools.cache
-def _pool(process: int) -> Any:  # keyed by process, since a child of fork has none of the threads
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(thread_name_prefix="fwdgrad")
+def _pool(process: int) -> _Pool:  # keyed by process, since a child of fork has none of the threads
+    return _Pool()
 
 
-def share_out(work: Callable[[Any], None], items: Iterable[Any], most_threads: int) -> None:
-    """Call ``work`` on each item, in this thread and in as many others as get there in time."""
-    remaining = iter(items)
+def in_threads(work: Callable[[slice], Any], length: int, blocks: int = 0) -> list[Any]:
+    """What ``work`` gives for slices that cover ``range(length)``: by default, one for each thread.
+
+    This thread takes whichever of them no other has got to in time.
+    """
+    pool = _pool(os.getpid())
+    step = -(-length // (blocks or 1 + pool.helpers))
+    starts, outcomes = range(0, length, step), SimpleQueue()
+    remaining, results = iter(starts), {}
 
     def drain() -> None:
-        for item in remaining:
-            work(item)
+        for start in remaining:
+            try:
+                results[start] = work(slice(start, start + step))
+                outcomes.put(None)
+            except BaseException as error:
+                outcomes.put(error)
 
-    helpers = []
-    try:
-        for _ in range(min(thread_count(), most_threads) - 1):
-            helpers.append(_pool(os.getpid()).submit(contextvars.copy_context().run, drain))
-    except RuntimeError:  # the interpreter is shutting down, or has no threads
-        pass
+    for _ in range(pool.helpers):
+        pool.tasks.put(functools.partial(contextvars.copy_context().run, drain))
     drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for error in [outcomes.get() for _ in starts]:
+        if error is not None:
+            raise error
+    return [results[start] for start in starts]

@@ -1,4 +1,4 @@
-"""Takes an elementwise step on large arrays block by block.
+"""Takes a step on large arrays block by block.
 
 A rule's temporaries then stay in the processor's cache, and threads can share the blocks.
 """
@@ -7,22 +7,21 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..core import ZERO, JVPNode, JVPTrace, Rule
-from ..threads import share_out
+from ..core import ZERO, JVPNode, JVPTrace
+from ..threads import in_threads
 from ..tracer import Box, Primitive
+from .arrays import SCALAR_TYPES, Shape
 
 BLOCK_SIZE = 1 << 16
 LARGE = 4 * BLOCK_SIZE
-_MOST_THREADS = 4  # more would only wait for the interpreter lock
 
-# A step that only waits for memory has to be larger still, to outlast the waking of a thread.
-HUGE = 3 * LARGE
-_CHEAP = set("add subtract multiply positive negative conjugate square absolute".split())
+_LINEAR = (np.add, np.subtract, np.negative)
 
 
 def is_large(x: Any) -> bool:
@@ -34,69 +33,77 @@ def is_large(x: Any) -> bool:
     return type(x) is np.ndarray and x.size >= LARGE
 
 
-def for_large_arrays(op: Primitive, args: Sequence[Any]) -> Primitive:
-    """The primitive of a ufunc, with its value and its rule worked out in blocks if that pays."""
-    rule = op.rules.get(JVPNode)
+def for_large_arrays(op: Primitive) -> Primitive:
+    """The primitive of a ufunc, with its value and its rule worked out in blocks."""
+    rule: Any = op.rules.get(JVPNode)
     ufunc: Any = op.fun if isinstance(op.fun, np.ufunc) else getattr(np, op.name)  # of an operator
     if rule is None or ufunc.nout != 1 or ufunc.signature:
         return op
-    is_square = op.name == "power" and type(args[1]) in (int, float) and args[1] == 2
-    is_cheap = op.name in _CHEAP or is_square
-    if is_cheap and max(getattr(x, "size", 1) for x in args) < HUGE:
-        return op
-    into = None if op.name == "power" else ufunc  # ** has shortcuts that np.power lacks
-    twin = Primitive(functools.partial(by_rows, op.fun, into=into), op.name)
-    twin.rules = op.rules | {JVPNode: functools.partial(_tangent, rule)}
+
+    def value(*args: Any) -> Any:
+        if ufunc is np.power:  # ** has shortcuts of its own
+            if type(args[1]) is int and args[1] == 2 and type(args[0]) is np.ndarray:
+                return by_rows(np.square, args[0], into=np.square)
+            return by_rows(op.fun, *args)
+        return by_rows(op.fun, *args, into=ufunc)
+
+    def tangent(argnums: list[int], gs: Any, ans: Any, args: Any, kwargs: Any) -> Any:
+        if ufunc in _LINEAR and len(gs) == len(args):
+            return value(*gs)
+        if ufunc in _LINEAR or ufunc is np.multiply:  # which `scale` shares out by itself
+            return rule(argnums, gs, ans, args, kwargs)
+
+        def part(ans: Any, *rest: Any) -> Any:
+            return rule(argnums, rest[: len(gs)], ans, rest[len(gs) :], kwargs)
+
+        return by_rows(part, ans, *gs, *args)
+
+    twin = Primitive(value, op.name)
+    twin.rules = op.rules | {JVPNode: tangent}
     return twin
 
 
 def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:
     """``fun(*args)``, which keeps the shape and treats each index of the first axis by itself.
 
-    ``into`` is the same function with an ``out=``, which saves copying each block.
+    ``into`` is the same function with an ``out=``. It needs no temporaries, and so no small blocks.
     """
-    return _in_blocks(fun, args, into) if _can_cut(args) else fun(*args)
+    shape, cut = _plan(*map(_shape_to_cut, args))
+    if not shape:
+        return fun(*args)
 
+    def parts(rows: slice) -> list[Any]:
+        return [x[rows] if along else x for x, along in zip(args, cut)]
 
-def _tangent(rule: Rule, argnums: list[int], gs: Any, ans: Any, args: Any, kwargs: Any) -> Any:
-    def part(ans: Any, *rest: Any) -> Any:
-        return rule(argnums, rest[: len(gs)], ans, rest[len(gs) :], kwargs)
-
-    operands = (ans, *gs, *args)
-    return by_rows(part, *operands)
-
-
-def _can_cut(operands: Sequence[Any]) -> bool:
-    """Whether they are plain, in NumPy's usual order, and broadcast to the shape of the largest."""
-    if any(isinstance(x, Box) for x in operands):
-        return False
-    arrays = [x for x in operands if not isinstance(x, int | float | complex | np.generic)]
-    if not all(type(x) is np.ndarray and (x.flags.c_contiguous or x.ndim == 1) for x in arrays):
-        return False
-    shape: Any = max([x.shape for x in arrays], key=math.prod, default=())
-    if math.prod(shape) < LARGE or shape[0] < 4 or any(x.ndim > len(shape) for x in arrays):
-        return False
-    return all(m in (1, n) for x in arrays for m, n in zip(x.shape[::-1], shape[::-1]))
-
-
-def _in_blocks(fun: Callable[..., Any], operands: Sequence[Any], into: Any) -> Any:
-    shape = max(map(np.shape, operands), key=math.prod)
-    rows = max(1, BLOCK_SIZE * shape[0] // math.prod(shape))
-    cut = [np.ndim(x) == len(shape) and len(x) > 1 for x in operands]
-
-    def parts(block: slice) -> list[Any]:
-        return [x[block] if along else x for x, along in zip(operands, cut)]
-
-    def work(start: int) -> None:
-        block = slice(start, start + rows)
+    def work(rows: slice) -> None:
         if into is None:
-            result[block] = fun(*parts(block))
+            result[rows] = fun(*parts(rows))
         else:
-            into(*parts(block), out=result[block])
+            into(*parts(rows), out=result[rows])
 
     empty = fun(*parts(slice(0)))  # for the dtype
     if empty is ZERO:
         return ZERO
     result = np.empty(shape, empty.dtype)
-    share_out(work, range(0, shape[0], rows), _MOST_THREADS)
+    in_threads(work, shape[0], 0 if into else result.size // BLOCK_SIZE)
     return result
+
+
+def _shape_to_cut(x: Any) -> Shape | None:
+    """None unless it is plain, and in NumPy's usual order."""
+    if type(x) is not np.ndarray:
+        return () if type(x) in SCALAR_TYPES else None
+    is_in_order = (
+        x.ndim == 1 or x.flags.c_contiguous or all(map(operator.gt, x.strides, (*x.strides[1:], 0)))
+    )
+    return x.shape if is_in_order else None
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(*shapes: Any) -> tuple[Shape, list[bool]]:
+    """The largest shape, if the others broadcast to it, and which have its first axis."""
+    whole = () if None in shapes else max(shapes, key=math.prod)
+    if math.prod(whole) < LARGE or whole[0] < 4 or max(map(len, shapes)) > len(whole):
+        return (), []
+    fits = all(m in (1, n) for shape in shapes for m, n in zip(shape[::-1], whole[::-1]))
+    return whole if fits else (), [len(shape) == len(whole) and shape[0] > 1 for shape in shapes]

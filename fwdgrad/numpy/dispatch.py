@@ -74,7 +74,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str,
         if ufunc in composites:
             return composites[ufunc](*operands)
         op = dispatched[ufunc]
-        return (for_large_arrays(op, operands) if is_large(operands[0]) else op)(*operands)
+        return (for_large_arrays(op) if is_large(operands[0]) else op)(*operands)
     func = ufunc if method == "__call__" else getattr(ufunc, method)
     if "out" in kwargs or method == "at":
         return call_writer(func, inputs, kwargs)

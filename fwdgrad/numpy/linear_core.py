@@ -14,6 +14,7 @@ import numpy as np
 from ..tracer import Primitive, as_primitive, primitive
 from . import long_arrays
 from .arrays import Array, Shape, array_module, dtype_of, shape_of
+from .blocks import LARGE
 from .devices import DEVICE_TYPES, is_writeable, on_device, scatter_on_device, to_device
 from .indexing import may_repeat
 from .long_arrays import is_long
@@ -76,11 +77,11 @@ def cumsum(x: Array, axis: int) -> Array:
 def roll(x: Array, shift: int, axis: int) -> Array:
     """Roll along one axis, by ``0 <= shift < x.shape[axis]``."""
     before, cut = (slice(None),) * axis, x.shape[axis] - shift
-    if x.flags.c_contiguous:
+    if x.flags.c_contiguous and x.size < LARGE:
         return np.concatenate((x[(*before, slice(cut, None))], x[(*before, slice(cut))]), axis)
     rolled = np.empty_like(x)  # in the memory order of x
-    rolled[(*before, slice(shift, None))] = x[(*before, slice(cut))]
-    rolled[(*before, slice(shift))] = x[(*before, slice(cut, None))]
+    long_arrays.store(rolled, (*before, slice(shift, None)), x[(*before, slice(cut))])
+    long_arrays.store(rolled, (*before, slice(shift)), x[(*before, slice(cut, None))])
     return rolled
 
 
@@ -122,12 +123,10 @@ def scatter(
         base = copy.fun(base, "C" if 0 in getattr(base, "strides", ()) else "K")
     if repeats and type(base) in DEVICE_TYPES:
         scatter_on_device(base, to_device(value), index, accumulate)
-    elif not accumulate:
-        base[index] = value
-    elif repeats:
+    elif repeats and accumulate:
         np.add.at(base, index, value)
     else:
-        base[index] += value
+        long_arrays.store(base, index, value, accumulate)
     return base
 
 

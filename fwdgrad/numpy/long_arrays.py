@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..threads import in_threads
 from .arrays import Array, Shape
+from .blocks import LARGE, by_rows
+from .indexing import is_basic
 
 LONG = 8192  # elements
 
@@ -27,10 +30,35 @@ def is_blank(x: Array) -> bool:
 
 def gather(x: Array, index: Array) -> Array:
     is_flat = x.ndim == 1 and x.flags.c_contiguous and index.flags.c_contiguous
-    return x.take(index) if is_flat and index.dtype == np.intp else x[index]  # in half the time
+    if not (is_flat and index.dtype == np.intp):
+        return x[index]
+    return by_rows(x.take, index)  # in half the time of an index
+
+
+def store(base: Array, index: Any, value: Array, accumulate: bool = False) -> None:
+    """``base[index] = value``, or ``+=``, where the index names no place twice."""
+
+    def write(target: Array, where: Any, part: Array) -> None:
+        if accumulate:
+            target[where] += part
+        else:
+            target[where] = part
+
+    if type(value) is type(base) is np.ndarray and value.size >= LARGE // 2 and is_basic(index):
+        target = base[index]
+        if target.shape == value.shape and not np.may_share_memory(target, value):
+            in_threads(lambda rows: write(target, rows, value[rows]), len(target))
+            return
+    write(base, index, value)
 
 
 def reduce_sum(x: Array, axes: Shape, keepdims: bool) -> Array:
+    if x.size >= LARGE and x.dtype.char in "fd" and axes == (x.ndim - 1,) != (0,):
+        return np.concatenate(in_threads(lambda rows: _sum(x[rows], axes, keepdims), len(x)))
+    return _sum(x, axes, keepdims)
+
+
+def _sum(x: Array, axes: Shape, keepdims: bool) -> Array:
     has_short_rows = x.dtype.char in "fd" and 1 < x.shape[-1] < 8 and x.flags.c_contiguous
     if not (has_short_rows and axes in ((x.ndim - 2,), (x.ndim - 1,))):
         return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import DifferentiationError
 from ..tracer import Box, Primitive, as_primitive, current, peek, plain
-from .array_methods import ArrayMethods, as_method
+from .array_methods import ArrayMethods
 from .arrays import PLAIN_TYPES, PYTHON_DTYPES, SCALAR_TYPES, Array, dtype_of, zeros
 from .blocks import for_large_arrays, is_large
 from .devices import DEVICE_TYPES, is_array, on_device, on_one_side, to_device
@@ -128,7 +128,7 @@ def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
             if not trace.ended:  # the commonest call, with no top level to look for
                 large = type(self._value) not in SCALAR_TYPES and is_large(self)
                 args = (other, self) if reflected else (self, other)
-                return trace.process(for_large_arrays(op, args) if large else op, args, {})
+                return trace.process(for_large_arrays(op) if large else op, args, {})
         elif type(other) in foreign_boxes:
             return NotImplemented
         elif not isinstance(other, Box):
@@ -149,6 +149,10 @@ def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
         return op(other, self) if reflected else op(self, other)
 
     return method
+
+
+def _unary(op: Primitive) -> Callable[[ArrayBox], Any]:
+    return lambda self: (for_large_arrays(op) if is_large(self) else op)(self)
 
 
 def _in_place(name: str) -> Callable[[ArrayBox, Any], Any]:
@@ -199,6 +203,6 @@ for _name in ARITHMETIC:
     setattr(ArrayBox, f"__r{_name}__", _binary(OPERATORS[_name], reflected=True))
     setattr(ArrayBox, f"__i{_name}__", _in_place(_name))
 for _name in UNARY:
-    setattr(ArrayBox, f"__{_name}__", as_method(OPERATORS[_name]))
+    setattr(ArrayBox, f"__{_name}__", _unary(OPERATORS[_name]))
 for _type in (np.ndarray, np.memmap, *SCALAR_TYPES):
     ArrayBox.register(_type)

@@ -6,6 +6,7 @@ It is how nearly every rule ends, so it takes care to look for a NaN only where 
 from __future__ import annotations
 
 import cmath
+import functools
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from ..tracer import Box, Primitive
 from .arrays import Array, compact
+from .blocks import LARGE, by_rows
 from .devices import DEVICE_TYPES
 from .long_arrays import LONG
 
@@ -40,12 +42,20 @@ def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
 
     With ``either``, so does a zero ``partial``.
     """
-    if type(g) is np.ndarray and isinstance(partial, _NUMBERS):
-        if g.size > LONG and not any(g.strides):  # as after a sum
+    if type(g) is np.ndarray:
+        is_number = isinstance(partial, _NUMBERS)
+        if is_number and g.size > LONG and not any(g.strides):  # as after a sum
             return np.broadcast_to(scale(g.flat[0], partial, either=either), g.shape)
-        if partial and math.isfinite(partial):
+        if g.size >= LARGE:
+            product = functools.partial(_product, either=either)
+            return by_rows(product, g, partial, into=product)
+        if is_number and partial and math.isfinite(partial):
             return g * partial
-    product = g * partial
+    return _product(g, partial, either)
+
+
+def _product(g: Array, partial: Array, either: bool, out: Array = None) -> Array:
+    product = g * partial if out is None else np.multiply(g, partial, out=out)
     if type(product) is np.ndarray:
         if _may_need_mask(g, partial, product.size, either) and _may_hold_nan(product):
             np.copyto(product, 0, where=(g == 0) | (either & (partial == 0)))
