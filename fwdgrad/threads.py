@@ -28,9 +28,7 @@ class _Pool:
     def __init__(self) -> None:
         self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self.helpers = 0
-        with contextlib.suppress(
-            RuntimeError
-        ):  # the interpreter is shutting down, or has no threads
+        with contextlib.suppress(RuntimeError):  # Python is shutting down, or has no threads
             for _ in range(min(thread_count(), _MOST_THREADS) - 1):
                 threading.Thread(target=self._serve, name="fwdgrad", daemon=True).start()
                 self.helpers += 1
@@ -52,8 +50,9 @@ def in_threads(work: Callable[[slice], Any], length: int, blocks: int = 0) -> li
     """
     pool = _pool(os.getpid())
     step = -(-length // (blocks or 1 + pool.helpers))
-    starts, outcomes = range(0, length, step), SimpleQueue()
-    remaining, results = iter(starts), {}
+    starts, results = range(0, length, step), {}
+    remaining = iter(starts)
+    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def drain() -> None:
         for start in remaining:

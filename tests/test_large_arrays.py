@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fwdgrad import grad, jacfwd, jit, make_jvp
+from fwdgrad import grad, hvp, jacfwd, jit, make_jvp
 from fwdgrad.numpy.blocks import LARGE
 from fwdgrad.numpy.ordering import stable_order
 
@@ -31,6 +31,34 @@ def test_values_in_blocks_are_numpys_own(other, order):
     assert_array_equal(value, expected, strict=True)
     assert value.strides == expected.strides
     assert_allclose(tangent, 3 * np.arctan2(x, y) ** 2 * x * y / (x * x + y * y))
+
+
+LINEAR = [
+    lambda x: -(x[:, 1:] - 3 * x[:, :-1]) + x[:, :1],
+    lambda x: np.roll(x, 5, 0) + np.roll(x, -7, 1),
+    lambda x: x.sum(1),
+    lambda x: x.reshape(-1, 3).sum(1),
+    lambda x: x.ravel()[np.arange(x.size) * 7 % x.size],
+    lambda x: np.broadcast_to(x[..., None], (*x.shape, 3)),
+]
+
+
+@pytest.mark.parametrize("f", LINEAR)
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_passes_that_threads_share(f, order):
+    x, v = (np.array(RNG.normal(size=(301, 903)), order=order) for _ in range(2))
+    value, tangent = make_jvp(f)(x)(v)
+    assert_array_equal(value, f(x), strict=True)
+    assert_array_equal(tangent, f(v), strict=True)
+    product = hvp(lambda x: np.sum(f(x) ** 2) / 2)(x, v)
+    assert np.vdot(product, x) == pytest.approx(np.vdot(f(v), f(x)))
+
+
+def test_an_error_in_another_thread_reaches_the_caller():
+    index = np.zeros(LARGE, int)
+    index[-1] = 5
+    with pytest.raises(IndexError):
+        make_jvp(lambda x: x[index])(np.ones(2))(np.ones(2))
 
 
 def test_blocks_keep_numpys_error_state():

@@ -12,6 +12,7 @@ import numpy as np
 from ..containers import flatten, leaves_of, unflatten
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array
+from ..numpy.indexing import is_basic
 from ..numpy.linear_maps import Linearity
 from ..numpy.numpy_wrapper import asarray
 from ..tracer import Primitive, current, peek
@@ -42,7 +43,7 @@ class Batch(LinearTrace):
         if not in_rows:  # most steps cannot grow, and so need no look at their size
             if linearity.elementwise and keeps_type(args, tangent):
                 return TangentBox(tangent._value, self, op(*nodes, **kwargs))
-            if op in _NEVER_WIDER:
+            if op in _NEVER_WIDER or (op is core.getitem and is_basic(args[1:])):
                 return self.box(batched(linearity, argnums, nodes, kwargs))
         bound = _size_bound(op, args)
         may_spread = bound >= few_rows.LONG > tangent.size and self.size <= few_rows.MOST_ROWS

@@ -151,7 +151,7 @@ def opened(x: Any) -> Any:
 
 
 def opened_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-    return opened(tuple(args)), kwargs and {name: opened(x) for name, x in kwargs.items()}
+    return tuple(map(opened, args)), kwargs and {name: opened(x) for name, x in kwargs.items()}
 
 
 def wants_handle(x: Array) -> bool:

@@ -50,7 +50,7 @@ def for_large_arrays(op: Primitive) -> Primitive:
     def tangent(argnums: list[int], gs: Any, ans: Any, args: Any, kwargs: Any) -> Any:
         if ufunc in _LINEAR and len(gs) == len(args):
             return value(*gs)
-        if ufunc in _LINEAR or ufunc is np.multiply:  # which `scale` shares out by itself
+        if ufunc in _LINEAR or ufunc is np.multiply:  # these have no temporaries to keep in cache
             return rule(argnums, gs, ans, args, kwargs)
 
         def part(ans: Any, *rest: Any) -> Any:
@@ -89,20 +89,21 @@ def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:
     return result
 
 
+def is_in_c_order(x: Any) -> bool:
+    """Whether each axis is slower than the next, so that NumPy's results are C-contiguous."""
+    return x.flags.c_contiguous or all(map(operator.gt, x.strides, (*x.strides[1:], 0)))
+
+
 def _shape_to_cut(x: Any) -> Shape | None:
-    """None unless it is plain, and in NumPy's usual order."""
-    if type(x) is not np.ndarray:
-        return () if type(x) in SCALAR_TYPES else None
-    is_in_order = (
-        x.ndim == 1 or x.flags.c_contiguous or all(map(operator.gt, x.strides, (*x.strides[1:], 0)))
-    )
-    return x.shape if is_in_order else None
+    if type(x) is np.ndarray:
+        return x.shape if x.ndim == 1 or is_in_c_order(x) else None
+    return () if type(x) in SCALAR_TYPES else None
 
 
 @functools.lru_cache(maxsize=256)
 def _plan(*shapes: Any) -> tuple[Shape, list[bool]]:
     """The largest shape, if the others broadcast to it, and which have its first axis."""
-    whole = () if None in shapes else max(shapes, key=math.prod)
+    whole: Shape = () if None in shapes else max(shapes, key=math.prod)
     if math.prod(whole) < LARGE or whole[0] < 4 or max(map(len, shapes)) > len(whole):
         return (), []
     fits = all(m in (1, n) for shape in shapes for m, n in zip(shape[::-1], whole[::-1]))

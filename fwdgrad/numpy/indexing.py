@@ -43,7 +43,7 @@ def _bound(x: Any) -> int:
 
 def is_basic(index: Index) -> bool:
     """Whether the index selects a view, as opposed to gathering elements."""
-    return all(type(entry) in _BASIC for entry in index)
+    return _BASIC.issuperset(map(type, index))
 
 
 def _is_mask(entry: Any) -> bool:

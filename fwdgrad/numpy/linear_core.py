@@ -56,7 +56,7 @@ def transpose(x: Array, axes: Shape) -> Array:
 
 @primitive
 def broadcast_to(x: Array, shape: Shape) -> Array:
-    return np.broadcast_to(x, shape)
+    return long_arrays.broadcast_to(x, shape) if is_long(x) else np.broadcast_to(x, shape)
 
 
 @primitive

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..threads import in_threads
 from .arrays import Array, Shape
-from .blocks import LARGE, by_rows
+from .blocks import LARGE, by_rows, is_in_c_order
 from .indexing import is_basic
 
 LONG = 8192  # elements
@@ -26,6 +26,17 @@ def is_long(x: Any) -> bool:
 def is_blank(x: Array) -> bool:
     """Whether it is one zero, broadcast."""
     return not any(x.strides) and not x.flat[0]
+
+
+def broadcast_to(x: Array, shape: Shape) -> Array:
+    """Short rows are written out: each later step would start a loop for every one of them."""
+    is_short = x.shape[-1] == 1 and _is_short(shape[-1]) and x.flags.c_contiguous
+    return np.broadcast_to(np.repeat(x, shape[-1], -1) if is_short else x, shape)
+
+
+def _is_short(length: int) -> bool:
+    """As a row of three coordinates is."""
+    return 1 < length < 8
 
 
 def gather(x: Array, index: Array) -> Array:
@@ -53,13 +64,13 @@ def store(base: Array, index: Any, value: Array, accumulate: bool = False) -> No
 
 
 def reduce_sum(x: Array, axes: Shape, keepdims: bool) -> Array:
-    if x.size >= LARGE and x.dtype.char in "fd" and axes == (x.ndim - 1,) != (0,):
+    if x.size >= LARGE and x.ndim > 1 and axes == (x.ndim - 1,) and is_in_c_order(x):
         return np.concatenate(in_threads(lambda rows: _sum(x[rows], axes, keepdims), len(x)))
     return _sum(x, axes, keepdims)
 
 
 def _sum(x: Array, axes: Shape, keepdims: bool) -> Array:
-    has_short_rows = x.dtype.char in "fd" and 1 < x.shape[-1] < 8 and x.flags.c_contiguous
+    has_short_rows = x.dtype.char in "fd" and _is_short(x.shape[-1]) and x.flags.c_contiguous
     if not (has_short_rows and axes in ((x.ndim - 2,), (x.ndim - 1,))):
         return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
     total = _sum_of_short_rows(x, axes[0])
@@ -67,7 +78,7 @@ def _sum(x: Array, axes: Shape, keepdims: bool) -> Array:
 
 
 def _sum_of_short_rows(x: Array, axis: int) -> Array:
-    """NumPy starts a loop for each row, as of three coordinates. This adds in the same order."""
+    """NumPy starts a loop for each row. This adds in the same order."""
     if axis == x.ndim - 1:
         return functools.reduce(np.add, np.moveaxis(x, -1, 0))
     total = np.einsum("...ij->...j", x)

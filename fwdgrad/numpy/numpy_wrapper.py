@@ -43,7 +43,7 @@ def asarray(x: Any) -> Array:
 
 def static(option: Any, name: str) -> Any:
     """The plain value of an option, such as an axis or a count, that has no derivative."""
-    if not holds_box(option):
+    if type(option) is int or not holds_box(option):
         return option
     fix = "Wrap it in fwdgrad.stop_gradient if it is meant as a constant."
     return map_leaves(lambda leaf: plain(leaf, f"Using it as {name}", fix), option)
@@ -98,7 +98,7 @@ class _Composite:
             args, kwargs = on_one_side((args, kwargs))
             convert = {key: _as_device_array if f is asarray else f for key, f in convert.items()}
         given = [convert[i](x) if i in convert and x is not None else x for i, x in enumerate(args)]
-        named = {
+        named = kwargs and {
             k: convert[k](x) if k in convert and x is not None else x for k, x in kwargs.items()
         }
         try:

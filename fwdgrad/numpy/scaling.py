@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..tracer import Box, Primitive
-from .arrays import Array, compact
+from .arrays import SCALAR_TYPES, Array, compact
 from .blocks import LARGE, by_rows
 from .devices import DEVICE_TYPES
 from .long_arrays import LONG
@@ -68,11 +68,11 @@ def _product(g: Array, partial: Array, either: bool, out: Array = None) -> Array
 
 def _may_need_mask(g: Array, partial: Array, size: int, either: bool) -> bool:
     """Looks only at a factor with far fewer numbers than the product, as one that a batch shares."""
-    if type(partial) is not np.ndarray:
+    if type(partial) in SCALAR_TYPES:
         return not cmath.isfinite(partial) or (either and partial == 0)
-    if type(g) is not np.ndarray:
+    if type(g) in SCALAR_TYPES:
         return g == 0 or (either and not cmath.isfinite(g))
-    if size <= LONG:
+    if size <= LONG or not type(g) is type(partial) is np.ndarray:
         return True
     if 2 * (partial := compact(partial)).size < size:
         return not np.isfinite(partial).all() or (either and not partial.all())
@@ -90,11 +90,7 @@ def _may_hold_nan(x: Array) -> bool:
 
 def _masked_on_device(g: Array, partial: Array, product: Array, either: bool) -> Array:
     """To look for a NaN would be to wait for the device."""
-    if (
-        type(partial) not in DEVICE_TYPES
-        and cmath.isfinite(partial)
-        and not (either and partial == 0)
-    ):
+    if type(partial) in SCALAR_TYPES and not _may_need_mask(g, partial, product.size, either):
         return product
     masked = (g == 0) | (partial == 0) if either else g == 0
     if type(masked) not in DEVICE_TYPES:
