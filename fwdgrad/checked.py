@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -76,7 +75,11 @@ def notrace_primitive(fun: Callable[..., Any]) -> UserPrimitive:
 
 def unshared(result: Any) -> Any:
     """With copies of its plain arrays: the user's routine may overwrite them in its next call."""
-    return map_leaves(lambda x: copy.copy(x) if hasattr(type(x), "strides") else x, result)
+    return map_leaves(lambda x: x.copy("K") if _is_array(type(x)) else x, result)
+
+
+def _is_array(kind: type) -> bool:
+    return hasattr(kind, "strides") and hasattr(kind, "copy")  # NumPy's or CuPy's
 
 
 def holds_box(tree: Any) -> bool:

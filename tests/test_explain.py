@@ -115,7 +115,7 @@ def test_a_solver_is_one_step():
         return integrate.solve_ivp(lambda t, y: [a], (0, 1), [root], t_eval=[1]).y
 
     explained = explain(solves)(2.0)(1.0)
-    operations = ["integral(a)", "root(v1)", "solution(v2, a)"]
+    operations = ["integral(a)", "root(v1)", "solution(a, v2)"]
     assert column(explained, "operation")[1:] == operations
     assert [step.source[:4] for step in steps(explained)[1:]] == ["area", "root", "retu"]
     _, area, root, solution = column(explained, "tangent")
