@@ -8,13 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..numpy.arrays import PLAIN_TYPES
-from ..numpy.numpy_boxes import (
-    ARITHMETIC,
-    COMPARISONS,
-    OPERATORS,
-    UNARY,
-    is_foreign_box,
-)
+from ..numpy.numpy_boxes import ARITHMETIC, COMPARISONS, OPERATORS, UNARY, is_foreign_box
 from ..tracer import Box
 from .calls import call_ufunc
 from .handles import ArrayHandle, Handle, boxes_in, contents, is_plain, opened, wrapped

@@ -12,20 +12,9 @@ from ..containers import is_container, map_leaves
 from ..numpy import dispatch
 from ..numpy.array_methods import ArrayMethods
 from ..numpy.arrays import SCALAR_TYPES, Array
-from ..numpy.devices import (
-    ARRAY_TYPES,
-    DEVICE_TYPES,
-)
+from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES
 from ..numpy.numpy_boxes import ArrayBox
-from ..tracer import (
-    Box,
-    Primitive,
-    Trace,
-    active_traces,
-    current,
-    peek,
-    plain,
-)
+from ..tracer import Box, Primitive, Trace, active_traces, current, peek, plain
 from ..user_code import caller, is_users
 from .buffers import Buffer
 from .callers import is_asked_by_cupy, is_sparse_operand

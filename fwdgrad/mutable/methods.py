@@ -14,10 +14,7 @@ from ..errors import DifferentiationError
 from ..numpy.array_methods import ArrayMethods
 from ..numpy.arrays import Array, zeros
 from ..numpy.devices import ARRAY_TYPES, download, on_device
-from ..numpy.numpy_boxes import (
-    is_foreign_box,
-    only_options,
-)
+from ..numpy.numpy_boxes import is_foreign_box, only_options
 from ..tracer import active_traces, peek
 from .callers import (
     is_called_by_format,
@@ -77,9 +74,9 @@ class _Scalar:
         return wrapped(self._value[opened(index)])
 
     def __float__(self: Any) -> float:
-        return (
-            float(peek(contents(self))) if is_called_by_format() else ArrayMethods.__float__(self)
-        )
+        if is_called_by_format():
+            return float(peek(contents(self)))
+        return ArrayMethods.__float__(self)
 
     def __int__(self: Any) -> int:
         if is_called_by_store():

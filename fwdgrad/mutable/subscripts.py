@@ -12,22 +12,10 @@ from ..containers import map_leaves
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, array_module, dtype_of, shape_of
-from ..numpy.devices import (
-    address,
-    is_array,
-    is_writeable,
-    on_device,
-    on_one_side,
-    to_device,
-)
+from ..numpy.devices import address, is_array, is_writeable, on_device, on_one_side, to_device
 from ..numpy.indexing import Index, is_basic, normal_index
 from ..numpy.numpy_wrapper import asarray, static
-from ..tracer import (
-    Box,
-    is_differentiated,
-    peek,
-    plain,
-)
+from ..tracer import Box, is_differentiated, peek, plain
 from .handles import ArrayHandle, buffer_of, contents, is_at_hand, opened, pinned, view_on, wrapped
 from .locations import index_into_whole, is_nested
 

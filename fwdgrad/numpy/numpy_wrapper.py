@@ -14,10 +14,7 @@ from ..containers import leaves_of, map_leaves
 from ..core import defjvp_argnums
 from ..errors import DifferentiationError, UnsupportedOption
 from ..tracer import Box, Primitive, plain
-from .arrays import (
-    Array,
-    dtype_of,
-)
+from .arrays import Array, dtype_of
 from .devices import ARRAY_TYPES, DEVICE_TYPES, on_device, on_one_side, to_device
 
 F = TypeVar("F", bound=Callable[..., Any])

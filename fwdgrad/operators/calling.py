@@ -26,7 +26,7 @@ def call_user(
     connect_autograd()
     convert = _traced_as_handle if is_rule else _private
     try:
-        with SwappedImports(f, *converted(convert, (*args, *kwargs.values()))) as (f, *given):
+        with SwappedImports(f, *_converted(convert, (*args, *kwargs.values()), {})) as (f, *given):
             if kwargs:
                 given, kwargs = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
             return f(*given, **kwargs)
@@ -53,7 +53,7 @@ def _private(x: Any) -> Any:
     return _traced_as_handle(x)
 
 
-def converted(convert: Callable[[Any], Any], tree: Any, done: dict[int, Any] | None = None) -> Any:
+def _converted(convert: Callable[[Any], Any], tree: Any, done: dict[int, Any]) -> Any:
     """Like `map_leaves`, but a container in which nothing changes, such as a log, stays itself.
 
     One that is reached twice, or from inside itself, becomes one copy.
@@ -61,14 +61,13 @@ def converted(convert: Callable[[Any], Any], tree: Any, done: dict[int, Any] | N
     kind: Any = type(tree)
     if not is_container(kind):
         return tree if kind in SCALAR_TYPES else convert(tree)
-    done = {} if done is None else done
+    if isinstance(tree, tuple | list) and SCALAR_TYPES.issuperset(map(type, tree)):
+        return tree
     if id(tree) in done:
         return done[id(tree)]
     if isinstance(tree, tuple):
-        parts = [converted(convert, part, done) for part in tree]
+        parts = [_converted(convert, part, done) for part in tree]
         return tree if all(map(operator.is_, parts, tree)) else tuple.__new__(kind, parts)
-    if kind is list and SCALAR_TYPES.issuperset(map(type, tree)):
-        return tree
     if isinstance(tree, list | dict):
         named, store = enumerate(tree) if kind is list else tree.items(), kind.__setitem__  # type: ignore[union-attr]
     else:
@@ -76,7 +75,7 @@ def converted(convert: Callable[[Any], Any], tree: Any, done: dict[int, Any] | N
         named, store = [(f.name, getattr(tree, f.name, None)) for f in fields], object.__setattr__
     result, own = tree, done.setdefault(id(tree), copy.copy(tree))
     for name, old in named:
-        if (new := converted(convert, old, done)) is not old:
+        if (new := _converted(convert, old, done)) is not old:
             store(result := own, name, new)
     done[id(tree)] = result
     return result

@@ -10,10 +10,7 @@ import pytest
 import scipy
 from numpy.lib import NumpyVersion
 
-from .nested import (
-    leaves,
-    map_leaves,
-)
+from .nested import leaves, map_leaves
 
 
 @dataclasses.dataclass(frozen=True)

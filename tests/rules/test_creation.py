@@ -1,16 +1,6 @@
 import numpy as np
 import pytest
-from checker import (
-    case,
-    check,
-    check_mistake,
-    complex_,
-    each,
-    exactly,
-    positive,
-    python,
-    real,
-)
+from checker import case, check, check_mistake, complex_, each, exactly, positive, python, real
 
 import fwdgrad
 

@@ -1,15 +1,5 @@
 import numpy as np
-from checker import (
-    case,
-    check,
-    check_mistake,
-    complex_,
-    each,
-    exactly,
-    positive,
-    python,
-    real,
-)
+from checker import case, check, check_mistake, complex_, each, exactly, positive, python, real
 
 UNEVEN = [0.0, 0.7, 1.9, 2.5]
 
