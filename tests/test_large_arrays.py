@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
 
 from fwdgrad import grad, hvp, jacfwd, jit, make_jvp
 from fwdgrad.numpy.blocks import LARGE
@@ -151,3 +152,19 @@ def test_a_long_index():
     assert_array_equal(make_jvp(lambda x: x[index])(x)(v), (x[index], v[index]))
     with pytest.raises(IndexError):
         make_jvp(lambda x: x[index + 1])(x)(v)
+
+
+def test_compiled_sums_into_one_block(backend):
+    def f(x):
+        return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+    def joined(x):
+        y = np.concatenate([x[:-1] ** 2, x[:1]])
+        before = y.copy()
+        np.add.at(y, slice(-1), y[1:])
+        return y * before
+
+    product, compiled = jit(hvp(f)), jit(joined)
+    for x, v in RNG.normal(size=(2, 2, 5000)):
+        assert_allclose(product(x, v), optimize.rosen_hess_prod(x, v), atol=1e-9)
+        assert_allclose(compiled(x), joined(x))

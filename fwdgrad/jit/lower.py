@@ -249,13 +249,14 @@ def _scatter(
     whole, old, new = View.whole(ans.shape), node_of(graph, base), node_of(graph, value, ans.dtype)
     where: Any = whole.indexed(index) if is_basic(index) else _positions(graph, index, whole)
     is_block = all(x is ... or (type(x) is slice and x.step in (None, 1)) for x in index)
-    if (
-        is_block
-        and 2 * math.prod(where.shape) > old.size >= _WORTH_FRAMING
-        and old.op not in _OWNED
-    ):
-        slices = [x for x in without_ellipsis(index, ans.ndim) if x is not ...]
-        return _framed(graph, old, new, slices, accumulate)
+    if is_block and 2 * math.prod(where.shape) > old.size >= _WORTH_FRAMING:
+        if old.op not in _OWNED:
+            slices = [x for x in without_ellipsis(index, ans.ndim) if x is not ...]
+            return _framed(graph, old, new, slices, accumulate)
+        if accumulate and old.op == "join" and where in old.attr:  # add before that piece is stored
+            pieces, i = list(old.inputs), old.attr.index(where)
+            pieces[i] = graph.apply("add", old.dtype, pieces[i], new)
+            return graph.add("join", pieces, old.shape, old.dtype, old.attr)
     return graph.write(old, new, where, accumulate)
 
 
