@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 from fwdgrad import grad, hvp, jacfwd, jit, make_jvp
+from fwdgrad.jit import frames
 from fwdgrad.numpy.blocks import LARGE
 from fwdgrad.numpy.ordering import stable_order
 
@@ -168,3 +169,24 @@ def test_compiled_sums_into_one_block(backend):
     for x, v in RNG.normal(size=(2, 2, 5000)):
         assert_allclose(product(x, v), optimize.rosen_hess_prod(x, v), atol=1e-9)
         assert_allclose(compiled(x), joined(x))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_compiled_sums_of_shifted_blocks(seed, backend, monkeypatch):
+    monkeypatch.setattr(frames, "_WORTH_RECOMPUTING", 0)
+    rng = np.random.default_rng(seed)
+    shape = [(5000,), (70, 80)][seed % 2]
+    blocks = [
+        tuple(slice(k, n - 3 + k) for k, n in zip(rng.integers(0, 4, len(shape)), shape))
+        for _ in range(3)
+    ]
+
+    def f(x):
+        y = np.roll(x, seed // 4, 0).copy() if seed % 4 > 1 else np.zeros(shape)
+        for k, block in enumerate(blocks):
+            np.add.at(y, block, k * x[blocks[k - 1]] - x[block] ** 2)
+        return y
+
+    compiled = jit(f)
+    for x in rng.normal(size=(2, *shape)):
+        assert_allclose(compiled(x), f(x), atol=1e-13)

@@ -16,6 +16,7 @@ from ..numpy.devices import ARRAY_TYPES, download, is_array, on_device, upload
 from ..numpy.indexing import coordinates, is_basic, may_repeat, without_ellipsis
 from ..tracer import Box, Primitive, as_primitive, peek, primitive
 from .elementwise import UFUNCS
+from .frames import write_block
 from .graph import BOOL, DOUBLE, INDEX, Node
 from .simplify import Builder
 from .views import View
@@ -24,8 +25,6 @@ LOWER = "lower"  # the key of these rules, (graph, ans, *args), in a primitive
 COMPILED_DTYPES = {np.dtype(kind) for kind in (bool, np.int32, np.int64, np.float32, np.float64)}
 _SMALL_PRODUCT = 1024  # multiplications; beyond that BLAS is worth a call
 
-_WORTH_FRAMING = 4096  # elements
-_OWNED = ("join", "update", "scatter")  # in memory that the next write can probably take over
 _NEVER_RAISE = {"add", "subtract", "multiply", "negative", "absolute", "tanh", "arctan"}
 
 Rule = Callable[..., Node | None]
@@ -249,14 +248,10 @@ def _scatter(
     whole, old, new = View.whole(ans.shape), node_of(graph, base), node_of(graph, value, ans.dtype)
     where: Any = whole.indexed(index) if is_basic(index) else _positions(graph, index, whole)
     is_block = all(x is ... or (type(x) is slice and x.step in (None, 1)) for x in index)
-    if is_block and 2 * math.prod(where.shape) > old.size >= _WORTH_FRAMING:
-        if old.op not in _OWNED:
-            slices = [x for x in without_ellipsis(index, ans.ndim) if x is not ...]
-            return _framed(graph, old, new, slices, accumulate)
-        if accumulate and old.op == "join" and where in old.attr:  # add before that piece is stored
-            pieces, i = list(old.inputs), old.attr.index(where)
-            pieces[i] = graph.apply("add", old.dtype, pieces[i], new)
-            return graph.add("join", pieces, old.shape, old.dtype, old.attr)
+    if is_block:
+        slices = [x for x in without_ellipsis(index, ans.ndim) if x is not ...]
+        if written := write_block(graph, old, new, slices, accumulate):
+            return written
     return graph.write(old, new, where, accumulate)
 
 
@@ -273,26 +268,6 @@ def _any_order_will_do(array: Array, index: tuple[Any, ...], accumulate: bool) -
     along_axes, _ = coordinates(tuple(map(download, index)), array.shape)
     places = np.ravel_multi_index(tuple(along_axes), array.shape, mode="wrap")
     return np.unique(places).size == places.size
-
-
-def _framed(graph: Builder, base: Node, value: Node, block: list[slice], accumulate: bool) -> Node:
-    """A write to most of an array, as the new block in a frame of the old: no pass to copy it all."""
-
-    def part(index: list[slice]) -> Node:
-        return graph.viewed(base, lambda view: view.indexed(tuple(index)))
-
-    indices, inside = [block], part(block)
-    for axis, entry in enumerate(block):
-        start, stop, _ = entry.indices(base.shape[axis])
-        indices += [[*block[:axis], side] for side in (slice(start), slice(stop, None))]
-    if accumulate and not (inside.is_uniform and inside.attr == 0):
-        value = graph.apply("add", base.dtype, inside, value)
-    pieces = [graph.broadcast(value, inside.shape), *map(part, indices[1:])]
-    filled = [
-        (x, View.whole(base.shape).indexed(tuple(i))) for x, i in zip(pieces, indices) if x.size
-    ]
-    nodes, regions = zip(*filled)
-    return graph.add("join", nodes, base.shape, base.dtype, regions)
 
 
 def can_compile(x: Any) -> bool:
