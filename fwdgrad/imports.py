@@ -60,7 +60,8 @@ def _adopt(name: str) -> None:
 
 def _plan_of(namespace: Namespace) -> Plan:
     """The plan of a module, made again only if a name is rebound to or from more than data."""
-    module, identities = id(namespace), list(map(id, namespace.values()))
+    only = _only_names.get(module := id(namespace))
+    identities = list(map(id, map(namespace.get, only) if only else namespace.values()))
     plan, last_identities, last_code = _plans.get(module, (None, None, None))
     if plan is not None and identities == last_identities:
         return plan
@@ -73,7 +74,7 @@ def _plan_of(namespace: Namespace) -> Plan:
         if len(_plans) >= _MOST_PLANS:
             _plans.clear()
         plan = Plan(is_kept=True)
-        names = _only_names.get(module) or [x for x in named if not str(x).startswith("__")]
+        names = only or [x for x in named if not str(x).startswith("__")]
         plan.search_slots(namespace, [(name, namespace.get(name)) for name in names], 0)
         plan.search(sys.modules.get((namespace.get("__package__") or "").partition(".")[0]))
         plan.modules[module] = namespace  # which also keeps its id from being reused
