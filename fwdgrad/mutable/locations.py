@@ -16,6 +16,7 @@ from ..numpy import linear_core as core
 from ..numpy.arrays import Array, Shape, shape_of
 from ..numpy.devices import address
 from ..numpy.indexing import Index
+from ..numpy.rules.common import transposed
 
 
 class Location(NamedTuple):
@@ -28,7 +29,7 @@ class Location(NamedTuple):
 
     def as_view(self, selected: Array) -> Array:
         x = getattr(core, self.part)(selected) if self.part else selected
-        x = _permuted(x, tuple(map(self.order.index, sorted(self.order))))
+        x = transposed(x, tuple(map(self.order.index, sorted(self.order))))
         lengths = tuple([n if axis in self.order else 1 for axis, n in enumerate(self.shape)])
         return core.to_shape(x if x.shape == lengths else core.reshape(x, lengths), self.shape)
 
@@ -39,11 +40,7 @@ class Location(NamedTuple):
         value = core.to_shape(value, self.shape)
         if len(self.order) < len(self.shape):
             value = value[tuple(slice(None) if i in self.order else -1 for i in range(value.ndim))]
-        return _permuted(value, tuple(map(sorted(self.order).index, self.order)))
-
-
-def _permuted(x: Array, axes: Shape) -> Array:
-    return x if list(axes) == sorted(axes) else core.transpose(x, axes)
+        return transposed(value, tuple(map(sorted(self.order).index, self.order)))
 
 
 def slowest_first(shape: Shape, strides: Shape) -> list[int]:

@@ -13,6 +13,7 @@ from ..core import JVPNode
 from ..numpy.linear_core import getitem
 from ..operators.boundary import Call
 from ..tracer import Trace, peek
+from ..wrappers import name_of
 from . import notation
 from .inputs import input_names
 from .origins import Origin
@@ -42,7 +43,7 @@ class NamedNode(JVPNode):
 class Log:
     def __init__(self, trace: Trace, call: Call) -> None:
         self._trace = trace
-        self._title = getattr(call.f, "__name__", type(call.f).__name__)
+        self._title = name_of(call.f)
         self._inputs = input_names(call)
         self._prefix = "_v" if any(re.fullmatch(r"v\d+", x) for x in self._inputs) else "v"
         self._steps: list[Step] = []
