@@ -79,7 +79,8 @@ def unshared(result: Any) -> Any:
 
 
 def _is_array(kind: type) -> bool:
-    return hasattr(kind, "strides") and hasattr(kind, "copy")  # NumPy's or CuPy's
+    """NumPy's or CuPy's."""
+    return hasattr(kind, "strides") and hasattr(kind, "copy") and not issubclass(kind, Box)
 
 
 def holds_box(tree: Any) -> bool:

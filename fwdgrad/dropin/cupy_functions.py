@@ -16,7 +16,7 @@ from ..mutable.handles import HANDLES, NOTHING_INSIDE, boxes_in, is_plain, opene
 from ..mutable.methods import to_host
 from ..mutable.untraced import call_plain
 from ..numpy import numpy_vspaces
-from ..numpy.array_methods import ArrayMethods
+from ..numpy.array_methods import ArrayMethods, answer_for, public_names
 from ..numpy.arrays import PLAIN_TYPES
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, on_device, upload
 from ..numpy.numpy_boxes import ArrayBox
@@ -38,6 +38,7 @@ def connect() -> None:
         return
     assert cupy is not None
     ArrayBox.register(cupy.ndarray)
+    answer_for(["__cupy_get_ndarray__", *public_names(cupy.ndarray)])
     numpy_vspaces.register(cupy.ndarray)
     replaces(cupy.get_array_module)(_get_array_module)
     replaces(cupy.asnumpy)(_asnumpy)

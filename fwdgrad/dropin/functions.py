@@ -11,7 +11,7 @@ from ..core import JVPNode
 from ..errors import DifferentiationError
 from ..mutable.calls import call_function, call_ufunc
 from ..mutable.handles import HANDLES, Handle, contents, wrapped
-from ..mutable.shortcuts import is_first_order, step
+from ..mutable.shortcuts import shortcut
 from ..numpy import dispatch
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_wrapper import composites
@@ -102,9 +102,9 @@ class Ufunc(StandIn):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 == self._nin and not kwargs:
+            if self._op and (result := shortcut(self._op, args)) is not None:
+                return result
             if type(args[0]) in HANDLES and type(box := contents(args[0])) is ArrayBox:
-                if self._op and is_first_order(box):
-                    return step(box._trace, self._op, [0], [box._node.g], (box._value,))
                 return wrapped(dispatch.call_ufunc(self._original, "__call__", [box], kwargs))
             if isinstance(args[0], float) and not isinstance(args[0], Handle):
                 return self._original(args[0])

@@ -75,9 +75,9 @@ ELEMENTWISE = UFUNCS | {
     "cast": Operation(np.asarray, "bif", "{0}"),  # assigning to the node's type converts
     "where": Operation(np.where, "bif", "{pick}({0}, {1}, {2})"),
     "wrap": Operation(np.mod, "i", "({0} % {1} + {1}) % {1}"),  # for a positive divisor
-    "scale": Operation(scale.fun, "f", "{pick}({0} == 0, 0, {0} * {1})"),
+    "scale": Operation(scale, "f", "{pick}({0} == 0, 0, {0} * {1})"),
     "scale_either": Operation(
-        lambda g, partial: scale.fun(g, partial, either=True),
+        lambda g, partial: scale(g, partial, either=True),
         "f",
         "{pick}(({0} == 0) | ({1} == 0), 0, {0} * {1})",
     ),

@@ -85,7 +85,7 @@ for _name in UFUNCS:
     lowers(as_primitive(getattr(np, _name)))(functools.partial(_ufunc, _name))
 
 
-@lowers(core.scale)
+@lowers(core.scale_primitive)
 def _scale(
     graph: Builder, ans: Array, g: Array, partial: Array, either: bool = False
 ) -> Node | None:

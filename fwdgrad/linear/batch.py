@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..containers import flatten, leaves_of, unflatten
+from ..core import Rule
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array
 from ..numpy.indexing import is_basic
@@ -95,6 +96,21 @@ class Batch(LinearTrace):
             results[0][1],
             [None if xs[0] is None else self.box(core.stack(*map(asarray, xs))) for xs in columns],
         )
+
+
+def on_whole_batch(rule: Rule, argnums: list[int], gs: list[Any], ans: Array, args: Any) -> Any:
+    """An elementwise rule broadcasts over a batch by itself, if it is given the batch's arrays."""
+    batch, like, stacks = gs[0]._trace, gs[0]._value, []
+    for g in gs:
+        is_alike = type(g) is TangentBox and g._trace is batch and g._value is like
+        if is_alike and type(g._node) is np.ndarray and len(g._node) == batch.size:
+            stacks.append(g._node)
+    # If nothing is broadcast, the axis of the batch meets no other, and no array grows.
+    if len(stacks) == len(gs) and getattr(ans, "shape", ()) == gs[0].shape and not batch.ended:
+        found = rule(argnums, stacks, ans, args, {})
+        if type(found) is np.ndarray and found.dtype is like.dtype:
+            return TangentBox(like, batch, found)
+    return rule(argnums, gs, ans, args, {})
 
 
 def _size_bound(op: Primitive, args: Sequence[Any]) -> int:

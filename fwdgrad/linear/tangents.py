@@ -25,7 +25,7 @@ positive = as_primitive(np.positive)
 
 for _linearity in [
     *[Linearity(op, _BOTH, True, True) for op in (core.add, core.subtract)],
-    *[Linearity(op, _BOTH, False, True) for op in (core.multiply, core.scale)],
+    *[Linearity(op, _BOTH, False, True) for op in (core.multiply, core.scale_primitive)],
     *[Linearity(op, _FIRST, False, True) for op in (core.divide, core.negative, positive, detach)],
     *[Linearity(op, _FIRST, False, True) for op in (core.real, core.imag, core.conjugate)],
     Linearity(core.where, range(1, 3), True, True),
@@ -131,7 +131,9 @@ class LinearTrace(Trace):
         raise NotImplementedError
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if op is core.scale and type(args[1]) is not TangentBox:  # as nearly every rule ends
+        if (
+            op is core.scale_primitive and type(args[1]) is not TangentBox
+        ):  # as nearly every rule ends
             return self.apply(op.rules[Linearity], [0], args, kwargs)
         argnums = []
         for i, x in enumerate(args):

@@ -19,6 +19,8 @@ from ..tracer import Primitive, current, peek
 from .batch_rules import result_example
 from .tangents import LinearTrace, TangentBox, example
 
+_IMMUTABLE = {*SCALAR_TYPES, slice, type(None)}
+
 # One result of a step that has several.
 pick = Primitive(lambda results, i: leaves_of(results)[i], "pick")
 
@@ -45,7 +47,8 @@ class Tape(LinearTrace):
 
     def keep(self, constant: Any) -> Any:
         """A constant that nobody can overwrite before the tape is run."""
-        if type(constant) in SCALAR_TYPES:
+        kind = type(constant)
+        if kind in _IMMUTABLE or (kind is tuple and _IMMUTABLE.issuperset(map(type, constant))):
             return constant
         if is_array(constant := current(constant)):
             return self._snapshots.take(constant)

@@ -55,7 +55,7 @@ deftranspose(detach, lambda ct, x: detach(ct))
 deftranspose(core.divide, lambda ct, x, y: ct / y)
 # Forwards, a zero factor gives a zero tangent, which outlasts any infinite partial after it.
 # Backwards, that infinity comes first, so the zero factor has to outlast it.
-for _op in (core.multiply, scale):
+for _op in (core.multiply, core.scale_primitive):
     deftranspose(
         _op,
         lambda ct, x, y, **_: scale(ct, y, either=True),

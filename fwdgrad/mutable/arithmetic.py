@@ -12,7 +12,7 @@ from ..numpy.numpy_boxes import ARITHMETIC, COMPARISONS, OPERATORS, UNARY, is_fo
 from ..tracer import Box
 from .calls import call_ufunc
 from .handles import ArrayHandle, Handle, boxes_in, contents, is_plain, opened, wrapped
-from .shortcuts import with_shortcut
+from .shortcuts import shortcut, with_shortcut
 from .subscripts import store
 from .untraced import call_plain
 
@@ -59,8 +59,14 @@ def _in_place(name: str, ufunc: Any) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _unary(op: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda self: wrapped(op(contents(self)))
+def _unary(name: str) -> Callable[[Any], Any]:
+    general, op = getattr(operator, name), OPERATORS[name]
+
+    def method(self: Any) -> Any:
+        result = shortcut(op, (self,))
+        return wrapped(general(contents(self))) if result is None else result
+
+    return method
 
 
 def _def_operator(name: str, reflected: bool) -> None:
@@ -75,4 +81,4 @@ for _name, _ufunc in ARITHMETIC.items():
     if _name != "divmod":
         setattr(ArrayHandle, f"__i{_name}__", _in_place(_name, _ufunc))
 for _name in UNARY:
-    setattr(Handle, f"__{_name}__", _unary(getattr(operator, _name)))
+    setattr(Handle, f"__{_name}__", _unary(_name))

@@ -13,6 +13,7 @@ from ..numpy.dispatch import out_position
 from ..numpy.numpy_wrapper import asarray, composites, full_name
 from ..tracer import Box, dispatched
 from .handles import Arguments, Handle, Keywords, boxes_in, call_engine, is_plain, opened, wrapped
+from .shortcuts import shortcut
 from .subscripts import store
 from .untraced import call_plain
 from .views import MAY_VIEW, call_viewing
@@ -75,6 +76,9 @@ def _call_unknown(func: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 def call_ufunc(ufunc: Any, method: str, inputs: Arguments, kwargs: Keywords) -> Any:
     func = ufunc if method == "__call__" else getattr(ufunc, method)
+    op = dispatched.get(func) if len(inputs) == ufunc.nin and func not in composites else None
+    if op and not kwargs and (result := shortcut(op, inputs)) is not None:
+        return result
     if method == "__call__" and len(inputs) > ufunc.nin:
         inputs, kwargs = inputs[: ufunc.nin], kwargs | {"out": tuple(inputs[ufunc.nin :])}
     boxes = boxes_in((*inputs, *kwargs.values()) if kwargs else inputs)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DifferentiationError
-from ..numpy.array_methods import ArrayMethods
+from ..numpy.array_methods import ArrayMethods, answer_for
 from ..numpy.arrays import Array, zeros
 from ..numpy.devices import ARRAY_TYPES, download, on_device
 from ..numpy.numpy_boxes import is_foreign_box, only_options
@@ -92,7 +92,7 @@ class _Scalar:
     def __repr__(self: Any) -> str:
         return repr(contents(self))
 
-    def __getattr__(self: Any, name: str) -> Any:
+    def _other_attribute(self: Any, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(f"{type(peek(self)).__name__!r} object has no attribute {name!r}")
         value = contents(self)
@@ -159,7 +159,7 @@ class _Array:
     def __deepcopy__(self: Any, memo: Any) -> Array:
         return self.__copy__()
 
-    def __getattr__(self: Any, name: str) -> Any:
+    def _other_attribute(self: Any, name: str) -> Any:
         if name in _METADATA:
             return getattr(buffer_of(self) and self._array, name)
         if on_device(self):
@@ -170,7 +170,7 @@ class _Array:
             if is_plain(self) and not name.startswith("_"):
                 return getattr(buffer_of(self).lend(self._value), name)
         if not is_plain(self) or (name.startswith("_") and not name.startswith("__dlpack")):
-            return _Scalar.__getattr__(self, name)
+            return _Scalar._other_attribute(self, name)
         return getattr(self.__array__(), name)
 
     @property
@@ -230,7 +230,7 @@ class _Traced:
         if type(array) not in ARRAY_TYPES:
             raise DifferentiationError(f"A traced array cannot become a {type(array).__name__}.")
         if array.dtype != self.dtype:
-            return _Scalar.__getattr__(self, "view")(*args, **kwargs)
+            return _Scalar._other_attribute(self, "view")(*args, **kwargs)
         return view_on(self._node, array, None, self._pins)
 
     def fill(self: Any, value: Any) -> None:
@@ -285,6 +285,7 @@ def _part(func: Any) -> property:
     return property(lambda self: func(self), setter)
 
 
+answer_for(["__dlpack__", "__dlpack_device__"])
 for _name in dir(np.ndarray):
     if _name[0] != "_" and callable(getattr(_Traced, _name, getattr(ArrayMethods, _name, None))):
         setattr(ArrayHandle, _name, _method(_name))

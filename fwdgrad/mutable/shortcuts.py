@@ -6,45 +6,69 @@ layers around it are folded into two calls. The rules are those of the table.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import float64, ndarray
 
 from ..core import JVPNode, JVPTrace
+from ..linear.batch import on_whole_batch
 from ..linear.tangents import TangentBox
 from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.blocks import LARGE
 from ..numpy.linear_core import getitem
 from ..numpy.numpy_boxes import ArrayBox
-from ..tracer import Primitive
+from ..tracer import Primitive, dispatched
 from .handles import SURFACE, ArrayHandle, Handle, contents, wrapped
 
 Method = Callable[[Any, Any], Any]
 
 _new: Any = object.__new__
 _INTEGERS = {int, np.intp}
+# Our own, as they are on import. A user's rule may count on a tangent of the shape of its value.
+_ELEMENTWISE_RULES = {
+    op.rules.get(JVPNode)
+    for fun, op in dispatched.items()
+    if isinstance(fun, np.ufunc) and fun.nout == 1 and not fun.signature
+}
 
 
-def is_first_order(box: Any) -> bool:
-    if type(box) is not ArrayBox or type(box._trace) is not JVPTrace or box._trace.ended:
-        return False
-    return type(x := box._value) in SCALAR_TYPES or (type(x) is np.ndarray and x.size < LARGE)
+def shortcut(op: Primitive, operands: Sequence[Any]) -> Any:
+    """``op`` of handles and constants, or None if that has to take the general way."""
+    trace: Any = None
+    args: list[Any] = []
+    argnums, gs = [], []
+    for x in operands:
+        if type(x) is Handle or type(x) is ArrayHandle:
+            x = x._value if x._node is None else contents(x)
+        if type(x) is ArrayBox:
+            if type(x._trace) is not JVPTrace or (trace is not None and x._trace is not trace):
+                return None
+            trace = x._trace
+            argnums.append(len(args))
+            gs.append(x._node.g)
+            x = x._value
+        if not (x.size < LARGE if type(x) is ndarray else type(x) in SCALAR_TYPES):
+            return None
+        args.append(x)
+    if trace is None or trace.ended or JVPNode not in op.rules:
+        return None
+    return step(trace, op, argnums, gs, args)
 
 
 def step(trace: Any, op: Primitive, argnums: list[int], gs: list[Any], args: Any) -> Any:
     ans, rule = op.fun(*args), op.rules[JVPNode]
     if rule is None:
-        return wrapped(ans) if type(ans) is np.ndarray else ans
-    g = trace.quiet.copy().run(rule, argnums, gs, ans, args, {})
+        return wrapped(ans) if type(ans) is ndarray else ans
+    if type(gs[0]) is TangentBox and type(gs[0]._node) is ndarray and rule in _ELEMENTWISE_RULES:
+        g = trace.quiet.copy().run(on_whole_batch, rule, argnums, gs, ans, args)
+    else:
+        g = trace.quiet.copy().run(rule, argnums, gs, ans, args, {})
     like = g._value if type(g) is TangentBox else g
-    if type(like) is np.float64 and (type(ans) is np.float64 or type(ans) is float):
+    if type(like) is float64 and (type(ans) is float64 or type(ans) is float):
         kind = Handle
-    elif (
-        type(like) is type(ans) is np.ndarray
-        and like.dtype is ans.dtype
-        and like.shape == ans.shape
-    ):
+    elif type(like) is type(ans) is ndarray and like.dtype is ans.dtype and like.shape == ans.shape:
         kind = ArrayHandle
     else:
         return wrapped(trace.box(ans, g, op.name))
@@ -65,12 +89,12 @@ def element(array: Any, index: Any) -> Any:
         return None
     value, g = box._value, box._node.g
     index = index if type(index) is tuple else (index,)
-    if type(value) is not np.ndarray or len(index) != value.ndim:
+    if type(value) is not ndarray or len(index) != value.ndim:
         return None
     if not _INTEGERS.issuperset(map(type, index)):
         return None
     number = value[index]
-    g = g[index] if type(g) is np.ndarray else getitem(g, *map(int, index))
+    g = g[index] if type(g) is ndarray else getitem(g, *map(int, index))
     return Handle(ArrayBox(number, box._trace, JVPNode(g)))
 
 
@@ -80,23 +104,16 @@ def with_shortcut(general: Method, op: Primitive, reflected: bool) -> Method:
 
     def method(self: Any, other: Any) -> Any:
         a, kind = self._value, type(other)
-        if type(a) is ArrayBox and type(a._value) in SCALAR_TYPES:  # spelled out, to save two calls
+        if type(a) is ArrayBox and type(a._value) in SCALAR_TYPES:  # `shortcut`, without its loop
             trace = a._trace
             if type(trace) is JVPTrace and not trace.ended:
-                if kind is float or kind is np.float64 or kind is int:
+                if kind is float or kind is float64 or kind is int:
                     args = (other, a._value) if reflected else (a._value, other)
                     return step(trace, op, alone, [a._node.g], args)
                 b = other._value if kind is Handle and not reflected else None
                 if type(b) is ArrayBox and b._trace is trace and type(b._value) in SCALAR_TYPES:
                     return step(trace, op, both, [a._node.g, b._node.g], (a._value, b._value))
-        elif is_first_order(a := a if self._node is None else contents(self)):
-            if kind in SCALAR_TYPES or (kind is np.ndarray and other.size < LARGE):
-                args = (other, a._value) if reflected else (a._value, other)
-                return step(a._trace, op, alone, [a._node.g], args)
-            if (kind is Handle or kind is ArrayHandle) and not reflected:
-                b = other._value if other._node is None else contents(other)
-                if is_first_order(b) and b._trace is a._trace:
-                    return step(a._trace, op, both, [a._node.g, b._node.g], (a._value, b._value))
-        return general(self, other)
+        result = shortcut(op, (other, self) if reflected else (self, other))
+        return general(self, other) if result is None else result
 
     return method if JVPNode in op.rules else general

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from ..core import detach
 from ..errors import DifferentiationError
 from ..tracer import Box, Primitive, as_primitive, current, is_differentiated, peek, plain
-from .arrays import PYTHON_DTYPES, Array, Shape
+from .arrays import PYTHON_DTYPES, SCALAR_TYPES, Array, Shape
 from .devices import download, on_device
 from .dispatch import call_function
 from .numpy_wrapper import call_opaque
@@ -183,3 +183,21 @@ _METHODS = """all any argmax argmin argpartition argsort choose conj conjugate c
     var"""
 for _name in _METHODS.split():
     setattr(ArrayMethods, _name, as_method(getattr(np, _name)))
+
+
+def answer_for(names: Iterable[str]) -> None:
+    """Send those of these attributes that we do not define to ``_other_attribute``.
+
+    A ``__getattr__`` would be simpler, but it keeps Python from speeding up the reading of slots,
+    which costs a scalar step a fifth of its time.
+    """
+    for name in names:
+        if not hasattr(ArrayMethods, name):
+            setattr(ArrayMethods, name, property(operator.methodcaller("_other_attribute", name)))
+
+
+def public_names(*types: type) -> set[str]:
+    return {name for kind in types for name in dir(kind) if not name.startswith("_")}
+
+
+answer_for(public_names(np.ndarray, np.memmap, *SCALAR_TYPES))

@@ -45,7 +45,12 @@ def zeros(shape: Shape, like: Array) -> Array:
     xp, dtype = array_module(like), dtype_of(like)
     if xp is not np:
         return xp.broadcast_to(_device_zero(dtype, peek(like).device.id), (1, *shape))[0]
-    return np.broadcast_to(np.zeros((), dtype), shape) if shape else dtype.type(0)
+    return filled(shape, np.zeros((), dtype)) if shape else dtype.type(0)
+
+
+def filled(shape: Shape, number: Array) -> Array:
+    """``np.broadcast_to`` for one of NumPy's numbers, in a fraction of the time."""
+    return np.ndarray(shape, number.dtype, number.tobytes(), 0, (0,) * len(shape))
 
 
 @functools.cache

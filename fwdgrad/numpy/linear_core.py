@@ -13,12 +13,13 @@ import numpy as np
 
 from ..tracer import Primitive, as_primitive, primitive
 from . import long_arrays
-from .arrays import Array, Shape, array_module, dtype_of, shape_of
+from .arrays import Array, Shape, array_module, dtype_of, filled, shape_of
 from .blocks import LARGE
 from .devices import DEVICE_TYPES, is_writeable, on_device, scatter_on_device, to_device
 from .indexing import may_repeat
 from .long_arrays import is_long
 from .scaling import scale as scale
+from .scaling import scale_primitive as scale_primitive
 
 add = as_primitive(np.add)
 subtract = as_primitive(np.subtract)
@@ -56,6 +57,8 @@ def transpose(x: Array, axes: Shape) -> Array:
 
 @primitive
 def broadcast_to(x: Array, shape: Shape) -> Array:
+    if type(x) is np.float64:
+        return filled(shape, x)
     return long_arrays.broadcast_to(x, shape) if is_long(x) else np.broadcast_to(x, shape)
 
 
@@ -132,6 +135,8 @@ def scatter(
 
 def to_dtype(x: Array, dtype: np.dtype[Any]) -> Array:
     """``x`` in ``dtype``, without an imaginary part if that has none, and without a needless copy."""
+    if getattr(x, "dtype", None) is dtype:
+        return x
     if dtype_of(x).kind == "c" and dtype.kind != "c":
         x = real(x)
     return x if dtype_of(x) == dtype and hasattr(x, "dtype") else cast(x, dtype)

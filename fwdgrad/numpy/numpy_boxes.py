@@ -80,7 +80,7 @@ class ArrayBox(ArrayMethods):
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getattr__(self, name: str) -> Any:
+    def _other_attribute(self, name: str) -> Any:
         # Never forward to the value: its memory, as tobytes or ctypes give it, has no tangent.
         if name.startswith("_") or not hasattr(peek(self), name):
             raise AttributeError(f"{type(peek(self)).__name__!r} object has no attribute {name!r}")

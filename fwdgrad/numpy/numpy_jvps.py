@@ -306,7 +306,7 @@ defjvp_argnums(core.where, _where)
 defjvp_argnums(core.scatter, _scatter)
 # Bilinear, with no mask on the value of g: that would hide the curvature wherever g is zero.
 defjvp(
-    scale,
+    core.scale_primitive,
     lambda dg, ans, g, partial, either=False: scale(dg, partial, either=either),
     lambda dpartial, ans, g, partial, either=False: scale(dpartial, g, either=True),
 )

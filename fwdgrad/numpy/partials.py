@@ -15,6 +15,8 @@ from .arrays import Array, dtype_of, is_complex, shape_of
 from .linear_core import cast, scale, to_dtype
 from .numpy_wrapper import inline_primitive
 
+_TYPED = (np.ndarray, np.generic)
+
 
 def _from_exponentials(x: Array, tanh: Array) -> Array:
     if is_complex(x):
@@ -92,7 +94,7 @@ def sinc_derivative(t: Array, order: int) -> Array:
     return np.where(np.abs(t) < 2, near * t if order % 2 else near, far)
 
 
-defjvp(sech_squared, lambda g, ans, x, tanh: scale(g, -2 * tanh * ans), None)
+defjvp(sech_squared, None, lambda g, ans, x, tanh: scale(g, -2 * tanh))
 defjvp(one_minus_square, lambda g, ans, x: scale(g, -2 * x))
 defjvp(arcsin_slope, lambda g, ans, x: scale_twice(g, ans, scale(ans, x) * ans))
 for _slope in (arcsinh_slope, arccosh_slope):
@@ -112,7 +114,7 @@ def scale_twice(g: Array, first: Array, second: Array) -> Array:
 
 def like(x: Array, ans: Array) -> Array:
     """An operand in the precision of the answer, so that no partial is computed in a lower one."""
-    if type(x) is type(ans) is np.float64:
+    if type(x) is type(ans) and isinstance(x, _TYPED) and x.dtype is ans.dtype:
         return x
     dtype = dtype_of(ans)
     x = to_dtype(x, dtype)

@@ -7,57 +7,55 @@ from __future__ import annotations
 
 import cmath
 import functools
-import math
 from typing import Any
 
 import numpy as np
+from numpy import float64, ndarray  # each look-up in NumPy's module would add 1% to a scalar step
 
 from ..tracer import Box, Primitive
-from .arrays import SCALAR_TYPES, Array, compact
+from .arrays import PLAIN_TYPES, SCALAR_TYPES, Array, compact, filled
 from .blocks import LARGE, by_rows
 from .devices import DEVICE_TYPES
 from .long_arrays import LONG
 
-_NUMBERS = (int, float)
 
-
-class _Scale(Primitive):
-    def __call__(self, g: Array, partial: Array, **options: Any) -> Array:  # type: ignore[override]
-        # Nearly every rule ends here, so the usual calls skip the search for the top level.
-        if type(g) is np.float64 and type(partial) in (float, np.float64):
-            product = g * partial
-            if product == product:
-                return product
-        elif not isinstance(partial, Box):
-            if not isinstance(g, Box):
-                return self.fun(g, partial, **options)
-            if not g._trace.ended:
-                return g._trace.process(self, (g, partial), options)
-        return Primitive.__call__(self, g, partial, **options)
-
-
-@_Scale
 def scale(g: Array, partial: Array, *, either: bool = False) -> Array:
     """``g * partial``, except that a zero ``g`` gives zero even against infinity or NaN.
 
     With ``either``, so does a zero ``partial``.
     """
-    if type(g) is np.ndarray:
-        is_number = isinstance(partial, _NUMBERS)
-        if is_number and g.size > LONG and not any(g.strides):  # as after a sum
-            return np.broadcast_to(scale(g.flat[0], partial, either=either), g.shape)
+    kind = type(partial)  # the usual calls skip the primitive's search for the top level
+    if type(g) is float64 and (kind is float or kind is float64):
+        if (product := g * partial) == product:
+            return product
+    elif type(g) is ndarray and kind in PLAIN_TYPES:
+        return _product(g, partial, either) if g.size <= LONG else _scale(g, partial, either)
+    options: dict[str, Any] = {"either": True} if either else {}
+    if kind in PLAIN_TYPES and isinstance(g, Box) and not g._trace.ended:
+        return g._trace.process(scale_primitive, (g, partial), options)
+    return scale_primitive(g, partial, **options)
+
+
+def _scale(g: Array, partial: Array, either: bool = False) -> Array:
+    if type(g) is ndarray and g.size > LONG:
+        if type(partial) in SCALAR_TYPES and not any(g.strides):  # as after a sum
+            return filled(g.shape, _product(g.flat[0], partial, either))
         if g.size >= LARGE:
             product = functools.partial(_product, either=either)
             return by_rows(product, g, partial, into=product)
-        if is_number and partial and math.isfinite(partial):
-            return g * partial
     return _product(g, partial, either)
+
+
+scale_primitive = Primitive(_scale, "scale")
 
 
 def _product(g: Array, partial: Array, either: bool, out: Array = None) -> Array:
     product = g * partial if out is None else np.multiply(g, partial, out=out)
-    if type(product) is np.ndarray:
-        if _may_need_mask(g, partial, product.size, either) and _may_hold_nan(product):
+    if type(product) is ndarray:
+        if type(partial) in SCALAR_TYPES and partial and cmath.isfinite(partial):
+            return product
+        is_suspect = product.size <= LONG or _may_need_mask(g, partial, product.size, either)
+        if is_suspect and _has_nan(product):
             np.copyto(product, 0, where=(g == 0) | (either & (partial == 0)))
         return product
     if type(product) in DEVICE_TYPES:
@@ -72,7 +70,7 @@ def _may_need_mask(g: Array, partial: Array, size: int, either: bool) -> bool:
         return not cmath.isfinite(partial) or (either and partial == 0)
     if type(g) in SCALAR_TYPES:
         return g == 0 or (either and not cmath.isfinite(g))
-    if size <= LONG or not type(g) is type(partial) is np.ndarray:
+    if not type(g) is type(partial) is ndarray:
         return True
     if 2 * (partial := compact(partial)).size < size:
         return not np.isfinite(partial).all() or (either and not partial.all())
@@ -81,11 +79,10 @@ def _may_need_mask(g: Array, partial: Array, size: int, either: bool) -> bool:
     return True
 
 
-def _may_hold_nan(x: Array) -> bool:
-    """In one fast pass. A dot product is fastest, until it is long enough to wake BLAS's threads."""
-    if x.size <= LONG:
-        return cmath.isnan(np.vdot(x, x))
-    return cmath.isnan(x.sum() if x.dtype.kind == "c" else x.max())
+def _has_nan(x: Array) -> bool:
+    """In one fast pass: `argmax` takes a NaN for the largest."""
+    flat = x.ravel("K")
+    return flat.size > 0 and (top := flat.item(flat.argmax())) != top
 
 
 def _masked_on_device(g: Array, partial: Array, product: Array, either: bool) -> Array:

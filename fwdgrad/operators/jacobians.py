@@ -142,7 +142,8 @@ def _blocks(stack: Array, spaces: Sequence[ArrayVSpace]) -> list[Array]:
     for space in spaces:
         stop = start + math.prod(space.shape)
         part = stack if len(spaces) == 1 else stack[start:stop]
-        blocks.append(core.reshape(part, space.shape + stack.shape[1:]))
+        shape = space.shape + stack.shape[1:]
+        blocks.append(part if part.shape == shape else core.reshape(part, shape))
         start = stop
     return blocks
 

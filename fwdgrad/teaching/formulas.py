@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import checked, core
-from ..numpy.linear_core import scale, where
+from ..numpy.linear_core import scale_primitive, where
 from ..tracer import Primitive
 from .notation import short_name
 from .sources import code_of, expression, location, parameters
@@ -24,7 +24,7 @@ def formula(op: Primitive, argnums: list[int], args: Sequence[Any]) -> tuple[str
     names = list("xyz")[: len(args)] if len(args) <= 3 else [f"x{i}" for i in range(len(args))]
     gs = {i: f"g_{names[i]}" if len(argnums) > 1 else "g" for i in argnums}
     if rule_for := _wrapped_by_core(rule, "rule_for"):
-        if op is scale:  # its own first argument is called g
+        if op is scale_primitive:  # its own first argument is called g
             return _sum(
                 [(f"scale({g}, {names[1 - i]})", location(rule_for(i))) for i, g in gs.items()]
             )
