@@ -35,6 +35,31 @@ def test_values_in_blocks_are_numpys_own(other, order):
     assert_allclose(tangent, 3 * np.arctan2(x, y) ** 2 * x * y / (x * x + y * y))
 
 
+@pytest.mark.parametrize("n", [100, 300], ids=["long", "large"])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_differences_of_all_pairs_of_points(n, order, dtype):
+    x, v = (np.array(RNG.normal(size=(n, 3)), dtype, order=order) for _ in range(2))
+    for f in (
+        lambda x: x[:, None] - x[None, :],
+        lambda x: x[None, 5:] + x[:, None],
+        lambda x: x[:, None] - x.astype(np.complex128),
+        lambda x: x[:, None] - x[:, :1],
+    ):
+        value, tangent = make_jvp(f)(x)(v)
+        assert_array_equal(value, f(x), strict=True)
+        assert_array_equal(tangent, f(v), strict=True)
+        assert value.strides == f(x).strides
+    with pytest.raises(ValueError, match="broadcast"):
+        make_jvp(lambda x: x[:, None] - x.reshape(2, -1, 3))(x)(v)
+
+
+def test_the_hessian_of_springs_between_all_pairs():
+    x, v = RNG.normal(size=(2, 120, 3))
+    product = hvp(lambda x: np.sum((x[:, None] - x[None, :]) ** 2))(x, v)
+    assert_allclose(product, 4 * len(x) * (v - v.mean(0)), atol=1e-10)
+
+
 LINEAR = [
     lambda x: -(x[:, 1:] - 3 * x[:, :-1]) + x[:, :1],
     lambda x: np.roll(x, 5, 0) + np.roll(x, -7, 1),

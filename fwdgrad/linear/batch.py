@@ -46,7 +46,7 @@ class Batch(LinearTrace):
                 return TangentBox(tangent._value, self, op(*nodes, **kwargs))
             if op in _NEVER_WIDER or (op is core.getitem and is_basic(args[1:])):
                 return self.box(batched(linearity, argnums, nodes, kwargs))
-        bound = _size_bound(op, args)
+        bound = 0 if in_rows else _size_bound(op, args)
         may_spread = bound >= few_rows.LONG > tangent.size and self.size <= few_rows.MOST_ROWS
         if in_rows or may_spread or self.size * bound > self.limit:
             result = result_example(linearity, argnums, args, kwargs)

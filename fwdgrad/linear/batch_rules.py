@@ -72,8 +72,6 @@ def _moved(x: Array, source: int, destination: int) -> Array:
 
 
 def _getitem(argnums: list[int], x: Array, *index: Any) -> Array:
-    if type(x) is np.ndarray and x.ndim == 2 and len(index) == 1 and type(index[0]) is int:
-        return x[:, index[0]].copy()
     rows = _moved(core.getitem(x, _ALL, *index), gathered_first(index), 0)
     return rows if rows.ndim > 1 else core.copy(rows, "C")  # a scalar is never a view
 

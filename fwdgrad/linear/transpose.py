@@ -12,11 +12,10 @@ from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, shape_of, zeros
 from ..numpy.linear_maps import TRANSPOSE, Linearity, has_transpose
-from ..numpy.numpy_wrapper import asarray
-from ..tracer import Box, current
+from ..tracer import Box
 from .batch import Batch
 from .tape import Recording, Step, pick
-from .transpose_rules import Patch, Private
+from .transpose_rules import Patch, Private, fitted
 
 
 class ReverseOnly(DifferentiationError):
@@ -38,13 +37,13 @@ class Cotangents:
             total = core.scatter(base, ct.values, *ct.where, accumulate=True, in_place=in_place)
             self.private.add(step)
         elif total is not None:
-            total = total + (ct.values if type(ct) is Private else _fitted(ct, step.example))
+            total = total + (ct.values if type(ct) is Private else fitted(ct, step.example))
             self.private.discard(step)
         elif type(ct) is Private:
             total = ct.values
             self.private.add(step)
         else:
-            total = _fitted(ct, step.example)
+            total = fitted(ct, step.example)
         self.totals[step] = total
 
     def pass_back(self, step: Step) -> None:
@@ -111,19 +110,3 @@ def transposed(recording: Recording, cts: Sequence[Array | None], once: bool = F
 
 def can_transpose(recording: Recording) -> bool:
     return all(step.op is pick or has_transpose(step.op, step.argnums) for step in recording.steps)
-
-
-def _fitted(ct: Any, example: Array) -> Array:
-    """The transposes of broadcasting and of a cast, which any operation may have done."""
-    if getattr(ct, "dtype", None) is example.dtype and ct.shape == example.shape:
-        return current(ct)
-    ct, shape = asarray(current(ct)), example.shape
-    extra = ct.ndim - len(shape)
-    if extra < 0 or any(n not in (1, m) for n, m in zip(shape, ct.shape[extra:])):
-        raise DifferentiationError(
-            f"A transpose returned a cotangent of shape {ct.shape} for an argument of shape {shape}."
-        )
-    axes = tuple(i for i, n in enumerate(ct.shape) if i < extra or n != shape[i - extra])
-    if axes:
-        ct = core.reduce_sum(ct, axes, False)
-    return core.to_dtype(ct if ct.shape == shape else core.reshape(ct, shape), example.dtype)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core import detach
+from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy import solves
 from ..numpy.arrays import Array, array_module, shape_of, zeros
@@ -21,7 +22,8 @@ from ..numpy.devices import download, upload
 from ..numpy.indexing import Index, may_repeat
 from ..numpy.linear_core import scale
 from ..numpy.linear_maps import TRANSPOSE, deftranspose
-from ..tracer import Box
+from ..numpy.numpy_wrapper import asarray
+from ..tracer import Box, current
 from .tangents import positive
 
 
@@ -38,6 +40,22 @@ class Private(NamedTuple):
     values: Array
 
 
+def fitted(ct: Any, example: Array) -> Array:
+    """The transposes of broadcasting and of a cast, which any operation may have done."""
+    if getattr(ct, "dtype", None) is example.dtype and ct.shape == example.shape:
+        return current(ct)
+    ct, shape = asarray(current(ct)), example.shape
+    extra = ct.ndim - len(shape)
+    if extra < 0 or any(n not in (1, m) for n, m in zip(shape, ct.shape[extra:])):
+        raise DifferentiationError(
+            f"A transpose returned a cotangent of shape {ct.shape} for an argument of shape {shape}."
+        )
+    axes = tuple(i for i, n in enumerate(ct.shape) if i < extra or n != shape[i - extra])
+    if axes:
+        ct = core.reduce_sum(ct, axes, False)
+    return core.to_dtype(ct if ct.shape == shape else core.reshape(ct, shape), example.dtype)
+
+
 def _unchanged(ct: Array, *args: Any) -> Array:
     return ct
 
@@ -47,7 +65,7 @@ for _op in (positive, core.real, core.cast, core.copy, core.broadcast_to):
 deftranspose(upload, lambda ct, x: download(ct))
 deftranspose(download, lambda ct, x: upload(ct))
 deftranspose(core.add, _unchanged, _unchanged)
-deftranspose(core.subtract, _unchanged, lambda ct, x, y: -ct)
+deftranspose(core.subtract, _unchanged, lambda ct, x, y: -fitted(ct, y))
 deftranspose(core.negative, lambda ct, x: -ct)
 deftranspose(core.conjugate, lambda ct, x: core.conjugate(ct))
 deftranspose(core.imag, lambda ct, x: scale(ct, -1j))

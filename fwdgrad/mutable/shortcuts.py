@@ -16,7 +16,7 @@ from ..core import JVPNode, JVPTrace
 from ..linear.batch import on_whole_batch
 from ..linear.tangents import TangentBox
 from ..numpy.arrays import SCALAR_TYPES
-from ..numpy.blocks import LARGE
+from ..numpy.blocks import SMALL, makes_large_steps
 from ..numpy.linear_core import getitem
 from ..numpy.numpy_boxes import ArrayBox
 from ..tracer import Primitive, dispatched
@@ -27,8 +27,8 @@ Method = Callable[[Any, Any], Any]
 _new: Any = object.__new__
 _INTEGERS = {int, np.intp}
 # Our own, as they are on import. A user's rule may count on a tangent of the shape of its value.
-_ELEMENTWISE_RULES = {
-    op.rules.get(JVPNode)
+_ELEMENTWISE = {
+    op.name: op.rules.get(JVPNode)
     for fun, op in dispatched.items()
     if isinstance(fun, np.ufunc) and fun.nout == 1 and not fun.signature
 }
@@ -49,7 +49,10 @@ def shortcut(op: Primitive, operands: Sequence[Any]) -> Any:
             argnums.append(len(args))
             gs.append(x._node.g)
             x = x._value
-        if not (x.size < LARGE if type(x) is ndarray else type(x) in SCALAR_TYPES):
+        if type(x) is ndarray:
+            if x.size >= SMALL and makes_large_steps(x):
+                return None
+        elif type(x) not in SCALAR_TYPES:
             return None
         args.append(x)
     if trace is None or trace.ended or JVPNode not in op.rules:
@@ -61,7 +64,8 @@ def step(trace: Any, op: Primitive, argnums: list[int], gs: list[Any], args: Any
     ans, rule = op.fun(*args), op.rules[JVPNode]
     if rule is None:
         return wrapped(ans) if type(ans) is ndarray else ans
-    if type(gs[0]) is TangentBox and type(gs[0]._node) is ndarray and rule in _ELEMENTWISE_RULES:
+    is_batch = type(gs[0]) is TangentBox and type(gs[0]._node) is ndarray
+    if is_batch and rule is _ELEMENTWISE.get(op.name):
         g = trace.quiet.copy().run(on_whole_batch, rule, argnums, gs, ans, args)
     else:
         g = trace.quiet.copy().run(rule, argnums, gs, ans, args, {})
@@ -94,7 +98,10 @@ def element(array: Any, index: Any) -> Any:
     if not _INTEGERS.issuperset(map(type, index)):
         return None
     number = value[index]
-    g = g[index] if type(g) is ndarray else getitem(g, *map(int, index))
+    if type(g) is TangentBox and type(g._node) is ndarray and not g._trace.ended:
+        g = g._trace.box(g._node[:, *index].copy())  # type: ignore[attr-defined]  # a batch
+    else:
+        g = g[index] if type(g) is ndarray else getitem(g, *map(int, index))
     return Handle(ArrayBox(number, box._trace, JVPNode(g)))
 
 

@@ -20,17 +20,32 @@ from .arrays import SCALAR_TYPES, Shape
 
 BLOCK_SIZE = 1 << 16
 LARGE = 4 * BLOCK_SIZE
+SMALL = 256  # so few elements are not worth a look at their shape
 
 _LINEAR = (np.add, np.subtract, np.negative)
 
 
 def is_large(x: Any) -> bool:
-    """Whether ``x`` is a large array, and is being differentiated."""
+    """Whether ``x`` is being differentiated, and is an array that makes large steps."""
     if not isinstance(x, Box) or type(x._trace) is not JVPTrace:
         return False
     while isinstance(x, Box):
         x = x._value
-    return type(x) is np.ndarray and x.size >= LARGE
+    return type(x) is np.ndarray and makes_large_steps(x)
+
+
+def makes_large_steps(x: Any) -> bool:
+    return x.size >= SMALL and (x.size >= LARGE or _is_one_side_of_pairs(x.shape))
+
+
+def is_short(length: int) -> bool:
+    """As a row of three coordinates is. NumPy starts a loop for every one of them."""
+    return 1 < length < 8
+
+
+def _is_one_side_of_pairs(shape: Shape) -> bool:
+    """As in ``x[:, None] - x[None, :]``, the distances between points."""
+    return len(shape) > 2 and is_short(shape[-1]) and 1 in shape[-3:]
 
 
 def for_large_arrays(op: Primitive) -> Primitive:
@@ -45,12 +60,15 @@ def for_large_arrays(op: Primitive) -> Primitive:
             if type(args[1]) is int and args[1] == 2 and type(args[0]) is np.ndarray:
                 return by_rows(np.square, args[0], into=np.square)
             return by_rows(op.fun, *args)
+        if ufunc in _LINEAR and _are_sides_of_pairs(*args):
+            pairs = functools.partial(_by_columns, ufunc)
+            return by_rows(pairs, *args, into=pairs)
         return by_rows(op.fun, *args, into=ufunc)
 
     def tangent(argnums: list[int], gs: Any, ans: Any, args: Any, kwargs: Any) -> Any:
         if ufunc in _LINEAR and len(gs) == len(args):
             return value(*gs)
-        if ufunc in _LINEAR or ufunc is np.multiply:  # these have no temporaries to keep in cache
+        if ufunc in _LINEAR or (ufunc is np.multiply and len(gs) == 1):  # no temporaries
             return rule(argnums, gs, ans, args, kwargs)
 
         def part(ans: Any, *rest: Any) -> Any:
@@ -61,6 +79,22 @@ def for_large_arrays(op: Primitive) -> Primitive:
     twin = Primitive(value, op.name)
     twin.rules = op.rules | {JVPNode: tangent}
     return twin
+
+
+def _are_sides_of_pairs(a: Any, b: Any = None) -> bool:
+    if not (type(a) is type(b) is np.ndarray and _is_one_side_of_pairs(a.shape)):
+        return False
+    is_plain = a.flags.c_contiguous and b.flags.c_contiguous
+    return is_plain and a.shape[-1:] == b.shape[-1:] and a.shape != b.shape
+
+
+def _by_columns(ufunc: Any, a: Any, b: Any, out: Any = None) -> Any:
+    if out is None:
+        dtype = ufunc.resolve_dtypes((a.dtype, b.dtype, None))[-1]
+        out = np.empty(np.broadcast_shapes(a.shape, b.shape), dtype)
+    for k in range(out.shape[-1]):
+        ufunc(a[..., k], b[..., k], out=out[..., k])
+    return out
 
 
 def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:
@@ -102,9 +136,11 @@ def _shape_to_cut(x: Any) -> Shape | None:
 
 @functools.lru_cache(maxsize=256)
 def _plan(*shapes: Any) -> tuple[Shape, list[bool]]:
-    """The largest shape, if the others broadcast to it, and which have its first axis."""
-    whole: Shape = () if None in shapes else max(shapes, key=math.prod)
-    if math.prod(whole) < LARGE or whole[0] < 4 or max(map(len, shapes)) > len(whole):
+    """The shape of the result, if it is worth cutting, and which of the shapes have its first axis."""
+    try:
+        whole: Shape = () if None in shapes else np.broadcast_shapes(*shapes)
+    except ValueError:  # it is for the step to say so
+        whole = ()
+    if math.prod(whole) < LARGE or whole[0] < 4:
         return (), []
-    fits = all(m in (1, n) for shape in shapes for m, n in zip(shape[::-1], whole[::-1]))
-    return whole if fits else (), [len(shape) == len(whole) and shape[0] > 1 for shape in shapes]
+    return whole, [len(shape) == len(whole) and shape[0] > 1 for shape in shapes]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..threads import in_threads
 from .arrays import Array, Shape
-from .blocks import LARGE, by_rows, is_in_c_order
+from .blocks import LARGE, by_rows, is_in_c_order, is_short
 from .indexing import is_basic
 
 LONG = 8192  # elements
@@ -30,20 +30,16 @@ def is_blank(x: Array) -> bool:
 
 def broadcast_to(x: Array, shape: Shape) -> Array:
     """Short rows are written out: each later step would start a loop for every one of them."""
-    is_short = x.shape[-1] == 1 and _is_short(shape[-1]) and x.flags.c_contiguous
-    return np.broadcast_to(np.repeat(x, shape[-1], -1) if is_short else x, shape)
-
-
-def _is_short(length: int) -> bool:
-    """As a row of three coordinates is."""
-    return 1 < length < 8
+    if x.shape[-1] == 1 and is_short(shape[-1]) and x.flags.c_contiguous:
+        x = np.repeat(x, shape[-1], -1)
+    return np.broadcast_to(x, shape)
 
 
 def gather(x: Array, index: Array) -> Array:
     is_flat = x.ndim == 1 and x.flags.c_contiguous and index.flags.c_contiguous
     if not (is_flat and index.dtype == np.intp):
         return x[index]
-    return by_rows(x.take, index)  # in half the time of an index
+    return by_rows(lambda part: x[part.ravel()].reshape(part.shape), index)  # a flat one is fastest
 
 
 def store(base: Array, index: Any, value: Array, accumulate: bool = False) -> None:
@@ -70,7 +66,7 @@ def reduce_sum(x: Array, axes: Shape, keepdims: bool) -> Array:
 
 
 def _sum(x: Array, axes: Shape, keepdims: bool) -> Array:
-    has_short_rows = x.dtype.char in "fd" and _is_short(x.shape[-1]) and x.flags.c_contiguous
+    has_short_rows = x.dtype.char in "fd" and is_short(x.shape[-1]) and x.flags.c_contiguous
     if not (has_short_rows and axes in ((x.ndim - 2,), (x.ndim - 1,))):
         return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
     total = _sum_of_short_rows(x, axes[0])

@@ -21,6 +21,7 @@ from .devices import beside
 from .linear_core import scale
 from .ordering import stable_order
 from .partials import (
+    along_base,
     arccosh_slope,
     arcsin_slope,
     arcsinh_slope,
@@ -28,7 +29,6 @@ from .partials import (
     direction,
     like,
     one_minus_square,
-    power_slope,
     scale_twice,
     sech_squared,
     share,
@@ -90,7 +90,7 @@ defjvp(np.cbrt, lambda g, ans, x: scale(g, np.reciprocal(3 * ans * ans)))
 for _power in (np.power, np.float_power):
     defjvp(
         _power,
-        lambda g, ans, x, y: scale(g, power_slope(ans, x, y)),
+        lambda g, ans, x, y: along_base(g, ans, x, y),
         lambda g, ans, x, y: scale(g, scale(ans, np.log(like(x, ans)))),
     )
 for _remainder in (np.remainder, np.fmod):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ..core import defjvp, detach
-from ..tracer import peek, primitive
+from ..tracer import is_differentiated, peek, primitive
 from .arrays import Array, dtype_of, is_complex, shape_of
 from .linear_core import cast, scale, to_dtype
 from .numpy_wrapper import inline_primitive
@@ -141,7 +141,14 @@ defjvp(
 )
 
 
-def power_slope(ans: Array, x: Array, y: Array) -> Array:
+def along_base(g: Array, ans: Array, x: Array, y: Array) -> Array:
+    """What a tangent of ``x`` adds to that of ``x**y``."""
+    if type(y) is int and y == 2 and shape_of(x) and is_differentiated(x):
+        return scale_twice(g, like(x, ans), 2)  # 2 * x would have a tangent of its own to compute
+    return scale(g, _power_slope(ans, x, y))
+
+
+def _power_slope(ans: Array, x: Array, y: Array) -> Array:
     """``y * x**(y - 1)``, which is zero for ``y == 0`` even at ``x == 0``."""
     x = like(x, ans)
     if isinstance(y, int | float) and y != 0:
@@ -165,7 +172,7 @@ def whole_power(x: Array, n: int) -> Array:
     return power
 
 
-defjvp(whole_power, lambda g, ans, x, n: scale(g, power_slope(ans, x, n)))
+defjvp(whole_power, lambda g, ans, x, n: along_base(g, ans, x, n))
 
 
 def tie_share(ans: Array, x: Array, y: Array) -> Array:

@@ -22,7 +22,7 @@ _TEXTBOOK: dict[str, Callable[..., str]] = {
     "like": lambda x, ans: x,
     "inverse": lambda x, numerator="1": f"{numerator} / {x}",
     "np.reciprocal": lambda x: f"1 / {x}",
-    "power_slope": lambda ans, x, y: f"{y} * {x} ** ({y} - 1)",
+    "along_base": lambda g, ans, x, y: f"scale({g}, {y} * {x} ** ({y} - 1))",
     "sech_squared": lambda x, tanh: f"1 - {tanh} ** 2",
     "arcsin_slope": lambda x: f"1 / np.sqrt(1 - {x} ** 2)",
 }
