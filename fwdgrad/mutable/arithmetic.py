@@ -12,6 +12,7 @@ from ..numpy.numpy_boxes import ARITHMETIC, COMPARISONS, OPERATORS, UNARY, is_fo
 from ..tracer import Box
 from .calls import call_ufunc
 from .handles import ArrayHandle, Handle, boxes_in, contents, is_plain, opened, wrapped
+from .sequences import listed
 from .shortcuts import shortcut, with_shortcut
 from .subscripts import store
 from .untraced import call_plain
@@ -32,6 +33,8 @@ def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
             sparse = importlib.import_module("fwdgrad.scipy.rules.sparse")
             return sparse.operation(name, *((other, self) if reflected else (self, other)))
         else:
+            if type(self) is ArrayHandle:  # a scalar may leave the step to a user's vector class
+                kind = type(other := listed(other))
             b = opened(other)
         if isinstance(a, Box) or isinstance(b, Box):
             if kind is list and name == "mul" and not self.shape and self.dtype.kind == "i":
@@ -51,6 +54,7 @@ def _in_place(name: str, ufunc: Any) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if is_foreign_box(other):
             return NotImplemented
+        other = listed(other)
         if is_plain(self) and all(map(is_plain, boxes_in([other]))):
             real(self._value, opened(other))
             return self

@@ -13,6 +13,7 @@ from ..numpy.dispatch import out_position
 from ..numpy.numpy_wrapper import asarray, composites, full_name
 from ..tracer import Box, dispatched
 from .handles import Arguments, Handle, Keywords, boxes_in, call_engine, is_plain, opened, wrapped
+from .sequences import listed, listed_call
 from .shortcuts import shortcut
 from .subscripts import store
 from .untraced import call_plain
@@ -37,6 +38,8 @@ def handle_function(*funcs: Any) -> Callable[[F], F]:
 
 def call_function(func: Any, args: Arguments, kwargs: Keywords) -> Any:
     """Any function of NumPy or SciPy, whose arguments may be handles or lists of them."""
+    if func in composites:  # it calls no code of the user's, who might miss the type
+        args, kwargs = listed_call(args, kwargs)
     boxes = boxes_in((*args, *kwargs.values()) if kwargs else args)
     if all(map(is_plain, boxes)):
         try:
@@ -79,6 +82,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: Arguments, kwargs: Keywords) -> 
     op = dispatched.get(func) if len(inputs) == ufunc.nin and func not in composites else None
     if op and not kwargs and (result := shortcut(op, inputs)) is not None:
         return result
+    inputs = listed(inputs)
     if method == "__call__" and len(inputs) > ufunc.nin:
         inputs, kwargs = inputs[: ufunc.nin], kwargs | {"out": tuple(inputs[ufunc.nin :])}
     boxes = boxes_in((*inputs, *kwargs.values()) if kwargs else inputs)

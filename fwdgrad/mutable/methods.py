@@ -36,6 +36,7 @@ from .handles import (
     view_on,
     wrapped,
 )
+from .sequences import showing
 from .shortcuts import element
 from .subscripts import read, refuse_truncation, store, write
 from .untraced import call_plain
@@ -63,12 +64,18 @@ class _Scalar:
     def __array_function__(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if func is np.atleast_2d and not is_plain(self) and is_sparse_operand(self):
             return np.array([[None]])  # that is how older SciPy converts it
+        if not (args and args[0] is self):
+            args, kwargs = showing(self, args, kwargs)
         return call_function(func, args, kwargs)
 
     def __array_ufunc__(self: Any, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         if any(map(is_foreign_box, inputs)):
             return NotImplemented
         return call_ufunc(ufunc, method, inputs, kwargs and only_options(kwargs))
+
+    def __array_namespace__(self: Any, *, api_version: str | None = None) -> Any:
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]  # its error
+        return importlib.import_module("fwdgrad.numpy")
 
     def __getitem__(self: Any, index: Any) -> Array:
         return wrapped(self._value[opened(index)])
@@ -141,10 +148,6 @@ class _Array:
         array = ArrayMethods.__array__(self, dtype)
         array.flags.writeable = bool(copy) or not active_traces.get()  # a write would be lost
         return array
-
-    def __array_namespace__(self: Any, *, api_version: str | None = None) -> Any:
-        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]  # its error
-        return importlib.import_module("fwdgrad.numpy")
 
     def to_device(self: Any, device: Any, /, *, stream: Any = None) -> Array:
         np.empty(0).to_device(device, stream=stream)  # NumPy's error for any but its own

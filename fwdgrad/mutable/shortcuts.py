@@ -50,7 +50,7 @@ def shortcut(op: Primitive, operands: Sequence[Any]) -> Any:
             gs.append(x._node.g)
             x = x._value
         if type(x) is ndarray:
-            if x.size >= SMALL and makes_large_steps(x):
+            if x.dtype.hasobject or (x.size >= SMALL and makes_large_steps(x)):
                 return None
         elif type(x) not in SCALAR_TYPES:
             return None

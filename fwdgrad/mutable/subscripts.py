@@ -18,6 +18,7 @@ from ..numpy.numpy_wrapper import asarray, static
 from ..tracer import Box, is_differentiated, peek, plain
 from .handles import ArrayHandle, buffer_of, contents, is_at_hand, opened, pinned, view_on, wrapped
 from .locations import index_into_whole, is_nested
+from .sequences import listed
 
 
 def read(handle: ArrayHandle, index: Any) -> Array:
@@ -62,7 +63,7 @@ def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False)
         return  # the last step of a[i] += b, which has written already
     if not getattr(handle._array.flags, "writeable", True):
         raise ValueError("assignment destination is read-only")
-    value = opened(value)
+    value = opened(listed(value))
     if isinstance(value, list | tuple | range):
         value = asarray(value)
     if on_device(value) and not on_device(handle):

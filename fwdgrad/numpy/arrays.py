@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections import UserList, deque
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ PYTHON_DTYPES: dict[type, np.dtype[Any]] = {
 }
 SCALAR_TYPES = {bool, int, float, complex} | {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}
 PLAIN_TYPES = {np.ndarray, *SCALAR_TYPES}
+SEQUENCES = (list, tuple, deque, UserList)
 
 
 def shape_of(x: Array) -> Shape:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import array
 import operator
 from collections.abc import Callable, Iterator
+from numbers import Rational
 from typing import Any, NoReturn
 
 import numpy as np
 
+from ..core import JVPNode
 from ..errors import DifferentiationError
 from ..tracer import Box, Primitive, as_primitive, current, peek, plain
 from .array_methods import ArrayMethods
-from .arrays import PLAIN_TYPES, PYTHON_DTYPES, SCALAR_TYPES, Array, dtype_of, zeros
+from .arrays import PLAIN_TYPES, PYTHON_DTYPES, SCALAR_TYPES, SEQUENCES, Array, dtype_of, zeros
 from .blocks import for_large_arrays, is_large
 from .devices import DEVICE_TYPES, is_array, on_device, on_one_side, to_device
 from .dispatch import call_function, call_ufunc
@@ -132,7 +135,9 @@ def _binary(op: Primitive, reflected: bool) -> Callable[[ArrayBox, Any], Any]:
         elif type(other) in foreign_boxes:
             return NotImplemented
         elif not isinstance(other, Box):
-            if isinstance(other, list | tuple | range):
+            if isinstance(other, Rational) and not isinstance(other, int):  # a Fraction
+                other = other if op.rules.get(JVPNode) is None else float(other)
+            elif isinstance(other, (*SEQUENCES, range, array.array)):
                 if type(peek(self)) in PYTHON_DTYPES or (op.name == "multiply" and not self.shape):
                     return NotImplemented  # [0.0] * n repeats the list
                 other = asarray(other)

@@ -1,0 +1,42 @@
+"""NumPy takes any sequence for an array, but the engine looks only into lists and tuples."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..numpy.arrays import SEQUENCES
+from .handles import HANDLES, NOTHING_INSIDE, Arguments, Keywords, boxes_in
+
+_FLAT = {*NOTHING_INSIDE, *HANDLES}
+
+
+def listed(x: Any) -> Any:
+    """``x`` with a list or tuple for each other sequence that holds handles, as a deque may."""
+    kind = type(x)
+    if not issubclass(kind, SEQUENCES):
+        return x
+    parts = x if _FLAT.issuperset(map(type, x)) else [listed(part) for part in x]
+    if kind is list or kind is tuple:
+        return x if parts is x else kind(parts)
+    return (tuple if issubclass(kind, tuple) else list)(parts) if boxes_in(parts) else x
+
+
+def listed_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+    return listed(args), kwargs and {name: listed(x) for name, x in kwargs.items()}
+
+
+def showing(handle: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+    """A call that NumPy has given to that handle, which it may have found in any iterable."""
+
+    def shown(x: Any) -> Any:
+        is_numeric = type(x) is np.ndarray and not x.dtype.hasobject
+        may_hide = (
+            not (is_numeric or type(x) in HANDLES) and hasattr(x, "__len__") and np.iterable(x)
+        )
+        return list(x) if may_hide and any(part is handle for part in x) else x
+
+    if any(x is handle for x in boxes_in((*args, *kwargs.values()))):
+        return args, kwargs
+    return tuple(map(shown, args)), {name: shown(x) for name, x in kwargs.items()}
