@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self
 
@@ -34,6 +35,15 @@ class JVPNode:
         self.g = g
 
 
+class _Decisions(threading.local):
+    """An integrator listens for steps such as ``t < a``, since its callback may jump at them."""
+
+    listener: Callable[..., None] | None = None
+
+
+decisions = _Decisions()
+
+
 class JVPTrace(Trace):
     def __enter__(self) -> Self:
         super().__enter__()
@@ -55,9 +65,9 @@ class JVPTrace(Trace):
         if JVPNode not in op.rules:
             raise missing_rule(op.name)
         ans, rule = compute(*values, **kwargs), op.rules[JVPNode]
-        if rule is None:
-            return ans
-        g = self.quiet.copy().run(rule, argnums, gs, ans, values, kwargs)
+        g = ZERO if rule is None else self.quiet.copy().run(rule, argnums, gs, ans, values, kwargs)
+        if g is ZERO and decisions.listener:
+            decisions.listener(self, op, gs, ans, values)
         return self.box(ans, g, op.name)
 
     def box(self, value: Any, g: Any, source: str) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy import float64, ndarray
 
-from ..core import JVPNode, JVPTrace
+from ..core import ZERO, JVPNode, JVPTrace, decisions
 from ..linear.batch import on_whole_batch
 from ..linear.tangents import TangentBox
 from ..numpy.arrays import SCALAR_TYPES
@@ -62,10 +62,10 @@ def shortcut(op: Primitive, operands: Sequence[Any]) -> Any:
 
 def step(trace: Any, op: Primitive, argnums: list[int], gs: list[Any], args: Any) -> Any:
     ans, rule = op.fun(*args), op.rules[JVPNode]
-    if rule is None:
-        return wrapped(ans) if type(ans) is ndarray else ans
     is_batch = type(gs[0]) is TangentBox and type(gs[0]._node) is ndarray
-    if is_batch and rule is _ELEMENTWISE.get(op.name):
+    if rule is None:
+        g = ZERO
+    elif is_batch and rule is _ELEMENTWISE.get(op.name):
         g = trace.quiet.copy().run(on_whole_batch, rule, argnums, gs, ans, args)
     else:
         g = trace.quiet.copy().run(rule, argnums, gs, ans, args, {})
@@ -74,8 +74,12 @@ def step(trace: Any, op: Primitive, argnums: list[int], gs: list[Any], args: Any
         kind = Handle
     elif type(like) is type(ans) is ndarray and like.dtype is ans.dtype and like.shape == ans.shape:
         kind = ArrayHandle
-    else:
+    elif g is not ZERO:
         return wrapped(trace.box(ans, g, op.name))
+    else:
+        if decisions.listener:
+            decisions.listener(trace, op, gs, ans, args)
+        return wrapped(ans) if type(ans) is ndarray else ans
     node, box, handle = _new(JVPNode), _new(ArrayBox), _new(kind)  # without their __init__
     node.g = g
     box._value, box._trace, box._node = ans, trace, node

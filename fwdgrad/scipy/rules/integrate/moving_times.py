@@ -13,13 +13,17 @@ from ..callbacks import bare, order_of
 from .sensitivities import Rate
 
 
-def from_inside(rate: Rate, a: Any, b: Any) -> Rate:
-    """``rate``, taken just inside the span at either end, since it may jump there."""
+def from_inside(rate: Rate, a: Any, b: Any, step_back: Array = None) -> Rate:
+    """``rate``, taken just inside the span at either end, since it may jump there.
+
+    It may also jump at the state where an event ends the span. ``step_back`` leads away from that.
+    """
 
     def one_sided(t: Any, y: Array) -> Array:
         if (at := bare(t)) in (a, b) and a != b:
             gap = 4 * max(np.spacing(abs(at)), 1e-100)
             t = t + (gap if at == min(a, b) else -gap)
+            y = y + step_back if at == b and step_back is not None else y
         return rate(t, y)
 
     return one_sided

@@ -21,6 +21,7 @@ from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import Named, Watch, as_tuple, bare, by_name, for_user, not_converged, traceable
 from ..roots import traced_root
+from .jumps import Span
 from .moving_times import carried, from_inside
 from .replays import Replay
 from .sensitivities import Level, Rate, with_sensitivities
@@ -74,7 +75,7 @@ def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
         for name, x in given.items()
         if name != "events"
     }
-    named["fun"] = Replay(integrate.solve_ivp, given["fun"], level.watch, 2)
+    named["fun"] = Replay(integrate.solve_ivp, given["fun"], level, 2)
     if events:
         named["events"] = [Watch(traced_times.append).callback(x, 2) for x in events]
     result = integrate.solve_ivp(**named)
@@ -104,7 +105,13 @@ class _Trajectory:
         dtype = np.result_type(np.asarray(named["y0"]), float)
         self._inner_rate = from_inside(self.rate, *self._span)
         y0 = _start(self._inner_rate, self._t0, given["y0"], dtype, level)
-        self._solution, self._unpack = with_sensitivities(self._solve, self.rate, y0, level)
+        # A second solve may reach the event, where the callback is free to jump, a little earlier.
+        span = Span(*self._span, is_stepped=True, end_margin=1e-2 if result.status == 1 else 1e-6)
+        self._solution, self._unpack = with_sensitivities(self._solve, self.rate, y0, level, span)
+        if result.status == 1 and self._solution is not None:
+            times = np.array([span.end, span.end - 1e-3 * (span.end - span.start)])
+            last, earlier = self._solution(times).reshape(-1, len(y0), 2)[0].T
+            self._inner_rate = from_inside(self.rate, *self._span, 1e-7 * (earlier - last))
 
     def rate(self, t: Any, y: Array) -> Array:
         slope = self._function(t, y[:, None] if self._given.get("vectorized") else y)
@@ -201,7 +208,7 @@ def _odeint(*args: Any, **kwargs: Any) -> Any:
         name: x if name == "args" else watches.get(name, Watch()).callback(x, 2)
         for name, x in given.items()
     }
-    replay = Replay(integrate.odeint, given["func"], level.watch, 2)
+    replay = Replay(integrate.odeint, given["func"], level, 2)
     values, report = integrate.odeint(**named | {"func": replay, "full_output": True})
     if level.trace is not None or traced_times:
         if report["message"] not in _SUCCESS:
@@ -214,10 +221,11 @@ def _odeint(*args: Any, **kwargs: Any) -> Any:
             return to_dtype(np.reshape(slope, y.shape), y.dtype)
 
         times = asarray(opened(given["t"])) * 1.0
-        inner_rate = from_inside(rate, bare(times[0]), bare(times[-1]))
+        span = Span(bare(times[0]), bare(times[-1]), is_stepped=True)
+        inner_rate = from_inside(rate, span.start, span.end)
         y0 = _start(inner_rate, times[0], given["y0"], values.dtype, level)
         solve = functools.partial(_solve_by_odeint, rate, named)
-        packed, unpack = with_sensitivities(solve, rate, y0, level)
+        packed, unpack = with_sensitivities(solve, rate, y0, level, span)
         states = values.T if packed is None else with_tangent_of(values.T, unpack(packed))
         values = _at_traced_times(inner_rate, states, times).T
     values = wrapped(values)

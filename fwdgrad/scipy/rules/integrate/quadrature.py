@@ -21,6 +21,7 @@ from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import as_tuple, bare, by_name, not_converged, traceable
 from ..refusals import def_refused
+from .jumps import Span
 from .moving_times import carried, from_inside
 from .replays import Replay
 from .sensitivities import Level, Rate, with_sensitivities
@@ -37,7 +38,7 @@ def _quad(*args: Any, **kwargs: Any) -> Any:
     a, b = map(bare, limits)
     is_python = callable(fun) and not hasattr(fun, "argtypes")
     extra = extra if is_python else static(opened(extra), "an argument of a compiled integrand")
-    replay = Replay(integrate.quad, fun, level.watch, 1)
+    replay = Replay(integrate.quad, fun, level, 1)
     result = integrate.quad(replay if is_python else fun, a, b, extra, **options)
     limits_move = any(map(is_differentiated, limits))
     in_pieces = points is not None and (limits_move or any(map(is_differentiated, points)))
@@ -65,7 +66,7 @@ def _quad(*args: Any, **kwargs: Any) -> Any:
     if level.trace is None:
         solve(lambda x, y: bare(rate(x, y)), total)  # to learn whether it converged
     else:
-        packed, unpack = with_sensitivities(solve, rate, total, level)
+        packed, unpack = with_sensitivities(solve, rate, total, level, Span(a, b, is_stepped=False))
         total = with_tangent_of(total, unpack(packed))
     zero, inner_rate = np.float64(0), from_inside(rate, a, b)
     total = (

@@ -21,7 +21,8 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.tracer import Box, current
 
-from ..callbacks import Watch, bare, differ, for_user, not_repeatable
+from ..callbacks import bare, differ, for_user, not_repeatable
+from .sensitivities import Level
 
 _MOST_SAMPLES = 32
 _NEIGHBOURS = 3
@@ -38,20 +39,20 @@ class _Sample(NamedTuple):
 class Replay:
     """Stands in for a callback as `Watch.callback` does, and keeps an even spread of its calls."""
 
-    def __init__(self, solver: Any, fun: Callable[..., Any], watch: Watch, supplied: int) -> None:
-        self._solver, self._fun, self._watch, self._supplied = solver, fun, watch, supplied
+    def __init__(self, solver: Any, fun: Callable[..., Any], level: Level, supplied: int) -> None:
+        self._solver, self._fun, self._level, self._supplied = solver, fun, level, supplied
         self._samples: list[_Sample] = []
         self._calls, self._stride, self._start = itertools.count(), 3, Step.next_number()
 
     def __call__(self, *args: Any) -> Any:
         point, extra = args[: self._supplied], args[self._supplied :]
-        result = self._evaluate(point, extra)
+        result, _ = self._level.calling(self._evaluate, point, extra)
         if next(self._calls) % self._stride == 0:
             point_copy = [x.copy() if isinstance(x, np.ndarray) else x for x in point]
             self._samples.append(_Sample(point_copy, extra, _snapshot(result)))
             if len(self._samples) > _MOST_SAMPLES:
                 self._samples, self._stride = self._samples[::2], 2 * self._stride
-        return self._watch.bare(result)
+        return self._level.watch.bare(result)
 
     def _evaluate(self, point: Sequence[Any], extra: Sequence[Any]) -> Any:
         return opened(self._fun(*map(for_user, point), *extra))

@@ -24,7 +24,8 @@ from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.operators.chunks import apply_to_batch
 from fwdgrad.tracer import Box, current
 
-from ..callbacks import Watch
+from ..callbacks import Watch, bare
+from .jumps import Call, Decision, Jumps, Span, with_decisions
 
 Rate = Callable[[Any, Array], Array]  # (t, y) -> y'
 
@@ -35,16 +36,30 @@ class Level:
     It packs a traced ``y`` into an array: ``y`` itself, and then one row for each of its tangents.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, below: float = math.inf) -> None:
         self.trace: Any = None
         self.reading: Any = None  # the batch or tape of its tangents, if they are not arrays
         self.sources: dict[Step, None] = {}  # on a tape: the earlier steps that the solve uses
-        self.watch, self._start = Watch(self._notice), Step.next_number()
+        self.watch = Watch(lambda box: self._notice(box._trace, box._node.g))
+        self._start, self._below = Step.next_number(), below
+        self._state: dict[Step, Array] = {}  # on a tape: the tangents of the latest call's y
 
-    def _notice(self, box: Any) -> None:
-        if self.trace is None or box._trace.level > self.trace.level:
-            self.trace, self.reading, self.sources = box._trace, None, {}
-        if box._trace is self.trace and type(g := current(box._node.g)) is TangentBox:
+    def calling(self, fun: Callable[..., Any], *args: Any) -> tuple[Any, list[Decision]]:
+        """A traced value that the callback only compares counts too: it may place a jump."""
+        result, decisions = with_decisions(fun, *args)
+        for decision in decisions:
+            for g in decision.tangents if decision.trace.level < self._below else ():
+                self._notice(decision.trace, g)
+        return result, decisions
+
+    def moves(self, decision: Decision) -> bool:
+        rows = [self._rows(current(g), self._state) for g in decision.tangents]
+        return any(x is not None and np.any(bare(x)) for x in rows)
+
+    def _notice(self, trace: Any, g: Array) -> None:
+        if self.trace is None or trace.level > self.trace.level:
+            self.trace, self.reading, self.sources = trace, None, {}
+        if trace is self.trace and type(g := current(g)) is TangentBox:
             self.reading = g._trace
             if isinstance(self.reading, Tape):
                 sources = Recording.since(self._start, g._node).inputs
@@ -106,7 +121,8 @@ class Level:
                 return self.pack(rate(t, self.unpack(packed)))
             g = self.reading.input(packed.shape[1:], packed)
             y = self.trace.box(packed[0], g, "a solver")
-            return self.pack(rate(t, y), {g._node: packed[1:]})
+            self._state = {g._node: packed[1:]}
+            return self.pack(rate(t, y), self._state)
 
         return packed_rate
 
@@ -123,7 +139,7 @@ def _unforeseen() -> DifferentiationError:
 
 
 def with_sensitivities(
-    solve: Callable[[Rate, Array], Any], rate: Rate, y0: Array, level: Level
+    solve: Callable[[Rate, Array], Any], rate: Rate, y0: Array, level: Level, span: Span
 ) -> tuple[Any, Callable[[Array], Array]]:
     """Call ``solve`` on plain numbers, starting from the ``level`` that watched the first solve.
 
@@ -137,11 +153,26 @@ def with_sensitivities(
             if isinstance(batch := level.reading, Batch):  # the state has a row for each tangent
                 held.callback(setattr, batch, "limit", batch.limit)
                 batch.limit = math.inf
-            rate, y0, level = level.lift(rate), level.pack(y0), Level()
-            watch = level.watch
-
-            def plainly(t: Any, y: Array, rate: Rate = rate, watch: Watch = watch) -> Array:
-                return watch.bare(rate(t, np.array(y)))
-
-            solution = solve(plainly, watch.bare(y0))
+            rate, y0, level = level.lift(rate), level.pack(y0), Level(level.trace.level)
+            solution = _solve_packed(solve, rate, y0, levels[-1], level, Jumps(span))
     return solution, lambda y: functools.reduce(lambda y, x: x.unpack(y), levels[::-1], y)
+
+
+def _solve_packed(
+    solve: Callable[..., Any], rate: Rate, y0: Array, packed: Level, lower: Level, jumps: Jumps
+) -> Any:
+    """One solve, which carries the tangents of the level ``packed``, and looks for a ``lower`` one."""
+
+    def call(t: Any, y: Array) -> tuple[Array, Call]:
+        slopes, decisions = lower.calling(rate, t, np.array(y))
+        slopes = lower.watch.bare(slopes)
+        return slopes, Call(t, y, slopes[0], [x for x in decisions if x.trace is packed.trace])
+
+    def plainly(t: Any, y: Array) -> Array:
+        slopes, record = call(t, y)
+        jumps.add(record)
+        return slopes
+
+    solution = solve(plainly, lower.watch.bare(y0))
+    jumps.check(lambda t, y: call(t, y)[1], packed.moves)
+    return solution

@@ -78,12 +78,12 @@ def _at_point(
     family: Family, name: str, ans: Array, loc: Array, scale: Array, x: Array, *shapes: Array
 ) -> Array:
     offset, (low, high) = x - loc, family.support
-    z = double(detach(offset) / detach(scale))  # as SciPy rounds it, which decides at the ends
-    is_outside = ((z < low) | (z > high) | np.isinf(z)) & ~np.isnan(ans)
+    z = double(offset / scale)  # as SciPy rounds it, which decides at the ends
+    is_outside = ((z < low) | (z > high) | np.isinf(z)) & ~np.isnan(ans)  # an integrator sees this
     # At z = 0 the scale does not move z, so it is spared an infinite slope there.
     scale = double(scale)
     varying = linear_core.scale(np.where(is_outside, 0, offset), 1 / scale, either=True)
-    z = with_tangent_of(np.where(is_outside, 0.5, z), varying)
+    z = with_tangent_of(np.where(is_outside, 0.5, detach(z)), varying)
     result = family.formulas[name](z, *map(double, shapes))
     if name == "pdf":
         result = result / scale
@@ -95,7 +95,7 @@ def _at_point(
 def _at_count(
     family: Family, name: str, ans: Array, loc: Array, scale: Array, k: Array, *shapes: Array
 ) -> Array:
-    k = double(detach(k) - detach(loc))
+    k = double(k - loc)
     is_outside = (k < 0) | np.isinf(k) | (name.endswith("pmf") & (k != np.floor(k)))
     formula = family.formulas[name.replace("pmf", "pdf")]
     result = formula(np.where(is_outside, 0, np.floor(k)), *map(double, shapes))
