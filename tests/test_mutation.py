@@ -409,3 +409,38 @@ def test_threads_may_fill_one_array_together():
         value, tangent = make_jvp(f)(1.0)(1.0)
         assert_allclose(value, f(1.0))
         assert_allclose(tangent, np.mean(t * np.cos(t + np.arange(8)[:, None]), 1))
+
+
+TABLE = np.arange(1.0, 10).reshape(3, 3)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: np.einsum("ij,kj->ki", x, TABLE),
+        lambda x: np.sort(x.T),
+        lambda x: np.select([x.T > 1], [x.T]),
+        lambda x: np.gradient(x.T)[0],
+        lambda x: np.delete(x.T, 0, 1),
+        lambda x: np.insert(x.T, 0, 1, 0),
+        lambda x: np.tile(x.T, 1),
+    ],
+)
+def test_a_write_through_ravel_reaches_a_result_just_where_it_does_in_numpy(make):
+    def f(x):
+        y = make(x)
+        y.ravel()[::4] = 0
+        return y, y.ravel("K")
+
+    for found in jvp(f, (TABLE,), (TABLE,))[0], jit(f)(TABLE):
+        assert_array_equal(found[0], f(TABLE)[0])
+        assert_array_equal(found[1], f(TABLE)[1])
+
+
+def test_a_broadcast_constant_argument_keeps_c_order():
+    def f(p, c):
+        y = p * c
+        y.reshape(-1)[::2] = 0
+        return y.sum()
+
+    assert grad(f)(1.0, np.broadcast_to(np.arange(3.0), (2, 3))) == 3

@@ -1,5 +1,6 @@
 """What is public can never be withdrawn, so a new name or parameter has to be added here too."""
 
+import contextlib
 import importlib
 import pkgutil
 import subprocess
@@ -116,7 +117,15 @@ def test_signatures_of_methods():
 
 def test_a_traced_array_adds_nothing_to_the_attributes_of_an_array_and_a_box():
     found = set()
-    fwdgrad.deriv(lambda x: found.update(names(type(x)), names(type(x[0]))) or x)(np.ones(2))
+
+    def note(x):
+        for name in names(type(x)):
+            with contextlib.suppress(AttributeError):
+                with contextlib.suppress(fwdgrad.DifferentiationError, ValueError):
+                    getattr(x, name)
+                found.add(name)
+
+    fwdgrad.deriv(lambda x: note(x) or note(x[0]) or x)(np.ones(2))
     assert found - names(np.ndarray) - names(np.float64) == names(extend.Box)
 
 

@@ -281,3 +281,8 @@ def test_scalar_reads_are_transposed_into_one_array():
     vjp, _ = make_vjp(lambda x: sum(x[i] ** 2 for i in range(50)))(x)
     assert vjp(1.0).sum() == 100
     assert peak_memory(vjp, 1.0) < 1.5 * x.nbytes  # a copy for each read would need two at once
+
+
+def test_a_scaled_loss_in_half_precision_keeps_its_curvature():
+    x = np.array([0.125], np.float16)
+    assert hvp(lambda x: 40000.0 * np.sum(x**2))(x, x) == 10000

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..mutable.calls import call_function, handle_function
-from ..mutable.handles import boxes_in, call_engine, opened
+from ..mutable.handles import boxes_in, call_engine, opened, wrapped
 from ..numpy.arrays import Array, shape_of
+from ..numpy.linear_core import laid_out_as
+from ..numpy.rules.common import corner
 from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_on_handles
 
 def_borrowed(np.piecewise, np.apply_over_axes)
@@ -63,20 +65,20 @@ def _vectorize_call(self: Any, func: Callable[..., Any], args: Any) -> Any:
         results = [trial] if self.cache else []
     calls = list(zip(*[x.ravel().tolist() for x in arrays]))
     results += [func(*scalars) for scalars in calls[len(results) :]]
-    shape = arrays[0].shape
-    if len(dtypes) == 1:
-        return _collected(results, dtypes[0], shape)
-    return tuple(
-        _collected([y[i] for y in results], dtype, shape) for i, dtype in enumerate(dtypes)
+    like = np.frompyfunc(lambda *_: 0, len(arrays), 1)(*[corner(opened(x)) for x in arrays])
+    columns = (
+        [results] if len(dtypes) == 1 else [[y[i] for y in results] for i in range(len(dtypes))]
     )
+    outputs = [_collected(ys, dtype, arrays[0].shape, like) for ys, dtype in zip(columns, dtypes)]
+    return outputs[0] if len(dtypes) == 1 else tuple(outputs)
 
 
-def _collected(results: list[Any], dtype: Any, shape: tuple[int, ...]) -> Array:
+def _collected(results: list[Any], dtype: Any, shape: tuple[int, ...], like: Array) -> Array:
     if not boxes_in(results):
-        return _asarray(np.fromiter(results, object).reshape(shape), dtype)
+        return _asarray(laid_out_as(np.fromiter(results, object).reshape(shape), like), dtype)
     if any(map(shape_of, opened(results))):
         raise ValueError("setting an array element with a sequence.")
-    return _asarray(results, dtype).reshape(shape)
+    return wrapped(laid_out_as(opened(_asarray(results, dtype).reshape(shape)), like))
 
 
 def_borrowed_class(np.vectorize, _vectorize_call=_vectorize_call)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tracer import Primitive, as_primitive, primitive
+from ..tracer import Primitive, as_primitive, peek, primitive
 from . import long_arrays
 from .arrays import Array, Shape, array_module, dtype_of, filled, shape_of
 from .blocks import LARGE
@@ -57,7 +57,7 @@ def transpose(x: Array, axes: Shape) -> Array:
 
 @primitive
 def broadcast_to(x: Array, shape: Shape) -> Array:
-    if type(x) is np.float64:
+    if type(x) is np.float64 and min(shape, default=0) >= 0:
         return filled(shape, x)
     return long_arrays.broadcast_to(x, shape) if is_long(x) else np.broadcast_to(x, shape)
 
@@ -152,3 +152,18 @@ def along_last_axis(x: Array, axes: Shape) -> Array:
     others = [axis for axis in range(len(shape)) if axis not in axes]
     merged = (*[shape[axis] for axis in others], math.prod(shape[axis] for axis in axes))
     return reshape(transpose(x, (*others, *axes)), merged)
+
+
+def laid_out_as(x: Array, like: Array) -> Array:
+    """``x`` with its axes in the memory order that they have in the plain array ``like``.
+
+    That order decides whether a write through `np.ravel` reaches the array, so it has to be NumPy's.
+    """
+    value = peek(x)
+    if type(value) is not np.ndarray or value.ndim < 2:
+        return x
+    order = sorted(range(like.ndim), key=lambda axis: -abs(like.strides[axis]))
+    if value.transpose(order).flags.c_contiguous:
+        return x
+    stored = copy(transpose(x, tuple(order)), "C")
+    return transpose(stored, tuple(map(order.index, range(like.ndim))))

@@ -143,8 +143,9 @@ defjvp(
 
 def along_base(g: Array, ans: Array, x: Array, y: Array) -> Array:
     """What a tangent of ``x`` adds to that of ``x**y``."""
-    if type(y) is int and y == 2 and shape_of(x) and is_differentiated(x):
-        return scale_twice(g, like(x, ans), 2)  # 2 * x would have a tangent of its own to compute
+    if type(y) is int and y == 2 and shape_of(x) and is_differentiated(x) and ans.itemsize >= 8:
+        # 2 * x would have a tangent of its own. Reverse mode doubles first, so it needs the range.
+        return scale_twice(g, like(x, ans), 2)
     return scale(g, _power_slope(ans, x, y))
 
 

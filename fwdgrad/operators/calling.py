@@ -49,7 +49,8 @@ def _private(x: Any) -> Any:
     if type(x) in ARRAY_TYPES:
         if not is_writeable(x) and x.base is None:
             return ArrayHandle(x) if x.dtype.kind in "fc" else x
-        return ArrayHandle(x.copy("K")) if x.dtype.kind in "fc" else x.copy("K")
+        x = x.copy("C" if 0 in x.strides else "K")
+        return ArrayHandle(x) if x.dtype.kind in "fc" else x
     return _traced_as_handle(x)
 
 

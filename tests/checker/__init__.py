@@ -25,6 +25,7 @@ from .checks import (
     check_compiled,
     check_first_order,
     check_forward_over_reverse,
+    check_memory_order,
     check_mistake,
     check_second_order,
     check_single_precision,

@@ -145,6 +145,22 @@ def check_arguments_are_unmodified(case):
         assert not np.shares_memory(result, argument), "a result shares an argument's memory"
 
 
+def check_memory_order(case):
+    """It decides whether a write through `ravel` or `reshape` reaches the array."""
+
+    def orders(*inputs):
+        arrays = [x for x in leaves(case(*inputs)) if np.ndim(x) > 1 and varies(x)]
+        seen.append([(x.flags.c_contiguous, x.flags.f_contiguous) for x in arrays])
+        return 0.0
+
+    for order in "CF":
+        inputs = [np.asarray(x, order=order) if np.ndim(x) > 1 else x for x in case.inputs()]
+        seen = []
+        orders(*[x.copy("K") if np.ndim(x) else x for x in inputs])
+        forward(orders, inputs)
+        assert seen[1] == seen[0], f"(C, F) is {seen[1]} for NumPy's {seen[0]}, inputs in {order}"
+
+
 def check_warnings(case):
     def emitted(run):
         with warnings.catch_warnings(record=True) as caught:
@@ -248,6 +264,7 @@ CHECKS = [
     check_spellings,
     check_single_precision,
     check_arguments_are_unmodified,
+    check_memory_order,
     check_warnings,
     check_batched,
     check_batched_twice,

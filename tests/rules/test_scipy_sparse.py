@@ -234,3 +234,22 @@ def test_storing_in_a_constant_matrix_shows_the_fix(kind):
 def test_the_rest_is_refused(f):
     with pytest.raises(DifferentiationError):
         jvp(f, (X,), (X,))
+
+
+@pytest.mark.parametrize("format", ["csr", "csc", "bsr", "dia", "lil", "dok"])
+def test_a_conversion_shares_its_entries_only_where_scipys_does(format):
+    def f(x):
+        matrix = sp.diags_array(x).asformat(format)
+        converted = [matrix.tocoo(), matrix.asformat("coo")]
+        matrix *= 2
+        return np.array([y.sum() for y in converted])
+
+    assert_allclose(jvp(f, (X,), (X,)), [f(X.copy())] * 2)
+
+
+@MODES
+def test_a_product_of_diagonal_matrices(jacobian):
+    def f(x):
+        return (sp.diags(x) @ sp.eye(3, k=1) * sp.diags(x)).toarray()[[0, 1], [1, 2]]
+
+    assert_allclose(jacobian(f)(X), [[X[1], X[0], 0], [0, X[2], X[1]]])

@@ -2,7 +2,17 @@ import math
 
 import numpy as np
 import pytest
-from checker import case, check, check_mistake, complex_, each, exactly, positive, real
+from checker import (
+    case,
+    check,
+    check_memory_order,
+    check_mistake,
+    complex_,
+    each,
+    exactly,
+    positive,
+    real,
+)
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -47,7 +57,7 @@ CASES = [
     case(lambda x: np.trim_zeros(np.pad(x, 1), "f"), real(2)),
     case(lambda x: np.real_if_close(x * (1 + 0j)), real(2)),
     case(np.real_if_close, complex_(2)),
-    case(np.logspace, real(), real(), 3, base=positive(2), axis=-1),
+    case(np.logspace, real(), real(), 3, base=positive(2), axis=-1).without(check_memory_order),
     case(np.logspace, real(), 2.0, 3, endpoint=False),
     case(np.geomspace, positive(2), positive(), 4, axis=1),
     case(np.geomspace, exactly(-1.0), exactly(-8.0), 3, endpoint=False),

@@ -54,6 +54,7 @@ CASES = [
 ]
 MISTAKES = [
     case(np.reshape, real(3), (2, -1)),
+    case(np.broadcast_to, real(), (-1,)),
     case(np.reshape, real(3), 3, order="K"),
     case(np.transpose, real(2, 2), (0, 0)),
     case(np.swapaxes, real(2), 0, 1),

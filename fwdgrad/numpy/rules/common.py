@@ -32,6 +32,11 @@ def layout_of(x: Array) -> Any:
     return value if is_array(value) and value.shape == x.shape else array_module(x).empty(x.shape)
 
 
+def corner(x: Array) -> Any:
+    """A few entries of ``x``, on which NumPy shows for little what layout it gives a result."""
+    return layout_of(x)[(*[slice(2)] * x.ndim, ...)]
+
+
 # ----- Reading arguments -----
 
 
@@ -71,6 +76,11 @@ def in_dtype(a: Array, dtype: Any) -> Array:
 def in_order(x: Array, order: Any) -> Array:
     """``x`` laid out in the order "C" or "F"."""
     return x if layout_of(x).flags[f"{order}_CONTIGUOUS"] else core.copy(x, order)
+
+
+def in_order_of(x: Array, a: Array) -> Array:
+    """``x`` laid out as ``np.empty_like(a)`` is."""
+    return core.laid_out_as(x, np.empty_like(corner(a))) if x.ndim > 1 else x
 
 
 def with_ndim(x: Array, ndim: int) -> Array:

@@ -12,7 +12,7 @@ from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis
 from ..devices import beside
 from ..numpy_wrapper import composite
-from .common import in_dtype, operand, shape_with, sliced
+from .common import in_dtype, in_order_of, operand, shape_with, sliced
 
 
 @composite(np.diff)
@@ -52,7 +52,7 @@ def _gradient(f: ArrayLike, *varargs: Any, axis: Axis = None, edge_order: int = 
         raise ValueError("The edge_order of np.gradient must be 1 or 2.")
     f = _inexact(f)
     slopes = tuple(
-        in_dtype(_slope(f, _steps(spacing, f, along), along, edge_order), f.dtype)
+        in_order_of(in_dtype(_slope(f, _steps(spacing, f, along), along, edge_order), f.dtype), f)
         for spacing, along in zip(spacings, axes)
     )
     return slopes[0] if len(slopes) == 1 else slopes

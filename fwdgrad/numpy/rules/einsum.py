@@ -12,8 +12,9 @@ import numpy as np
 
 from .. import linear_core as core
 from ..arrays import Array
+from ..devices import on_device
 from ..numpy_wrapper import asarray, composite, refuse_out, static
-from .common import reshaped, transposed
+from .common import corner, reshaped, transposed
 from .products import diagonal
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # what 0 to 51 mean in a sublist
@@ -47,7 +48,13 @@ def _einsum(*arguments: Any, out: Any = None, optimize: Any = False, **options: 
     array = core.to_dtype(reshaped(array, [sizes[label] for label in output]), dtype)
     if not output:
         return array[()]
-    return core.copy(array, options["order"]) if options.get("order") in ("C", "F") else array
+    if options.get("order") in ("C", "F"):
+        return core.copy(array, options["order"])
+    if len(output) < 2 or on_device(array):
+        return array
+    with np.errstate(all="ignore"):
+        like = np.einsum(subscripts, *map(corner, operands), optimize=optimize, **options)
+    return core.laid_out_as(array, like)
 
 
 def _in_string_form(arguments: Sequence[Any]) -> tuple[str, list[Array]]:

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, array_module
 from ..numpy_wrapper import composite, refuse_out
-from .common import conjugated, placeholder, reshaped, transposed
+from .common import conjugated, in_order, placeholder, reshaped, transposed
 
 
 def _flat(x: Array) -> Array:
@@ -36,7 +36,7 @@ def _vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 @composite(np.inner)
 def _inner(a: ArrayLike, b: ArrayLike, /) -> Array:
-    return _dot(a, np.swapaxes(b, -1, -2) if a.ndim and b.ndim > 1 else b)
+    return in_order(_dot(a, np.swapaxes(b, -1, -2) if a.ndim and b.ndim > 1 else b), "C")
 
 
 @composite(np.outer)
@@ -88,8 +88,9 @@ def _cross(
         return u[i] * v[j] if j == len(u) or i == len(v) else u[i] * v[j] - u[j] * v[i]
 
     if len(u) == len(v) == 2:
-        return minor(0, 1)
-    return np.stack([minor(1, 2), minor(2, 0), minor(0, 1)], axisc)
+        return in_order(minor(0, 1), "C")
+    product = in_order(np.stack([minor(1, 2), minor(2, 0), minor(0, 1)], -1), "C")
+    return np.moveaxis(product, -1, axisc)
 
 
 @composite(np.diagonal, integers=True)

@@ -11,7 +11,7 @@ from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, array_module
 from ..movers import move
 from ..numpy_wrapper import asarray, composite, refuse_out, static
-from .common import in_dtype, operand
+from .common import in_dtype, in_order, operand
 
 
 def _in_common_dtype(choices: Any) -> list[Array]:
@@ -28,7 +28,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     *choices, result = _in_common_dtype([*choicelist, default])
     for condition, choice in zip(conditions[::-1], choices[::-1]):  # so that the first one wins
         result = np.where(condition, choice, result)
-    return result
+    return in_order(result, "C")
 
 
 @composite(np.choose, integers=True)

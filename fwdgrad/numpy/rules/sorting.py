@@ -12,7 +12,7 @@ from .. import numpy_jvps as table
 from ..arrays import Array, ArrayLike, Axis, array_module
 from ..numpy_wrapper import composite
 from ..ordering import stable_order
-from .common import array_and_axis, shape_with
+from .common import array_and_axis, in_order_of, shape_with
 
 
 @composite(np.sort)
@@ -27,7 +27,8 @@ def _sort(
     starts = arange(math.prod(a.shape[:axis]))[:, None] * (a.shape[axis] * step) + arange(step)
     starts = starts.reshape(shape_with(a, axis, 1))
     order = stable_order(a, axis)
-    return core.getitem(core.reshape(a, (a.size,)), (order if step == 1 else order * step) + starts)
+    places = (order if step == 1 else order * step) + starts
+    return in_order_of(core.getitem(core.reshape(a, (a.size,)), places), a)
 
 
 @composite(np.sort_complex)

@@ -16,7 +16,7 @@ from ..dispatch import ufunc_methods
 from ..linear_core import along_last_axis
 from ..moduli import as_root, with_tangent_of
 from ..numpy_wrapper import asarray, static
-from .common import axes_of, in_dtype, in_order, sliced
+from .common import axes_of, in_dtype, in_order, in_order_of, sliced
 
 _REDUCTIONS: dict[Any, Any] = {
     np.add: np.sum,
@@ -119,6 +119,10 @@ def _accumulate(ufunc: Any, a: Any, axis: Any = 0, dtype: Any = None) -> Array:
     (axis,) = axes_of(a, axis)
     if ufunc in _RUNNING:
         return _RUNNING[ufunc](a, axis)
+    return in_order_of(_running(ufunc, a, axis), a)
+
+
+def _running(ufunc: Any, a: Array, axis: int) -> Array:
     if ufunc in _ASSOCIATIVE or not a.size:  # each round doubles how far back an entry reaches
         for reach in [2**k for k in range(max(a.shape[axis] - 1, 0).bit_length())]:
             later = ufunc(sliced(a, axis, 0, -reach), sliced(a, axis, reach))

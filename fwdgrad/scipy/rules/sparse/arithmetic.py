@@ -92,12 +92,19 @@ def _times_dense(matrix: Any, x: Array, is_left: bool) -> Array:
 
 def _sparse_times_sparse(left: Any, right: Any) -> TracedSparse:
     """Each entry on the left meets the entries of one row on the right."""
-    like, a, b = _empty(left) @ _empty(right), as_traced(left), as_traced(right)
+    like, a, b = _empty(_factor(left) @ _factor(right)), as_traced(left), as_traced(right)
     by_row, lengths = np.argsort(b.rows, kind="stable"), np.bincount(b.rows, minlength=b.shape[0])
     counts, ends = lengths[a.columns], np.cumsum(lengths)[a.columns]
     i = np.repeat(np.arange(a.nnz), counts)
     j = by_row[np.arange(len(i)) + (ends - np.cumsum(counts))[i]]
     return TracedSparse(like, a.entries[i] * b.entries[j], a.rows[i], b.columns[j]).summed(like)
+
+
+def _factor(x: Any) -> Any:
+    """SciPy crashes on a product of matrices without a single diagonal."""
+    if x.format != "dia":
+        return _empty(x)
+    return x.__class__((np.zeros((1, x.shape[1]), x.dtype), [0]), shape=x.shape)
 
 
 def _empty(x: Any) -> Any:

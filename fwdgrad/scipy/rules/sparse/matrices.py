@@ -116,7 +116,8 @@ class TracedSparse:
             return self.copy() if copy else self
         like = self.like.asformat(format)
         if format == "coo":
-            entries = self.entries.copy() if copy else self.entries
+            shares = self.format in ("csr", "csc", "bsr") and not copy
+            entries = self.entries if shares else self.entries.copy()
             return TracedSparse(like, entries, self.rows, self.columns)
         return self.summed(like)
 
