@@ -101,7 +101,10 @@ def test_other_decisions_are_differentiated(name, mode):
     assert_allclose(mode(f)(0.3), slope, rtol=1e-5)
 
 
-@pytest.mark.parametrize("ramp", [lambda x: max(x, 0), lambda x: np.maximum(x, 0), abs])
+@pytest.mark.parametrize(
+    "ramp",
+    [lambda x: max(x, 0), lambda x: np.maximum(x, 0), abs, lambda x: np.interp(x, [0, 1], [0, 1])],
+)
 @pytest.mark.parametrize("inner", [deriv, grad])
 def test_a_moving_kink_is_a_jump_to_the_second_derivative(ramp, inner):
     def area(a, points=None):

@@ -18,8 +18,9 @@ from .dispatch import call_function
 from .numpy_wrapper import call_opaque
 
 _USE_NUMPY = (
-    "Keep it as it is: x for float(x), and np.copy(a) for an array a that is to hold it. Import "
-    "numpy and math at the top of the module. For a constant, use fwdgrad.stop_gradient."
+    "Keep it as it is: x for float(x) or np.float64(x), and np.copy(a) for an array a that is to "
+    "hold it. Import numpy and math at the top of the module. For a constant, use "
+    "fwdgrad.stop_gradient."
 )
 _USE_DROP_IN = (
     "Use np.copy(a) for an array a that is to hold it, and np.dot(a, x) for a.dot(x). Import "

@@ -22,7 +22,7 @@ from fwdgrad.tracer import peek
 
 _STEP_FUNCTIONS = {*"sign heaviside floor ceil rint trunc fix round around floor_divide".split()}
 _NEGLIGIBLE = 1e-4  # of a component's size; a callback's own iteration may leave such a step
-_REVOCABLE = 64  # calls, within which a stepper has accepted or rejected a step
+_REVOCABLE = 24  # calls, within which a stepper has accepted or rejected a step
 _MOST_PLACES = 32
 _HALVINGS = 50
 
@@ -40,11 +40,11 @@ def with_decisions(fun: Callable[..., Any], *args: Any) -> tuple[Any, list[Decis
     found: list[Decision] = []
 
     def note(trace: Any, op: Any, gs: list[Array], ans: Any, values: Any) -> None:
-        if not _is_on_host(ans := peek(ans)):
+        if not _is_on_host(ans := peek(ans[-1] if type(ans) is tuple and ans else ans)):
             return
         ans = np.signbit(ans) if op.name == "copysign" else np.asarray(ans)
         if ans.dtype.kind in "biu" or op.name in _STEP_FUNCTIONS:
-            operands = [np.array(x) * 1.0 for x in map(peek, values) if _is_on_host(x)]
+            operands = [np.multiply(x, 1.0) for x in map(peek, values) if _is_on_host(x)]
             kind = op.name, *[x.shape for x in operands]
             found.append(Decision(trace, kind, (ans + 0).tobytes(), operands, gs))
 
@@ -101,7 +101,8 @@ class Jumps:
             return
         while span.is_stepped and recent and (call.t - recent[-1].t) * (span.end - span.start) <= 0:
             recent.pop()
-        recent.append(call._replace(y=np.array(call.y), result=np.array(call.result)))
+        kept = [x._replace(tangents=[]) for x in call.decisions]  # a batch of them may be large
+        recent.append(Call(call.t, np.array(call.y), np.array(call.result), kept))
         if len(recent) > _REVOCABLE:
             self._settle()
 
