@@ -133,6 +133,4 @@ def _laid_out_like(layout: Array, value: Array) -> Array:
     if layout.flags.forc:
         return core.copy(value, "C" if layout.flags.c_contiguous else "F")
     order = slowest_first(layout.shape, layout.strides)
-    order += [axis for axis in range(layout.ndim) if axis not in order]
-    stored = core.copy(core.transpose(value, tuple(order)), "C")
-    return core.transpose(stored, tuple(map(order.index, range(layout.ndim))))
+    return core.copy_in_order(value, order + [i for i in range(layout.ndim) if i not in order])

@@ -17,6 +17,7 @@ from ..core import ZERO, JVPNode, JVPTrace
 from ..threads import in_threads
 from ..tracer import Box, Primitive
 from .arrays import SCALAR_TYPES, Shape
+from .short_rows import are_sides_of_pairs, by_columns, is_one_side_of_pairs
 
 BLOCK_SIZE = 1 << 16
 LARGE = 4 * BLOCK_SIZE
@@ -35,17 +36,7 @@ def is_large(x: Any) -> bool:
 
 
 def makes_large_steps(x: Any) -> bool:
-    return x.size >= SMALL and (x.size >= LARGE or _is_one_side_of_pairs(x.shape))
-
-
-def is_short(length: int) -> bool:
-    """As a row of three coordinates is. NumPy starts a loop for every one of them."""
-    return 1 < length < 8
-
-
-def _is_one_side_of_pairs(shape: Shape) -> bool:
-    """As in ``x[:, None] - x[None, :]``, the distances between points."""
-    return len(shape) > 2 and is_short(shape[-1]) and 1 in shape[-3:]
+    return x.size >= SMALL and (x.size >= LARGE or is_one_side_of_pairs(x.shape))
 
 
 def for_large_arrays(op: Primitive) -> Primitive:
@@ -60,8 +51,8 @@ def for_large_arrays(op: Primitive) -> Primitive:
             if type(args[1]) is int and args[1] == 2 and type(args[0]) is np.ndarray:
                 return by_rows(np.square, args[0], into=np.square)
             return by_rows(op.fun, *args)
-        if ufunc in _LINEAR and _are_sides_of_pairs(*args):
-            pairs = functools.partial(_by_columns, ufunc)
+        if ufunc in _LINEAR and are_sides_of_pairs(*args):
+            pairs = functools.partial(by_columns, ufunc)
             return by_rows(pairs, *args, into=pairs)
         return by_rows(op.fun, *args, into=ufunc)
 
@@ -79,22 +70,6 @@ def for_large_arrays(op: Primitive) -> Primitive:
     twin = Primitive(value, op.name)
     twin.rules = op.rules | {JVPNode: tangent}
     return twin
-
-
-def _are_sides_of_pairs(a: Any, b: Any = None) -> bool:
-    if not (type(a) is type(b) is np.ndarray and _is_one_side_of_pairs(a.shape)):
-        return False
-    is_plain = a.flags.c_contiguous and b.flags.c_contiguous
-    return is_plain and a.shape[-1:] == b.shape[-1:] and a.shape != b.shape
-
-
-def _by_columns(ufunc: Any, a: Any, b: Any, out: Any = None) -> Any:
-    if out is None:
-        dtype = ufunc.resolve_dtypes((a.dtype, b.dtype, None))[-1]
-        out = np.empty(np.broadcast_shapes(a.shape, b.shape), dtype)
-    for k in range(out.shape[-1]):
-        ufunc(a[..., k], b[..., k], out=out[..., k])
-    return out
 
 
 def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:

@@ -163,7 +163,9 @@ def laid_out_as(x: Array, like: Array) -> Array:
     if type(value) is not np.ndarray or value.ndim < 2:
         return x
     order = sorted(range(like.ndim), key=lambda axis: -abs(like.strides[axis]))
-    if value.transpose(order).flags.c_contiguous:
-        return x
-    stored = copy(transpose(x, tuple(order)), "C")
-    return transpose(stored, tuple(map(order.index, range(like.ndim))))
+    return x if value.transpose(order).flags.c_contiguous else copy_in_order(x, order)
+
+
+def copy_in_order(x: Array, slowest_first: list[int]) -> Array:
+    stored = copy(transpose(x, tuple(slowest_first)), "C")
+    return transpose(stored, tuple(map(slowest_first.index, range(x.ndim))))

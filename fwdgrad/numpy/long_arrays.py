@@ -9,8 +9,9 @@ import numpy as np
 
 from ..threads import in_threads
 from .arrays import Array, Shape
-from .blocks import LARGE, by_rows, is_in_c_order, is_short
+from .blocks import LARGE, by_rows, is_in_c_order
 from .indexing import is_basic
+from .short_rows import is_short
 
 LONG = 8192  # elements
 
