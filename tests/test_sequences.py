@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from checker import case, check, real
 from numpy.testing import assert_allclose
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 from fwdgrad import DifferentiationError, grad, jacfwd, jit
 
@@ -87,6 +87,5 @@ def test_fractions_and_the_array_module(wrap):
     assert_allclose(wrap(grad(f))(X), [4 / 3, 2])
 
 
-def test_scipy_names_a_traced_scalar_that_it_cannot_take():
-    with pytest.raises(DifferentiationError, match="circstd"):
-        grad(lambda high: stats.circstd(X, high=high))(6.0)
+def test_a_traced_scalar_has_an_array_namespace():
+    assert grad(lambda x: x.__array_namespace__().sin(x))(np.float64(0)) == 1

@@ -1,5 +1,6 @@
 """SciPy's solvers, against closed forms of the same functions, in every mode."""
 
+import gc
 import itertools
 
 import numpy as np
@@ -497,8 +498,11 @@ ITERATIONS = {
 
 
 @pytest.mark.parametrize("name", ITERATIONS)
-def test_an_iteration_is_refused_with_its_fix(name):
+def test_an_iteration_is_refused_with_its_fix(name, request):
     f, fix = ITERATIONS[name]
+    # SciPy's `ode` goes on calling back with the error pending, which trips Hypothesis's gc hook.
+    gc.disable()
+    request.addfinalizer(gc.enable)
     with pytest.raises(DifferentiationError, match=rf"scipy[a-z.]*\.{name.split()[0]}\. .*{fix}"):
         deriv(f)(0.0)
 

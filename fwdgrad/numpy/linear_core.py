@@ -160,8 +160,8 @@ def laid_out_as(x: Array, like: Array) -> Array:
     That order decides whether a write through `np.ravel` reaches the array, so it has to be NumPy's.
     """
     value = peek(x)
-    if type(value) is not np.ndarray or value.ndim < 2:
-        return x
+    if type(value) is not np.ndarray or value.ndim < 2 or not any(value.strides):
+        return x  # a tangent of a batch or a tape has no strides
     order = sorted(range(like.ndim), key=lambda axis: -abs(like.strides[axis]))
     return x if value.transpose(order).flags.c_contiguous else copy_in_order(x, order)
 

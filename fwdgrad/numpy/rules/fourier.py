@@ -13,8 +13,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...tracer import Primitive
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, array_module, zeros
+from ..devices import on_device
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import composite, refuse_out
+from .common import corner
 
 # The norm that gives the inverse transform the factor that this one gives the forward transform.
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -45,7 +47,10 @@ def _transform(func: Any) -> Primitive:
         refuse_out(out)
         if n is None:
             n = 2 * (a.shape[axis] - 1) if func is np.fft.irfft else a.shape[axis]
-        return along_axis(op, a, axis, n, norm)
+        result = along_axis(op, a, axis, n, norm)
+        if axis in (-1, a.ndim - 1) or on_device(a):
+            return result
+        return core.laid_out_as(result, func(np.zeros_like(corner(a)), 2, axis))
 
     return op
 
