@@ -28,6 +28,7 @@ MOVING = {
     "friction": lambda a: final(lambda t, y: [y[1], -y[0] - 0.1 * np.sign(y[1])], [9 * a, 0], 5),
     "duty": lambda a: final(lambda t, y: -y + (t % 1 < a), [0.0], 3, max_step=0.1),
     "small": lambda a: final(lambda t, y: 1 + np.sin(t) + 0.01 * (t < a), [0.0], **TIGHT),
+    "early": lambda a: odeint(lambda y, t: 1.0 * (t < a) - 1e-8 * y, 0.0, [0, 1, 1e8])[-1, 0],
     "step": lambda a: quad(lambda t: 1 if t < a else 0, 0, 1)[0],
     "at a node": lambda a: quad(lambda t: t * (t < a), 0, 0.6)[0],
     "support": lambda a: quad(lambda t: t * stats.uniform.pdf(t, 0, a), 0, 1)[0],

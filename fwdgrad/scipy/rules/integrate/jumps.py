@@ -69,7 +69,8 @@ class Span(NamedTuple):
 
     def holds(self, t: float) -> bool:
         length = self.end - self.start
-        return not math.isfinite(length) or 1e-6 < (t - self.start) / length < 1 - self.end_margin
+        margin = 1e-12 if self.is_stepped else self.end_margin  # a stiff solve spans many decades
+        return not math.isfinite(length) or margin < (t - self.start) / length < 1 - self.end_margin
 
 
 class Call(NamedTuple):
