@@ -18,12 +18,8 @@ from ..numpy.linear_maps import LINKS, TRAILING_AXES, Linearity
 from ..tracer import Primitive, peek
 from .tape import Recording, Step, Tape, pick
 
-_PRODUCTS = {
-    core.multiply,
-    core.scale_primitive,
-    core.matmul,
-    core.where,
-}  # a zero in these cuts a link
+# A zero in these cuts a link.
+_PRODUCTS = {core.multiply, core.scale_primitive, core.matmul, core.where}
 _WITHOUT_INDICES = {core.matmul, core.concatenate, core.stack}
 
 

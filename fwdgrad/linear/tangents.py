@@ -131,9 +131,7 @@ class LinearTrace(Trace):
         raise NotImplementedError
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if (
-            op is core.scale_primitive and type(args[1]) is not TangentBox
-        ):  # as nearly every rule ends
+        if op is core.scale_primitive and type(args[1]) is not TangentBox:  # as most rules end
             return self.apply(op.rules[Linearity], [0], args, kwargs)
         argnums = []
         for i, x in enumerate(args):

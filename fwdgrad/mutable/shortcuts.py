@@ -16,7 +16,7 @@ from ..core import ZERO, JVPNode, JVPTrace, decisions
 from ..linear.batch import on_whole_batch
 from ..linear.tangents import TangentBox
 from ..numpy.arrays import SCALAR_TYPES
-from ..numpy.blocks import SMALL, makes_large_steps
+from ..numpy.blocks import makes_large_steps
 from ..numpy.linear_core import getitem
 from ..numpy.numpy_boxes import ArrayBox
 from ..tracer import Primitive, dispatched
@@ -50,7 +50,7 @@ def shortcut(op: Primitive, operands: Sequence[Any]) -> Any:
             gs.append(x._node.g)
             x = x._value
         if type(x) is ndarray:
-            if x.dtype.hasobject or (x.size >= SMALL and makes_large_steps(x)):
+            if x.dtype.hasobject or makes_large_steps(x):
                 return None
         elif type(x) not in SCALAR_TYPES:
             return None

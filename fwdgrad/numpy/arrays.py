@@ -67,6 +67,11 @@ def is_device_zero(x: Array) -> bool:
     return not x.size or x.data.ptr == _device_zero(x.dtype, x.device.id).data.ptr
 
 
+def order_to_keep(x: Array) -> Any:
+    """The ``order`` for a copy. "K" would make an axis that is merely broadcast the fastest."""
+    return "C" if 0 in getattr(x, "strides", ()) else "K"
+
+
 def compact(array: Array) -> Array:
     """The array with one entry along each axis that it is merely broadcast along."""
     if 0 not in array.strides:

@@ -21,7 +21,7 @@ from .short_rows import are_sides_of_pairs, by_columns, is_one_side_of_pairs
 
 BLOCK_SIZE = 1 << 16
 LARGE = 4 * BLOCK_SIZE
-SMALL = 256  # so few elements are not worth a look at their shape
+_SMALL = 256  # so few elements are not worth a look at their shape
 
 _LINEAR = (np.add, np.subtract, np.negative)
 
@@ -36,7 +36,7 @@ def is_large(x: Any) -> bool:
 
 
 def makes_large_steps(x: Any) -> bool:
-    return x.size >= SMALL and (x.size >= LARGE or is_one_side_of_pairs(x.shape))
+    return x.size >= _SMALL and (x.size >= LARGE or is_one_side_of_pairs(x.shape))
 
 
 def for_large_arrays(op: Primitive) -> Primitive:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..tracer import Primitive, as_primitive, peek, primitive
 from . import long_arrays
-from .arrays import Array, Shape, array_module, dtype_of, filled, shape_of
+from .arrays import Array, Shape, array_module, dtype_of, filled, order_to_keep, shape_of
 from .blocks import LARGE
 from .devices import DEVICE_TYPES, is_writeable, on_device, scatter_on_device, to_device
 from .indexing import may_repeat
@@ -123,7 +123,7 @@ def scatter(
     if is_long(base) and long_arrays.is_blank(base):  # fresh zeros cost no pass, nor need reading
         base, accumulate = np.zeros(base.shape, base.dtype), accumulate and repeats
     elif not (in_place and shape_of(base) and is_writeable(base)):
-        base = copy.fun(base, "C" if 0 in getattr(base, "strides", ()) else "K")
+        base = copy.fun(base, order_to_keep(base))
     if repeats and type(base) in DEVICE_TYPES:
         scatter_on_device(base, to_device(value), index, accumulate)
     elif repeats and accumulate:

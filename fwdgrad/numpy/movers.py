@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..containers import map_leaves
-from ..tracer import Primitive, is_differentiated, peek
+from ..tracer import Primitive, peek
 from .arrays import Array, array_module, shape_of, zeros
 from .devices import on_device
 from .linear_core import concatenate, getitem, laid_out_as, reshape
@@ -30,23 +30,19 @@ def move(fun: Callable[..., Any], *arrays: Array, name: str = "move") -> Any:
 
 def _as_gather(fun: Callable[..., Any], *arrays: Array) -> Any:
     xp, start, numbered = array_module(arrays[0]), 1, []  # position 0 stands for a zero
-    has_layout = not any(
-        map(is_differentiated, arrays)
-    )  # as values under jit have, unlike tangents
     for array in arrays:
-        positions = xp.arange(start, start + math.prod(shape := shape_of(array))).reshape(shape)
-        numbered.append(laid_out_as(positions, peek(array)) if has_layout else positions)
-        start += math.prod(shape)
+        shape = shape_of(array)
+        positions = xp.arange(start, start + math.prod(shape)).reshape(shape)
+        numbered.append(laid_out_as(positions, peek(array)))
+        start += positions.size
     flat = [reshape(array, (math.prod(shape_of(array)),)) for array in arrays]
 
     def gather(positions: Array) -> Array:
         if len(flat) == 1 and not on_device(positions) and positions.all():  # that would be a wait
-            moved = getitem(flat[0], positions - 1)
-        else:
-            moved = getitem(concatenate(zeros((1,), flat[0]), *flat, axis=0), positions)
-        return laid_out_as(moved, positions) if has_layout else moved
+            return getitem(flat[0], positions - 1)
+        return getitem(concatenate(zeros((1,), flat[0]), *flat, axis=0), positions)
 
-    return map_leaves(gather, fun(*numbered))
+    return map_leaves(lambda positions: laid_out_as(gather(positions), positions), fun(*numbered))
 
 
 def def_moves_data(*funcs: Any) -> None:

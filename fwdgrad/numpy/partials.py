@@ -15,8 +15,6 @@ from .arrays import Array, dtype_of, is_complex, shape_of
 from .linear_core import cast, scale, to_dtype
 from .numpy_wrapper import inline_primitive
 
-_TYPED = (np.ndarray, np.generic)
-
 
 def _from_exponentials(x: Array, tanh: Array) -> Array:
     if is_complex(x):
@@ -32,9 +30,8 @@ def sech_squared(x: Array, tanh: Array) -> Array:
     if type(x) is not np.ndarray or x.size < 1024 or x.dtype.char != "d":
         return _from_exponentials(x, tanh)
     result = np.square(tanh, order="C")
-    np.subtract(
-        1, result, out=result
-    )  # a long array needs the exponentials only where this cancels
+    np.subtract(1, result, out=result)
+    # A long array needs the exponentials only where that cancels.
     tails = np.flatnonzero(result < 0.05)
     result.put(tails, _from_exponentials(x.take(tails), None))
     return result
@@ -114,7 +111,7 @@ def scale_twice(g: Array, first: Array, second: Array) -> Array:
 
 def like(x: Array, ans: Array) -> Array:
     """An operand in the precision of the answer, so that no partial is computed in a lower one."""
-    if type(x) is type(ans) and isinstance(x, _TYPED) and x.dtype is ans.dtype:
+    if type(x) is type(ans) is np.float64:
         return x
     dtype = dtype_of(ans)
     x = to_dtype(x, dtype)

@@ -13,7 +13,7 @@ from ..containers import flatten, leaves_like, unflatten
 from ..dropin.cupy_functions import connect as connect_cupy
 from ..errors import DifferentiationError
 from ..mutable.handles import opened, wrapped
-from ..numpy.arrays import PYTHON_DTYPES, dtype_of, shape_of, zeros
+from ..numpy.arrays import PYTHON_DTYPES, dtype_of, order_to_keep, shape_of, zeros
 from ..numpy.devices import is_array
 from ..numpy.linear_core import copy, to_dtype
 from ..numpy.numpy_vspaces import ArrayVSpace
@@ -171,6 +171,6 @@ class Results:
         if not is_array(peek(x if like is None else like)):
             return x[()] if isinstance(x, np.ndarray) else x
         if not fresh or not is_array(x) or x.base is not None or id(x) in self.taken:
-            x = copy(x, "C" if 0 in x.strides else "K")
+            x = copy(x, order_to_keep(x))
         self.taken.add(id(x))
         return x

@@ -13,7 +13,7 @@ from ..containers import is_container
 from ..errors import DifferentiationError
 from ..imports import SwappedImports
 from ..mutable.handles import ArrayHandle, Handle, opened, wrapped
-from ..numpy.arrays import SCALAR_TYPES
+from ..numpy.arrays import SCALAR_TYPES, order_to_keep
 from ..numpy.devices import ARRAY_TYPES, is_writeable
 from ..numpy.numpy_boxes import ArrayBox
 from .with_autograd import connect_autograd
@@ -49,7 +49,7 @@ def _private(x: Any) -> Any:
     if type(x) in ARRAY_TYPES:
         if not is_writeable(x) and x.base is None:
             return ArrayHandle(x) if x.dtype.kind in "fc" else x
-        x = x.copy("C" if 0 in x.strides else "K")
+        x = x.copy(order_to_keep(x))
         return ArrayHandle(x) if x.dtype.kind in "fc" else x
     return _traced_as_handle(x)
 
