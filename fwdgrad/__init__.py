@@ -1,7 +1,8 @@
 """Forward-mode automatic differentiation of plain NumPy code."""
 
+from . import dropin as dropin
 from .errors import DifferentiationError
-from .imports import include
+from .including import include
 from .jit.function import jit
 from .operators.custom import custom_jvp, custom_vjp
 from .operators.flattening import flatten

@@ -22,7 +22,7 @@ class CheckedPrimitive(Primitive):
         self.body, self.may_be_linear = fun, True
 
     def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
-        token = active_traces.set(())  # so that the drop-ins give the body real arrays
+        token = active_traces.set(())  # the body runs as it would outside any operator
         try:
             ans = self.body(*args, **kwargs)
         finally:

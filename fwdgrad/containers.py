@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
+import operator
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -38,6 +40,38 @@ def leaves_of(tree: Any) -> list[Any]:
 def map_leaves(fun: Callable[[Any], Any], tree: Any) -> Any:
     leaves, structure = flatten(tree)
     return unflatten(structure, map(fun, leaves))
+
+
+def with_leaves_replaced(
+    replace: Callable[[Any], Any], tree: Any, skipped: set[type], done: dict[int, Any] | None = None
+) -> Any:
+    """Like `map_leaves`, but a container in which nothing changes, such as a log, stays itself.
+
+    One that is reached twice, or from inside itself, becomes one copy. Leaves of the ``skipped``
+    types stay as they are.
+    """
+    kind: Any = type(tree)
+    if not is_container(kind):
+        return tree if kind in skipped else replace(tree)
+    if isinstance(tree, tuple | list) and skipped.issuperset(map(type, tree)):
+        return tree
+    done = {} if done is None else done
+    if id(tree) in done:
+        return done[id(tree)]
+    if isinstance(tree, tuple):
+        parts = [with_leaves_replaced(replace, part, skipped, done) for part in tree]
+        return tree if all(map(operator.is_, parts, tree)) else tuple.__new__(kind, parts)
+    if isinstance(tree, list | dict):
+        named, store = enumerate(tree) if kind is list else tree.items(), kind.__setitem__  # type: ignore[union-attr]
+    else:
+        fields = [field for field in dataclasses.fields(tree) if not field.metadata.get("static")]
+        named, store = [(f.name, getattr(tree, f.name, None)) for f in fields], object.__setattr__
+    result, own = tree, done.setdefault(id(tree), copy.copy(tree))
+    for name, old in named:
+        if (new := with_leaves_replaced(replace, old, skipped, done)) is not old:
+            store(result := own, name, new)
+    done[id(tree)] = result
+    return result
 
 
 def leaves_like(structure: Structure | None, tree: Any, name: str) -> list[Any]:

@@ -51,6 +51,15 @@ class JVPTrace(Trace):
             self.quiet = contextvars.copy_context()
         return self
 
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        self.quiet = contextvars.Context()  # the old one holds this trace, and would keep it alive
+
+    def bypass(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if op.rules.get(JVPNode, ...) is None:  # to compare a value that was kept loses nothing
+            return op(*[x._value if self.owns(x) else x for x in args], **kwargs)
+        return super().bypass(op, args, kwargs)
+
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         values, argnums, gs = list(args), [], []
         compute = op.fun

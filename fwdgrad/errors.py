@@ -13,7 +13,7 @@ class DifferentiationError(TypeError):
 
     >>> from fwdgrad import deriv
     >>> try:
-    ...     deriv(float)(1.0)
+    ...     deriv(lambda x: x.hex())(1.0)
     ... except DifferentiationError as error:
     ...     print("would drop the derivative" in str(error))
     True

@@ -1,11 +1,14 @@
 """What it takes to add a primitive, a rule or a type, under autograd's names."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
+from . import core
 from .checked import notrace_primitive, primitive
-from .core import JVPNode, def_linear, defjvp, defjvp_argnum, defjvp_argnums, register_notrace
-from .numpy import linear_core
-from .numpy.linear_maps import deftranspose
+from .core import JVPNode, def_linear, register_notrace
+from .numpy import linear_core, linear_maps
+from .rewriting.running import followed
 from .tracer import Box
 from .vspace import VSpace, vspace
 
@@ -28,6 +31,24 @@ __all__ = [
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _with_rules_followed(define: Callable[..., None]) -> Callable[..., None]:
+    """A rule is the user's code too, and may build its tangent by any means."""
+
+    @functools.wraps(define)
+    def defining(fun: Any, *rules: Any, **options: Any) -> None:
+        named = {name: followed(x) if callable(x) else x for name, x in options.items()}
+        define(fun, *[followed(x) if callable(x) else x for x in rules], **named)
+
+    defining.__module__ = __name__
+    return defining
+
+
+defjvp = _with_rules_followed(core.defjvp)
+defjvp_argnum = _with_rules_followed(core.defjvp_argnum)
+defjvp_argnums = _with_rules_followed(core.defjvp_argnums)
+deftranspose = _with_rules_followed(linear_maps.deftranspose)
 
 
 def scale(g: Any, partial: Any) -> Any:

@@ -47,12 +47,7 @@ class Trace:
 
     def release(self, box: Box) -> Any:
         """What a box stands for once the trace has ended."""
-        if any(t.differentiates and t.level > self.level for t in active_traces.get()):
-            raise DifferentiationError(
-                "This value was kept from an earlier differentiation, so it would count as a "
-                "constant in this one. Recompute it (is it cached?), or, if it is a constant, "
-                "store fwdgrad.stop_gradient(value) in the first place."
-            )
+        refuse_if_stale(self.level)
         return box._value
 
     def bypass(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -61,6 +56,16 @@ class Trace:
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, Box) and x._trace is self
+
+
+def refuse_if_stale(level: float) -> None:
+    """Raise if a differentiation is running that began after the trace of that level."""
+    if any(t.differentiates and t.level > level for t in active_traces.get()):
+        raise DifferentiationError(
+            "This value was kept from an earlier differentiation, so it would count as a "
+            "constant in this one. Recompute it (is it cached?), or, if it is a constant, "
+            "store fwdgrad.stop_gradient(value) in the first place."
+        )
 
 
 class Box:

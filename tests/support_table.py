@@ -2,20 +2,20 @@
 
 import functools
 import importlib
-import inspect
 import re
 from collections import defaultdict
 
 import numpy as np
 import scipy
+from scipy import interpolate, stats
 
 from fwdgrad.core import JVPNode
-from fwdgrad.dropin.functions import substitutes
-from fwdgrad.dropin.namespaces import stand_in
 from fwdgrad.mutable.calls import on_handles
 from fwdgrad.mutable.views import MAY_VIEW
 from fwdgrad.numpy.numpy_wrapper import composites
 from fwdgrad.numpy.rules.underived import Refusal
+from fwdgrad.rewriting.choosers import by_object, dotted_name, load_definitions
+from fwdgrad.scipy.rules.stats.families import FAMILIES
 from fwdgrad.tracer import dispatched
 
 DISPATCHING = ["numpy", "numpy.linalg", "numpy.fft"]
@@ -24,6 +24,10 @@ SCIPY = """special stats linalg optimize integrate interpolate fft signal ndimag
 OTHERS = ["numpy.lib.scimath", "numpy.lib.stride_tricks", "numpy.polynomial.polynomial"]
 OTHERS += [f"scipy.{name}" for name in SCIPY.split()]
 MISSING = "Missing"
+# The registry has the methods of these, or needs no entry for them.
+BY_METHODS = [np.poly1d, np.vectorize, np.polynomial.Polynomial, interpolate.CubicSpline]
+BY_METHODS += [interpolate.interp1d, stats.multivariate_normal, stats.dirichlet]
+BY_METHODS += [getattr(stats, name) for name in FAMILIES]
 
 INTRODUCTION = """# Supported functions
 
@@ -46,7 +50,7 @@ function that is not listed works if it is Python code over listed ones, and oth
 
 
 def kind_of(func):
-    ours = stand_in(func)  # which loads its definition
+    load_definitions(dotted_name(func))
     definition, rules = composites.get(func), getattr(dispatched.get(func), "rules", {})
     if JVPNode in rules:
         return "Rule" if rules[JVPNode] else "Constant"
@@ -60,7 +64,8 @@ def kind_of(func):
         return "Mover"
     if isinstance(func, np.ufunc) and not any("d" in t.split("->")[0] for t in func.types):
         return "Integers only"
-    replaced = id(func) in substitutes and (inspect.isclass(func) or vars(ours).get("_ours"))
+    chooser = by_object.get(id(func), (None, None))[1]
+    replaced = getattr(chooser, "__qualname__", "").startswith("replaces") or func in BY_METHODS
     return "Composite" if replaced else MISSING
 
 

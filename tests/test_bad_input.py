@@ -1,7 +1,7 @@
 """Bad input gets an error that names the cause, and nothing drops a derivative in silence."""
 
+import array
 import collections
-import functools
 import math
 import pickle
 import types
@@ -76,8 +76,7 @@ def test_a_result_that_may_hide_a_traced_value(hide):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (lambda x: float(x[0]), "float"),
-        (lambda x: complex(x[0]), "complex"),
+        (lambda x: array.array("d", [x[0]]), "float"),
         (lambda x: x.tobytes(), "tobytes"),
         (pickle.dumps, "Pickling"),
         (np.packbits, r"numpy\.packbits.*stop_gradient"),
@@ -112,9 +111,9 @@ def test_a_mistake_in_the_function_raises_as_in_numpy(f):
         deriv(f)(X)
 
 
-def test_a_cache_keyed_on_a_traced_value_is_refused():
+def test_a_dict_keyed_on_a_traced_value_is_refused():
     with pytest.raises(TypeError, match="unhashable"):
-        deriv(functools.cache(lambda x: x * x))(1.0)
+        deriv(lambda x: {}.setdefault(x, x * x))(1.0)
 
 
 def test_storing_a_number_in_an_integer_array_is_refused():
@@ -137,8 +136,9 @@ def test_a_failed_cast_names_its_ufunc():
 @pytest.mark.parametrize(
     ("step", "caught"),
     [
-        (float, Exception),
-        (lambda x: PLAIN.copy().__setitem__(0, x), ValueError),
+        (lambda x: array.array("d", [x]), Exception),
+        (lambda x: np.zeros(1).view(np.recarray).__setitem__(0, x), ValueError),
+        (lambda x: memoryview(x * V), Exception),
         (lambda x: {x: 1}, TypeError),
     ],
 )
@@ -154,10 +154,10 @@ def test_a_refusal_that_the_function_turns_into_a_penalty_is_raised(operator, st
         operator(loss)(3.0)
 
 
-@pytest.mark.parametrize(("caught", "runs"), [("TypeError", 2), ("DifferentiationError", 1)])
+@pytest.mark.parametrize(("caught", "runs"), [("TypeError", 4), ("DifferentiationError", 1)])
 def test_a_refusal_may_be_caught_if_that_changes_nothing(caught, runs):
     namespace = {"DifferentiationError": DifferentiationError, "log": []}
-    source = f"def f(x):\n try: x = float(x)\n except {caught}: pass\n log.append(1)\n return x * x"
+    source = f"def f(x):\n try: hash(x)\n except {caught}: pass\n log.append(1)\n return x * x"
     exec(source, namespace)
     assert make_jvp(namespace["f"])(3.0)(1.0) == (9, 6)
     assert len(namespace["log"]) == runs
@@ -227,7 +227,7 @@ RISKY = [
     lambda x: x.view(),
     lambda x: x.astype(object).sum(),
     lambda x: V.dot(x),
-    lambda x: V % [x[0], x[1], 1.0],
+    lambda x: (V + 0.1) % [x[0], x[1], 1.0],
     lambda x: np.float32(7.1) % x[0],
     lambda x: V * [x[0], x[1], 1.0],
     lambda x: np.frombuffer(x.tobytes()),

@@ -60,8 +60,8 @@ class TestCluster:
     def test_an_error_reaches_the_caller(self, cluster):
         with pytest.raises(ZeroDivisionError):
             jacfwd(make_f(), chunk=7, executor=cluster)(X, lambda: 1 / 0)
-        with pytest.raises(DifferentiationError, match="float"):
-            jacfwd(lambda x: float(x[0]), chunk=7, executor=cluster)(X)
+        with pytest.raises(DifferentiationError, match="tobytes"):
+            jacfwd(lambda x: x.tobytes(), chunk=7, executor=cluster)(X)
 
     def test_a_worker_dies_mid_run(self, cluster, tmp_path):
         def die_once():

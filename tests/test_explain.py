@@ -131,7 +131,7 @@ def test_a_solver_inside_another_operator_has_several_results():
     assert_result(explained, 1 / 4, -1 / 32)
 
 
-def test_borrowed_code_is_listed_under_the_line_that_calls_it():
+def test_a_librarys_code_is_listed_under_the_line_that_calls_it():
     explained = explain(lambda x: np.polynomial.polynomial.polyval(2.0, x))(X)(X)
     files = {step.source_location.partition(":")[0] for step in steps(explained)[1:]}
     assert files == {"test_explain.py"}

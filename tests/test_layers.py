@@ -7,8 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = """errors containers tracer vspace core wrappers checked threads memory user_code blame numpy
-    numpy.rules linear mutable dropin slots imports operators scipy cupy jit teaching extend
-    test_util""".split()
+    numpy.rules linear mutable rewriting library dropin including operators scipy cupy jit teaching
+    extend test_util""".split()
 
 
 def layer_of(module):

@@ -171,9 +171,8 @@ np.copyto(a, x * 1j)
 del a[0]
 """
 REFUSED = """
-MASK.astype(float)[0] += x[0]
-r = z.view(complex); z[...] = x
-r = scipy.sparse.csr_array((z[0], [0, 1, 2, 3], [0, 4])); z[0] = x[0]
+r = z.view(complex); z[...] = x; r.sum()
+r = scipy.sparse.csr_array((z[0], [0, 1, 2, 3], [0, 4])); z[0] = x[0]; r @ X[0]
 a.byteswap(True)
 pickle.dumps(a)
 """
@@ -277,7 +276,7 @@ def test_rows_stay_views_in_a_hot_function_that_shuffles():
     assert make_jvp(f)(np.zeros((1, 1)), np.random.default_rng(0))(np.ones((1, 1)))[0] == 200
 
 
-def test_a_generator_that_the_swap_cannot_reach_shuffles_rows():
+def test_a_generator_that_is_kept_anywhere_shuffles_rows():
     def f(x):
         holder[0][0].shuffle(x)
         return x
@@ -285,8 +284,7 @@ def test_a_generator_that_the_swap_cannot_reach_shuffles_rows():
     for seed in range(40):
         holder = np.empty((1, 1), object)
         holder[0, 0] = np.random.RandomState(seed)
-        with pytest.warns(UserWarning, match="shuffling"):
-            value, tangent = make_jvp(f)(X)(V)
+        value, tangent = make_jvp(f)(X)(V)
         order = np.random.RandomState(seed).permutation(3)
         assert_array_equal([value, tangent], [X[order], V[order]])
 

@@ -119,7 +119,7 @@ def test_a_traced_array_adds_nothing_to_the_attributes_of_an_array_and_a_box():
     found = set()
 
     def note(x):
-        for name in names(type(x)):
+        for name in names(vars(object)["__class__"].__get__(x)):
             with contextlib.suppress(AttributeError):
                 with contextlib.suppress(fwdgrad.DifferentiationError, ValueError):
                     getattr(x, name)

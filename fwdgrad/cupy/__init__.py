@@ -12,7 +12,7 @@ def __getattr__(name: str) -> _Any:
         raise AttributeError(name)  # tools that look at every module must not need CuPy
     import cupy
 
-    from ..dropin.namespaces import attribute
+    from ..dropin import attribute
 
     return attribute(cupy, globals(), name)
 

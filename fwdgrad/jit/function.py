@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..containers import map_leaves
-from ..dropin.cupy_functions import connect as connect_cupy
+from ..library.cupy_functions import connect as connect_cupy
 from ..operators.boundary import positions
 from ..operators.calling import call_user
+from ..operators.reruns import Refusals
+from ..rewriting.running import Running
 from ..tracer import active_traces
 from ..wrappers import FunctionLike, require_function
 from .arguments import Arguments, Uncompilable, flat_signature, own_copy
@@ -98,14 +100,23 @@ class Jitted(FunctionLike):
             return result, path
         outcome: Path | str = f"it takes more than {MAX_PATHS} paths, depending on the data"
         if len(paths) < MAX_PATHS:
-            from .paths import record  # the compiler is loaded only once it is needed
-
-            result, outcome = record(
-                lambda boxes: call_user(self._f, *call.rebuild(boxes)), call.inputs
-            )
+            result, outcome = self._record(call, args, kwargs)
         else:
             result = self._uncompiled(args, kwargs)
         self._remember(call.signature, paths, outcome)
+        return result, outcome
+
+    def _record(self, call: Arguments, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        from .paths import record  # the compiler is loaded only once it is needed
+
+        def run(boxes: list[Any]) -> Any:
+            scope.traces.add(active_traces.get()[-1])
+            return call_user(self._f, *call.rebuild(boxes))
+
+        with Refusals() as refusals, Running(self._f, args, kwargs) as scope:
+            result, outcome = record(run, call.inputs)
+        if refusals.was_swallowed:
+            return self._uncompiled(args, kwargs), "it catches an error that only recording causes"
         return result, outcome
 
     def _remember(self, signature: Any, paths: list[Path], outcome: Path | str) -> None:

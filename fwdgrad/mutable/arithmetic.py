@@ -7,29 +7,29 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..numpy.arrays import PLAIN_TYPES
+from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.numpy_boxes import ARITHMETIC, COMPARISONS, OPERATORS, UNARY, is_foreign_box
 from ..tracer import Box
 from .calls import call_ufunc
-from .handles import ArrayHandle, Handle, boxes_in, contents, is_plain, opened, wrapped
+from .handles import ArrayHandle, Handle, boxes_in, contents, opened, wrapped
 from .sequences import listed
 from .shortcuts import shortcut, with_shortcut
 from .subscripts import store
-from .untraced import call_plain
 
 
 def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
     op = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+    special = f"__r{name}__" if reflected else f"__{name}__"
 
     def method(self: Any, other: Any) -> Any:
         a, kind = self._value if self._node is None else contents(self), type(other)
         if kind is Handle:
             b = other._value
-        elif kind in PLAIN_TYPES:
+        elif kind in SCALAR_TYPES:
             b = other
         elif is_foreign_box(other):
             return NotImplemented
-        elif hasattr(kind, "nnz") and not is_plain(self):
+        elif hasattr(kind, "nnz"):
             sparse = importlib.import_module("fwdgrad.scipy.rules.sparse")
             return sparse.operation(name, *((other, self) if reflected else (self, other)))
         else:
@@ -39,26 +39,24 @@ def _binary(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
         if isinstance(a, Box) or isinstance(b, Box):
             if kind is list and name == "mul" and not self.shape and self.dtype.kind == "i":
                 return other * operator.index(self)  # under jit
+            if isinstance(a, Box) and not isinstance(b, Box):  # it may leave the step to ``other``
+                return wrapped(getattr(a, special)(b))
             return wrapped(op(b, a) if reflected else op(a, b))
         if kind in (list, tuple) and boxes_in(b):
             inputs = (other, self) if reflected else (self, other)
             return call_ufunc((ARITHMETIC | COMPARISONS)[name], "__call__", inputs, {})
-        return call_plain(op, (b, a) if reflected else (a, b), {}, [])
+        return op(b, a) if reflected else op(a, b)
 
     return method
 
 
 def _in_place(name: str, ufunc: Any) -> Callable[[Any, Any], Any]:
-    real, op = getattr(operator, f"__i{name}__"), getattr(operator, f"__{name}__")
+    op = getattr(operator, f"__{name}__")
 
     def method(self: Any, other: Any) -> Any:
         if is_foreign_box(other):
             return NotImplemented
-        other = listed(other)
-        if is_plain(self) and all(map(is_plain, boxes_in([other]))):
-            real(self._value, opened(other))
-            return self
-        return store(self, op(self, other), ufunc)
+        return store(self, op(self, listed(other)), ufunc)
 
     return method
 

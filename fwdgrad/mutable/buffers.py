@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import threading
-import types
-import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,29 +17,25 @@ from .locations import is_nested, locate, slowest_first
 
 
 class Buffer:
-    """While ``contents`` is None, ``layout`` is a real array that holds the values.
+    """``contents`` holds the values. ``layout`` only gives the views their addresses and strides."""
 
-    Once something traced is written, ``contents`` holds them, and ``layout`` only gives the views
-    their addresses and strides.
-    """
+    __slots__ = ("contents", "layout", "lock", "private", "version")
 
-    __slots__ = ("borrowers", "contents", "layout", "lock", "private", "version")
-
-    def __init__(self, layout: Array, contents: Array | None) -> None:
+    def __init__(self, layout: Array, contents: Array) -> None:
         self.layout, self.contents = layout, contents
         self.version = 0
         self.lock = threading.RLock()  # threads may fill an array together, each its own part
         self.private = False  # our last write allocated the contents, and nothing else has them
-        self.borrowers: list[Callable[[], Any]] = []  # weak references to what shares the memory
 
-    @classmethod
-    def holding(cls, value: Array) -> Buffer:
-        if not isinstance(value, Box):
-            return cls(value, None)
+    @staticmethod
+    def holding(value: Array) -> Buffer:
         bare = peek(value)
         if is_writeable(bare) and bare.shape == shape_of(value) and is_nested(bare):
-            return cls(bare.view(), value)
-        return cls(np.empty_like(bare if on_device(bare) else np.asarray(bare)), value)
+            return Buffer(bare.view(), value)
+        return Buffer(np.empty_like(bare if on_device(bare) else np.asarray(bare)), value)
+
+    def note_write(self, view: Array, index: Index, value: Array, accumulate: bool) -> None:
+        """Called before ``view[index] = value``. A `Shadow` keeps track of what is traced."""
 
     def read(self, view: Array) -> Array:
         if view is self.layout:
@@ -60,9 +53,8 @@ class Buffer:
         return part
 
     def scatter(self, index: Index, value: Array, accumulate: bool = False) -> None:
-        base = self.layout if self.contents is None else self.contents
         self.contents = core.scatter(
-            base, value, *index, accumulate=accumulate, in_place=self.private
+            self.contents, value, *index, accumulate=accumulate, in_place=self.private
         )
         self.private = True
         self.version += 1
@@ -81,42 +73,20 @@ class Buffer:
             self.scatter(location.where, value)
 
     def _write_part(self, index: Index, value: Array, part: str) -> None:
-        old = self.layout[index] if self.contents is None else self.select(index)
+        old = self.select(index)
         real, imag = (value, old.imag) if part == "real" else (old.real, value)
-        self.scatter(index, _complex(real, imag, dtype=old.dtype))
-
-    def lend(self, view: Array) -> Array:
-        """The real memory, for outside code. Every view that it makes keeps the loan alive."""
-        if on_device(view):  # this has no base, so it is the base of its own views
-            loan = array_module(view).lib.stride_tricks.as_strided(view, view.shape, view.strides)
-        else:
-            holder = types.SimpleNamespace(__array_interface__=view.__array_interface__, of=view)
-            loan = np.asarray(holder)
-        self.lent_to(loan)
-        return loan
-
-    def lent_to(self, borrower: Any) -> None:
-        if len(self.borrowers) % 32 == 31:
-            self.borrowers = [alive for alive in self.borrowers if alive() is not None]
-        try:
-            self.borrowers.append(weakref.ref(borrower))
-        except TypeError:
-            self.borrowers.append(lambda: True)
-
-    @property
-    def is_lent(self) -> bool:
-        return any(alive() is not None for alive in self.borrowers)
+        self.scatter(index, complex_from(real, imag, dtype=old.dtype))
 
 
 @primitive
-def _complex(real: Array, imag: Array, dtype: np.dtype[Any]) -> Array:
+def complex_from(real: Array, imag: Array, dtype: np.dtype[Any]) -> Array:
     """``real + 1j * imag``, except that an infinite or NaN ``imag`` stays out of the real part."""
     z = array_module(real).empty(np.broadcast_shapes(shape_of(real), shape_of(imag)), dtype)
     z.real, z.imag = real, imag
     return z
 
 
-defjvp(_complex, lambda g, *_, dtype: g, lambda g, *_, dtype: g * 1j)
+defjvp(complex_from, lambda g, *_, dtype: g, lambda g, *_, dtype: g * 1j)
 
 
 def _may_be_view(index: Index) -> bool:

@@ -12,11 +12,19 @@ from ..numpy import dispatch
 from ..numpy.dispatch import out_position
 from ..numpy.numpy_wrapper import asarray, composites, full_name
 from ..tracer import Box, dispatched
-from .handles import Arguments, Handle, Keywords, boxes_in, call_engine, is_plain, opened, wrapped
+from .handles import (
+    Arguments,
+    Handle,
+    Keywords,
+    boxes_in,
+    call_engine,
+    opened,
+    seen_inside,
+    wrapped,
+)
 from .sequences import listed, listed_call
 from .shortcuts import shortcut
 from .subscripts import store
-from .untraced import call_plain
 from .views import MAY_VIEW, call_viewing
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -40,13 +48,9 @@ def call_function(func: Any, args: Arguments, kwargs: Keywords) -> Any:
     """Any function of NumPy or SciPy, whose arguments may be handles or lists of them."""
     if func in composites:  # it calls no code of the user's, who might miss the type
         args, kwargs = listed_call(args, kwargs)
-    boxes = boxes_in((*args, *kwargs.values()) if kwargs else args)
-    if all(map(is_plain, boxes)):
-        try:
-            return call_plain(func, args, kwargs, boxes)
-        except DifferentiationError:  # a callback or an iterator had something traced
-            if func not in on_handles:
-                raise
+    if not boxes_in((*args, *kwargs.values()) if kwargs else args):
+        return func(*args, **kwargs)
+    args, kwargs = seen_inside((args, kwargs))
     if func in on_handles:
         return on_handles[func](*args, **kwargs)
     if func in _READS_NO_VALUES and isinstance(args[0] if args else None, Handle):
@@ -68,7 +72,7 @@ def call_function(func: Any, args: Arguments, kwargs: Keywords) -> Any:
 def _call_unknown(func: Any, args: Arguments, kwargs: Keywords) -> Any:
     """It may be Python code that we can trace. If it converts its arguments, that raises."""
     try:
-        return call_plain(func, args, kwargs, [])
+        return func(*args, **kwargs)
     except DifferentiationError as error:
         raise DifferentiationError(
             f"Cannot differentiate {full_name(func)}: it needs plain numbers. Give it a rule with "
@@ -85,9 +89,8 @@ def call_ufunc(ufunc: Any, method: str, inputs: Arguments, kwargs: Keywords) -> 
     inputs = listed(inputs)
     if method == "__call__" and len(inputs) > ufunc.nin:
         inputs, kwargs = inputs[: ufunc.nin], kwargs | {"out": tuple(inputs[ufunc.nin :])}
-    boxes = boxes_in((*inputs, *kwargs.values()) if kwargs else inputs)
-    if all(map(is_plain, boxes)):
-        return call_plain(func, inputs, kwargs, boxes)
+    if not boxes_in((*inputs, *kwargs.values()) if kwargs else inputs):
+        return func(*inputs, **kwargs)
     if method == "at":
         return on_handles[np.ufunc.at](ufunc, *inputs, **kwargs)
     operands = [asarray(opened(x)) if type(x) in (list, tuple) else opened(x) for x in inputs[:2]]

@@ -12,15 +12,19 @@ from ..numpy.arrays import Array
 from ..numpy.devices import DEVICE_TYPES, download
 from ..numpy.numpy_boxes import COMPARISONS
 from ..numpy.numpy_wrapper import asarray, static
-from .handles import opened
+from .handles import opened, seen
 from .subscripts import assign
 
 
 class Flat:
-    """What ``array.flat`` is for a handle."""
+    """What ``array.flat`` is for a handle, or for a real array that may come to hold traced values."""
 
     def __init__(self, base: Any) -> None:
-        self.base, self.index = base, 0
+        self._array, self.index = base, 0
+
+    @property
+    def base(self) -> Array:
+        return seen(self._array)
 
     def __len__(self) -> int:
         return self.base.size
@@ -53,7 +57,7 @@ class Flat:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(index, int | np.integer):
-            self.base[self._element(index)] = value
+            assign(self.base, self._element(index), value, "through .flat")
         else:
             put(self.base, self._places(index), value)
 

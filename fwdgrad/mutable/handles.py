@@ -1,4 +1,4 @@
-"""Handles: what the user's function sees in place of boxes, and of the float arrays that it makes."""
+"""Handles: what the user's function sees in place of boxes."""
 
 from __future__ import annotations
 
@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..containers import is_container, map_leaves
+from ..containers import is_container, map_leaves, with_leaves_replaced
+from ..errors import DifferentiationError
 from ..numpy import dispatch
 from ..numpy.array_methods import ArrayMethods
 from ..numpy.arrays import SCALAR_TYPES, Array
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES
 from ..numpy.numpy_boxes import ArrayBox
 from ..tracer import Box, Primitive, Trace, active_traces, current, peek, plain
-from ..user_code import caller, is_users
 from .buffers import Buffer
-from .callers import is_asked_by_cupy, is_sparse_operand
+from .leftovers import MARKED_TYPES, left_over, unmarked
+from .shadows import Shadow, has_same_form, shadow_of, shadows
 
 
 class _Surface(Trace):
@@ -53,9 +54,7 @@ class Handle(ArrayMethods):
     def __class__(self) -> type:
         """So that isinstance(x, np.ndarray) and np.isscalar(x) answer as for the value."""
         kind = type(peek(self))
-        if kind in DEVICE_TYPES:
-            return type(self) if is_asked_by_cupy() else kind
-        return type(self) if not is_plain(self) and is_sparse_operand(self) else kind
+        return type(self) if kind in DEVICE_TYPES else kind  # CuPy would take it for its own
 
 
 class ArrayHandle(Handle):
@@ -78,7 +77,7 @@ HANDLES = (Handle, ArrayHandle)
 Arguments = Sequence[Any]
 Keywords = dict[str, Any]
 NOTHING_INSIDE = {*SCALAR_TYPES, str, type(None), slice, np.ndarray, type}
-_WITH_HANDLES = {Handle, ArrayHandle, list, tuple}
+CONSTANT_TYPES = NOTHING_INSIDE - {np.ndarray}  # an array may have a shadow
 
 
 def buffer_of(handle: ArrayHandle) -> Buffer:
@@ -92,18 +91,40 @@ def buffer_of(handle: ArrayHandle) -> Buffer:
 
 def view_on(buffer: Buffer, array: Array, value: Array = None, pins: Any = ()) -> ArrayHandle:
     """A handle for a view of the buffer's layout. Its contents are ``value``, or are found later."""
-    known = value is not None or buffer.contents is None
     view = ArrayHandle(array if value is None else value)
     view._node, view._array, view._pins = buffer, array, pins
-    view._version = buffer.version if known else -1
+    view._version = -1 if value is None else buffer.version
     return view
 
 
-def is_plain(x: Any) -> bool:
-    """Whether a box is a handle whose values are in real memory."""
-    if type(x) is not ArrayHandle:
-        return False
-    return not isinstance(x._value, Box) if x._node is None else x._node.contents is None
+def seen(x: Any) -> Any:
+    """What ``x`` stands for in rewritten code: a handle if it has a shadow or is a leftover."""
+    kind = type(x)
+    if kind in ARRAY_TYPES:
+        return through(shadow, x) if shadows and (shadow := shadow_of(x)) else x
+    if kind in MARKED_TYPES and any(trace.differentiates for trace in active_traces.get()):
+        return Handle(left_over(unmarked(x), np.True_))
+    if shadows and issubclass(kind, np.ndarray) and shadow_of(x):
+        raise DifferentiationError(
+            f"A {kind.__name__} shares its memory with an array that holds traced values, and "
+            "would miss their derivatives. Use the plain array."
+        )
+    return x
+
+
+def seen_inside(tree: Any) -> Any:
+    """`seen` for each leaf. A container in which that changes nothing stays itself."""
+    return with_leaves_replaced(seen, tree, CONSTANT_TYPES) if shadows or MARKED_TYPES else tree
+
+
+def through(shadow: Shadow, array: Array) -> ArrayHandle:
+    """The handle for a real array, by way of the shadow of its memory."""
+    if array is not shadow.root() or not getattr(array.flags, "writeable", True):
+        return view_on(shadow, shadow.layout_of(array))
+    if shadow.handle is None or not has_same_form(array, shadow.handle._array):
+        is_whole = has_same_form(array, shadow.layout)
+        shadow.handle = view_on(shadow, shadow.layout if is_whole else shadow.layout_of(array))
+    return shadow.handle
 
 
 def is_at_hand(handle: ArrayHandle) -> bool:
@@ -134,25 +155,15 @@ def opened(x: Any) -> Any:
     kind = type(x)
     if kind is Handle or kind is ArrayHandle:
         return x._value if x._node is None else contents(x)
-    if (kind is tuple or kind is list) and not _WITH_HANDLES.isdisjoint(map(type, x)):
-        return kind([opened(part) for part in x])
-    return x
+    if kind is tuple or kind is list:
+        return x if CONSTANT_TYPES.issuperset(map(type, x)) else kind([opened(part) for part in x])
+    if kind in CONSTANT_TYPES or (handle := seen(x)) is x:
+        return x
+    return contents(handle)
 
 
 def opened_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
     return tuple(map(opened, args)), kwargs and {name: opened(x) for name, x in kwargs.items()}
-
-
-def wants_handle(x: Array) -> bool:
-    """Whether something traced may yet be written into an array that we return now.
-
-    Libraries get real arrays, which their compiled parts may insist on. Integers need a handle only
-    for ``x.dot(traced)``, the one method of NumPy's that takes an array and tells no protocol.
-    """
-    if not active_traces.get() or x.dtype.kind not in "fciu":
-        return False
-    frame = caller()
-    return (x.dtype.kind in "fc" or "dot" in frame.f_code.co_names) and is_users(frame.f_globals)
 
 
 def wrapped(x: Any, operands: Sequence[Any] = ()) -> Any:
@@ -165,21 +176,20 @@ def wrapped(x: Any, operands: Sequence[Any] = ()) -> Any:
         return ArrayHandle(x) if is_whole else Handle(x)
     kind: Any = type(x)
     if kind in ARRAY_TYPES:
-        if x.base is not None or any(x is peek(operand) for operand in operands):
-            x = x.copy("K")
-        return ArrayHandle(x) if wants_handle(x) else x
+        is_shared = x.base is not None or any(x is peek(operand) for operand in operands)
+        return x.copy("K") if is_shared else x
     return map_leaves(lambda leaf: wrapped(leaf, operands), x) if is_container(kind) else x
 
 
 def boxes_in(values: Any) -> list[Any]:
-    """The handles and boxes among the values, and in the lists and tuples among them."""
+    """The handles and boxes that are `seen` among the values, or in lists and tuples of them."""
     found = []
     for x in values:
         kind = type(x)
         if kind is list or kind is tuple:
-            if not NOTHING_INSIDE.issuperset(map(type, x)):
+            if not CONSTANT_TYPES.issuperset(map(type, x)):
                 found += boxes_in(x)
-        elif kind not in NOTHING_INSIDE and isinstance(x, Box):
+        elif kind not in CONSTANT_TYPES and issubclass(type(x := seen(x)), Box):
             found.append(x)
     return found
 

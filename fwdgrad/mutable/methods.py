@@ -11,35 +11,26 @@ from typing import Any
 import numpy as np
 
 from ..errors import DifferentiationError
-from ..numpy.array_methods import ArrayMethods, answer_for
+from ..numpy.array_methods import ArrayMethods
 from ..numpy.arrays import Array, zeros
 from ..numpy.devices import ARRAY_TYPES, download, on_device
 from ..numpy.numpy_boxes import is_foreign_box, only_options
 from ..tracer import active_traces, peek
-from .callers import (
-    is_called_by_format,
-    is_called_by_shuffle,
-    is_called_by_store,
-    is_cupys_operand,
-    is_sparse_operand,
-)
 from .calls import call_function, call_ufunc
 from .flat import Flat, put, unflat
 from .handles import (
     ArrayHandle,
     Handle,
-    boxes_in,
     buffer_of,
     contents,
-    is_plain,
     opened,
     view_on,
     wrapped,
 )
 from .sequences import showing
 from .shortcuts import element
-from .subscripts import read, refuse_truncation, store, write
-from .untraced import call_plain
+from .subscripts import read, store, write
+from .text import printed
 
 _METADATA = {"flags", "strides", "setflags", "device"}
 
@@ -58,12 +49,7 @@ def _extends(cls: type) -> Callable[[type], type]:
 
 @_extends(Handle)
 class _Scalar:
-    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(None) if is_sparse_operand(self) else ArrayMethods.__array__(self, dtype)
-
     def __array_function__(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if func is np.atleast_2d and not is_plain(self) and is_sparse_operand(self):
-            return np.array([[None]])  # that is how older SciPy converts it
         if not (args and args[0] is self):
             args, kwargs = showing(self, args, kwargs)
         return call_function(func, args, kwargs)
@@ -77,27 +63,23 @@ class _Scalar:
         np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]  # its error
         return importlib.import_module("fwdgrad.numpy")
 
+    def __array_wrap__(self: Any, array: Array, context: Any = None, scalar: bool = False) -> Array:
+        return array[()] if scalar else array
+
     def __getitem__(self: Any, index: Any) -> Array:
         return wrapped(self._value[opened(index)])
 
-    def __float__(self: Any) -> float:
-        if is_called_by_format():
-            return float(peek(contents(self)))
-        return ArrayMethods.__float__(self)
-
-    def __int__(self: Any) -> int:
-        if is_called_by_store():
-            refuse_truncation(self, "integers")
-        return ArrayMethods.__int__(self)
+    def __index__(self: Any) -> int:
+        return operator.index(contents(self))
 
     def __format__(self: Any, spec: str) -> str:
-        return format(peek(contents(self)), spec)
+        return printed(format(peek(value := contents(self)), spec), [value])
 
     def __str__(self: Any) -> str:
-        return str(peek(contents(self)))
+        return printed(str(peek(value := contents(self))), [value])
 
     def __repr__(self: Any) -> str:
-        return repr(contents(self))
+        return printed(repr(value := contents(self)), [value])
 
     def _other_attribute(self: Any, name: str) -> Any:
         if name.startswith("_"):
@@ -117,21 +99,13 @@ class _Array:
     def __iter__(self: Any) -> Iterator[Array]:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
-        return _rows(self, range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
     def __reversed__(self: Any) -> Iterator[Array]:
-        return _rows(self, range(len(self))[::-1])
+        return map(self.__getitem__, range(len(self))[::-1])
 
     def __getitem__(self: Any, index: Any) -> Array:
-        if (result := element(self, index)) is not None:
-            return result
-        if not is_plain(self) or boxes_in([index]):
-            result = read(self, index)
-        else:
-            result = call_plain(operator.getitem, (self, index), {}, [self])
-        if type(index) is int and type(result) is ArrayHandle and is_called_by_shuffle():
-            return result.copy()
-        return result
+        return read(self, index) if (result := element(self, index)) is None else result
 
     def __setitem__(self: Any, index: Any, value: Any) -> None:
         write(self, index, unflat(value))
@@ -140,11 +114,6 @@ class _Array:
         raise ValueError("cannot delete array elements")
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
-        if is_plain(self):
-            array = np.array(self._value, dtype, copy=copy)
-            return buffer_of(self).lend(array) if array is self._value else array
-        if is_sparse_operand(self):
-            return np.array(None)
         array = ArrayMethods.__array__(self, dtype)
         array.flags.writeable = bool(copy) or not active_traces.get()  # a write would be lost
         return array
@@ -157,7 +126,7 @@ class _Array:
         return memoryview(self.__array__())
 
     def __copy__(self: Any) -> Array:
-        return np.copy(self, "K") if not is_plain(self) else self.copy("K")
+        return np.copy(self, "K")
 
     def __deepcopy__(self: Any, memo: Any) -> Array:
         return self.__copy__()
@@ -165,16 +134,9 @@ class _Array:
     def _other_attribute(self: Any, name: str) -> Any:
         if name in _METADATA:
             return getattr(buffer_of(self) and self._array, name)
-        if on_device(self):
-            if name == "get":
-                return functools.partial(to_host, self)
-            if name == "__cupy_get_ndarray__" and is_plain(self) and not is_cupys_operand():
-                return lambda: buffer_of(self).lend(self._value)  # never for a traced value
-            if is_plain(self) and not name.startswith("_"):
-                return getattr(buffer_of(self).lend(self._value), name)
-        if not is_plain(self) or (name.startswith("_") and not name.startswith("__dlpack")):
-            return _Scalar._other_attribute(self, name)
-        return getattr(self.__array__(), name)
+        if name == "get" and on_device(self):
+            return functools.partial(to_host, self)
+        return _Scalar._other_attribute(self, name)
 
     @property
     def base(self: Any) -> Array:
@@ -201,13 +163,9 @@ def to_host(
     )
 
 
-def _rows(handle: Any, indices: range) -> Iterator[Array]:
-    """By a subscript in a frame of ours, so that `is_called_by_shuffle` never takes a loop for one."""
-    return (handle[i] for i in indices)
-
-
-class _Traced:
-    """The methods that differ from those of a box, for when something traced takes part."""
+@_extends(ArrayHandle)
+class _Mutable:
+    """The methods that differ from those of a box."""
 
     def copy(self: Any, order: Any = "C") -> Array:
         return np.copy(self, order)
@@ -265,20 +223,6 @@ def _resize(handle: Any, shape: Any) -> None:
     handle._value, handle._node = np.copy(padded[:size].reshape(shape, order=order)), None
 
 
-def _method(name: str) -> Callable[..., Any]:
-    traced = getattr(_Traced, name, None) or getattr(ArrayMethods, name)
-
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if name != "resize" and is_plain(self):
-            boxes = boxes_in((self, *args, *kwargs.values()))
-            if all(map(is_plain, boxes)):
-                return call_plain(getattr(type(self._value), name), (self, *args), kwargs, boxes)
-        return traced(self, *args, **kwargs)
-
-    method.__name__ = name
-    return method
-
-
 def _part(func: Any) -> property:
     def setter(self: Any, value: Any) -> None:
         if func is np.imag and self.dtype.kind != "c":
@@ -288,8 +232,4 @@ def _part(func: Any) -> property:
     return property(lambda self: func(self), setter)
 
 
-answer_for(["__dlpack__", "__dlpack_device__"])
-for _name in dir(np.ndarray):
-    if _name[0] != "_" and callable(getattr(_Traced, _name, getattr(ArrayMethods, _name, None))):
-        setattr(ArrayHandle, _name, _method(_name))
 ArrayHandle.real, ArrayHandle.imag = _part(np.real), _part(np.imag)  # type: ignore[method-assign,assignment]

@@ -21,6 +21,7 @@ from ..numpy.linear_core import getitem
 from ..numpy.numpy_boxes import ArrayBox
 from ..tracer import Primitive, dispatched
 from .handles import SURFACE, ArrayHandle, Handle, contents, wrapped
+from .shadows import any_shadow_of, shadows
 
 Method = Callable[[Any, Any], Any]
 
@@ -50,7 +51,7 @@ def shortcut(op: Primitive, operands: Sequence[Any]) -> Any:
             gs.append(x._node.g)
             x = x._value
         if type(x) is ndarray:
-            if x.dtype.hasobject or makes_large_steps(x):
+            if x.dtype.hasobject or makes_large_steps(x) or (shadows and any_shadow_of(x)):
                 return None
         elif type(x) not in SCALAR_TYPES:
             return None

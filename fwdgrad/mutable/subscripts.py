@@ -2,30 +2,50 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from ..checked import holds_box
-from ..containers import map_leaves
+from ..containers import leaves_of, map_leaves
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, array_module, dtype_of, shape_of
-from ..numpy.devices import address, is_array, is_writeable, on_device, on_one_side, to_device
+from ..numpy.devices import (
+    ARRAY_TYPES,
+    address,
+    is_array,
+    is_writeable,
+    on_device,
+    on_one_side,
+    to_device,
+)
 from ..numpy.indexing import Index, is_basic, normal_index
 from ..numpy.numpy_wrapper import asarray, static
 from ..tracer import Box, is_differentiated, peek, plain
-from .handles import ArrayHandle, buffer_of, contents, is_at_hand, opened, pinned, view_on, wrapped
+from .handles import (
+    ArrayHandle,
+    boxes_in,
+    buffer_of,
+    contents,
+    is_at_hand,
+    opened,
+    pinned,
+    seen,
+    through,
+    view_on,
+    wrapped,
+)
 from .locations import index_into_whole, is_nested
 from .sequences import listed
+from .shadows import give_shadow
 
 
 def read(handle: ArrayHandle, index: Any) -> Array:
     """``handle[index]``."""
     index = (index,) if type(index) is int else normal_index(opened(index))
     at_hand = is_at_hand(handle)
-    if not is_basic(index) and any(shape_of(x) or dtype_of(x).kind == "b" for x in _arrays(index)):
+    if _gathers(index):
         if at_hand or handle._array is not handle._node.layout:
             return wrapped(core.getitem(contents(handle), *index))
         return wrapped(handle._node.select(index))
@@ -37,9 +57,6 @@ def read(handle: ArrayHandle, index: Any) -> Array:
     pins = tuple(entry for entry in index if isinstance(entry, Box))
     array = handle._array[tuple(map(peek, index)) if pins else index]
     if is_array(array) and array.base is not None:
-        if buffer.contents is None:  # jit does not see what happens to real memory
-            static(pins, "an index")
-            return view_on(buffer, array)
         return view_on(buffer, array, value if at_hand else None, handle._pins + pins)
     if at_hand:
         return wrapped(value)
@@ -50,14 +67,25 @@ def read(handle: ArrayHandle, index: Any) -> Array:
     return wrapped(buffer.read(pinned(handle)[(*index, ...)])[()])
 
 
-def _arrays(index: Index) -> list[Array]:
-    return [entry for entry in index if not is_basic((entry,))]
+def _gathers(index: Index) -> bool:
+    arrays = [entry for entry in index if not is_basic((entry,))]
+    return any(shape_of(x) or dtype_of(x).kind == "b" for x in arrays)
+
+
+def read_real(array: Array, index: Any) -> Array:
+    """``array[index]`` for a real array, and an index that jit may be recording."""
+    if array.dtype.kind not in "biufc" or not boxes_in([index]):
+        return array[index]
+    index = normal_index(opened(index))
+    if not _gathers(index) and is_array(array[_peeked(index)]):
+        return array[static(index, "an index")]  # a view has to be a real one
+    return wrapped(core.getitem(array, *index))
 
 
 def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False) -> None:
     """``handle[index] = value``, or with ``accumulate``, ``np.add.at(handle, index, value)``."""
     buffer = buffer_of(handle)
-    index = normal_index(opened(index))
+    index, value = normal_index(opened(index)), seen(value)
     basic = is_basic(index) and not accumulate
     if basic and _is_same_view(value, handle, index):
         return  # the last step of a[i] += b, which has written already
@@ -74,14 +102,6 @@ def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False)
 
 def _write(handle: ArrayHandle, index: Index, value: Any, accumulate: bool, basic: bool) -> None:
     buffer = handle._node
-    if buffer.contents is None:
-        if buffer.is_lent:
-            value, *entries = map(_for_shared_memory, (value, *index))
-            index = tuple(entries)
-        if not any(isinstance(x, Box) for x in (value, *index)):
-            store: Any = array_module(handle).add.at if accumulate else operator.setitem
-            store(handle._array, index, value)
-            return
     view = pinned(handle)
     target = view[index if ... in index else (*index, ...)] if basic else view[_peeked(index)]
     value = _storable(value, target, is_element=basic and not target.ndim and ... not in index)
@@ -93,8 +113,8 @@ def _write(handle: ArrayHandle, index: Index, value: Any, accumulate: bool, basi
         target = view
     if not buffer.private and view is not buffer.layout and _covers(view, buffer.layout):
         # A copy is due anyway, so the contents take the shape in which they are being written.
-        traced = buffer.contents is not None
-        buffer.contents, buffer.layout = contents(handle) if traced else None, view
+        buffer.contents, buffer.layout = contents(handle), view
+    buffer.note_write(view, _peeked(index), value, accumulate)
     if view is buffer.layout and target is not view:
         buffer.scatter(index, value, accumulate)
     elif basic:
@@ -120,14 +140,6 @@ def _is_same_view(value: Any, handle: ArrayHandle, index: Index) -> bool:
     a, b = value._array, handle._array[index if ... in index else (*index, ...)]
     same = a.shape == b.shape and a.strides == b.strides and address(a) == address(b)
     return same and a.dtype == b.dtype and is_writeable(b) and not value._pins + handle._pins
-
-
-def _for_shared_memory(x: Any) -> Any:
-    return plain(
-        x,
-        "Writing into an array whose memory other code still uses (as a sparse matrix does its data)",
-        "Give that code a copy, or write into one: a = np.copy(a).",
-    )
 
 
 def refuse_truncation(value: Any, elements: Any) -> None:
@@ -193,6 +205,11 @@ def _check_cast(result: Any, out: Any, casting: Any, func: Any) -> None:
 
 def assign(target: Any, index: Any, value: Any, how: str, accumulate: bool = False) -> None:
     """``target[index] = value``, where the target may be a real array too."""
+    target = seen(target)
+    if type(target) in ARRAY_TYPES and target.dtype.kind in "fc" and target.size:
+        is_traced = boxes_in([index, listed(value)])
+        if is_traced and getattr(target.flags, "writeable", True):
+            target = through(give_shadow(target), target)
     if type(target) is ArrayHandle:
         write(target, index, value, accumulate)
         return
@@ -200,11 +217,15 @@ def assign(target: Any, index: Any, value: Any, how: str, accumulate: bool = Fal
         raise TypeError(
             f"Cannot write into a scalar, or into a value that a rule was given, {how}."
         )
-    fix = "Make that array with one of NumPy's functions: np.copy(a) for a or a.copy()."
-    index, value = map_leaves(
-        lambda x: plain(x, f"Writing into a plain array {how}", fix), (index, value)
-    )
+    index, value = opened(index), opened(listed(value))
+    if type(target) in ARRAY_TYPES and target.dtype.kind in "fc":  # it is empty, or read-only
+        index, value = map_leaves(peek, (index, value))
+    elif type(target) in ARRAY_TYPES and not target.dtype.hasobject:
+        for leaf in leaves_of(value):
+            refuse_truncation(leaf, target.dtype)
+    action, fix = f"Writing into a {type(target).__name__} {how}", "Use a plain array of floats."
+    index, value = map_leaves(lambda x: plain(x, action, fix), (index, value))
     if accumulate:
-        np.add.at(target, index, value)
+        array_module(target).add.at(target, index, value)
     else:
         target[index] = value

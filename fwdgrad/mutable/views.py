@@ -23,7 +23,6 @@ from .handles import (
     buffer_of,
     call_engine,
     is_at_hand,
-    is_plain,
     opened,
     opened_call,
     view_on,
@@ -81,8 +80,7 @@ def call_viewing(func: Any, args: Arguments, kwargs: Keywords) -> Any:
         elif x is owner._array:
             results.append(owner)
         else:
-            known = None if is_plain(owner) else value
-            results.append(view_on(owner._node, x, known, owner._pins))
+            results.append(view_on(owner._node, x, value, owner._pins))
     return unflatten(structure, results)
 
 

@@ -15,7 +15,7 @@ from ..numpy.numpy_wrapper import asarray, static
 from ..tracer import peek
 from .calls import handle_function, on_handles
 from .flat import plain_option, put
-from .handles import ArrayHandle, buffer_of, call_engine, opened
+from .handles import ArrayHandle, buffer_of, call_engine, opened, seen
 from .subscripts import assign, store
 
 
@@ -74,7 +74,7 @@ def _at(ufunc: Any, a: Any, indices: Any, *operands: Any) -> None:
         first = np.unique(addresses[waiting], return_index=True)[1]
         now, waiting = waiting[first], np.delete(waiting, first)
         index = np.unravel_index(places[now], a.shape)
-        assign(a, index, ufunc(a[index], *[x[now] for x in rest]), how)
+        assign(a, index, ufunc(seen(a)[index], *[x[now] for x in rest]), how)
 
 
 @handle_function(np.nan_to_num)

@@ -17,15 +17,9 @@ from .devices import download, on_device
 from .dispatch import call_function
 from .numpy_wrapper import call_opaque
 
-_USE_NUMPY = (
-    "Keep it as it is: x for float(x) or np.float64(x), and np.copy(a) for an array a that is to "
-    "hold it. Import numpy and math at the top of the module. For a constant, use "
-    "fwdgrad.stop_gradient."
-)
-_USE_DROP_IN = (
-    "Use np.copy(a) for an array a that is to hold it, and np.dot(a, x) for a.dot(x). Import "
-    "numpy at the top of the module, or import fwdgrad.numpy. For a constant, use "
-    "fwdgrad.stop_gradient."
+_GIVE_A_RULE = (
+    "The code that asks for it cannot be followed, as compiled code cannot. Give that code a rule "
+    "with fwdgrad.custom_jvp, or, if the value is a constant to it, pass fwdgrad.stop_gradient(x)."
 )
 
 
@@ -58,17 +52,17 @@ class ArrayMethods(Box):
     # Piecewise constant conversions lose nothing; the others would.
 
     def __bool__(self) -> bool:
-        return bool(plain(self if self.dtype.kind == "b" else self != 0, "bool()", _USE_NUMPY))
+        return bool(plain(self if self.dtype.kind == "b" else self != 0, "bool()", _GIVE_A_RULE))
 
     def __int__(self) -> int:
         if self.dtype.kind == "f":
-            return int(plain(np.trunc(self), "int()", _USE_NUMPY))
-        return int(plain(detach(self), "int()", _USE_NUMPY))
+            return int(plain(np.trunc(self), "int()", _GIVE_A_RULE))
+        return int(plain(detach(self), "int()", _GIVE_A_RULE))
 
     def __index__(self) -> int:
         if self.dtype.kind not in "biu" or self.shape:
             return operator.index(peek(self))  # raises what NumPy or Python raises
-        return operator.index(plain(self, "Indexing", _USE_NUMPY))
+        return operator.index(plain(self, "Indexing", _GIVE_A_RULE))
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return (
@@ -92,17 +86,16 @@ class ArrayMethods(Box):
                 "A traced value is unhashable, so it cannot be the key of a dict, a set or a "
                 "cache. Bypass the cache, or use fwdgrad.stop_gradient if it is a constant."
             )
-        return hash(plain(self, "Hashing", _USE_NUMPY))
+        return hash(plain(self, "Hashing", _GIVE_A_RULE))
 
     def __float__(self) -> float:
-        action = "Converting to float, as float(), math and storing in a plain array do,"
-        return float(plain(self, action, _USE_NUMPY))
+        return float(plain(self, "Converting to float", _GIVE_A_RULE))
 
     def __complex__(self) -> complex:
-        return complex(plain(self, "Converting to complex", _USE_NUMPY))
+        return complex(plain(self, "Converting to complex", _GIVE_A_RULE))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(plain(self, "Converting to a plain array", _USE_DROP_IN), dtype)
+        return np.array(plain(self, "Converting to a plain array", _GIVE_A_RULE), dtype)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         value = plain(self, "Pickling", "Pickle fwdgrad.stop_gradient(x) instead.")
@@ -167,22 +160,22 @@ class ArrayMethods(Box):
         return [row.tolist() for row in self] if self.shape else python_scalar(self)
 
 
-_item = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
-_item.rules = as_primitive(np.positive).rules
+as_python = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
+as_python.rules = as_primitive(np.positive).rules
 
 
 def python_scalar(x: Array) -> Array:
-    return _item(download(x) if on_device(x) else x)
+    return as_python(download(x) if on_device(x) else x)
 
 
 def as_method(func: Any) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: func(self, *args, **kwargs)
 
 
-_METHODS = """all any argmax argmin argpartition argsort choose conj conjugate cumprod cumsum diagonal
-    dot max mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace
-    var"""
-for _name in _METHODS.split():
+METHOD_NAMES = """all any argmax argmin argpartition argsort choose conj conjugate cumprod cumsum
+    diagonal dot max mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take
+    trace var""".split()
+for _name in METHOD_NAMES:
     setattr(ArrayMethods, _name, as_method(getattr(np, _name)))
 
 

@@ -13,13 +13,16 @@ from ..core import defjvp
 from ..errors import DifferentiationError
 from ..tracer import Box, is_differentiated, peek, primitive
 
-# `cupy.ndarray` joins both once the user has imported CuPy: see `dropin.cupy_functions.connect`.
+# `cupy.ndarray` joins both once the user has imported CuPy: see `library.cupy_functions.connect`.
 ARRAY_TYPES: set[type] = {np.ndarray}
 DEVICE_TYPES: set[type] = set()
 
 
 def is_array(x: Any) -> bool:
-    return type(x) in ARRAY_TYPES or isinstance(x, np.ndarray) or x.__class__ in DEVICE_TYPES
+    """A handle counts as the array that it passes for, but a box does not."""
+    if type(x) in ARRAY_TYPES or isinstance(x, np.ndarray):
+        return True
+    return on_device(x) and x._trace.level == math.inf
 
 
 def on_device(x: Any) -> bool:

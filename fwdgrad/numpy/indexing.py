@@ -10,7 +10,7 @@ import numpy as np
 from ..tracer import Box
 from .arrays import Array, Shape, dtype_of, shape_of
 from .devices import DEVICE_TYPES
-from .numpy_wrapper import asarray
+from .numpy_wrapper import as_integer, asarray
 
 Index = tuple[Any, ...]
 
@@ -29,7 +29,7 @@ def _normal_entry(entry: Any) -> Any:
         bounds = entry.start, entry.stop, entry.step
         return slice(*[None if bound is None else _bound(bound) for bound in bounds])
     if type(entry) in _BASIC or isinstance(entry, Box):
-        return entry
+        return as_integer(entry)
     if isinstance(entry, np.integer):
         return int(entry)
     array = asarray(entry)

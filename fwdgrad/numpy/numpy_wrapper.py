@@ -43,7 +43,12 @@ def static(option: Any, name: str) -> Any:
     if type(option) is int or not holds_box(option):
         return option
     fix = "Wrap it in fwdgrad.stop_gradient if it is meant as a constant."
-    return map_leaves(lambda leaf: plain(leaf, f"Using it as {name}", fix), option)
+    return map_leaves(lambda leaf: plain(as_integer(leaf), f"Using it as {name}", fix), option)
+
+
+def as_integer(x: Any) -> Any:
+    """An input that was an integer is one again where it counts or indexes: see `integers`."""
+    return x.as_integer() if isinstance(x, Box) and hasattr(type(x), "as_integer") else x
 
 
 def full_name(func: Any) -> str:

@@ -10,11 +10,13 @@ import numpy as np
 
 from ..blame import pointing_at_user
 from ..containers import flatten, leaves_like, unflatten
-from ..dropin.cupy_functions import connect as connect_cupy
 from ..errors import DifferentiationError
+from ..library.cupy_functions import connect as connect_cupy
 from ..mutable.handles import opened, wrapped
+from ..mutable.leftovers import unmarked
 from ..numpy.arrays import PYTHON_DTYPES, dtype_of, order_to_keep, shape_of, zeros
 from ..numpy.devices import is_array
+from ..numpy.integers import counting, is_integral
 from ..numpy.linear_core import copy, to_dtype
 from ..numpy.numpy_vspaces import ArrayVSpace
 from ..numpy.numpy_wrapper import asarray
@@ -53,11 +55,12 @@ class Tree:
         connect_cupy()
         leaves, self.structure = flatten(value)
         refuse_outer_autograd(*leaves)
-        self.all_leaves = [opened(leaf) for leaf in leaves]
+        self.all_leaves = [unmarked(opened(leaf)) for leaf in leaves]
         spaces = [vspace(leaf) for leaf in self.all_leaves]
         self.varying = [i for i, space in enumerate(spaces) if not isinstance(space, PointVSpace)]
         self.spaces = [spaces[i] for i in self.varying]
         self.leaves = [_as_float(current(self.all_leaves[i]), spaces[i]) for i in self.varying]
+        self.integers = {k for k, i in enumerate(self.varying) if is_integral(self.all_leaves[i])}
 
     def array_spaces(self) -> list[ArrayVSpace]:
         if not all(isinstance(space, ArrayVSpace) for space in self.spaces):
@@ -79,7 +82,7 @@ class Tree:
         given = leaves_like(self.structure, vector, name)
         refuse_outer_autograd(*given)
         return [
-            space._accept(current(opened(given[i])), name)
+            space._accept(current(unmarked(opened(given[i]))), name)
             for i, space in zip(self.varying, self.spaces)
         ]
 
@@ -105,6 +108,8 @@ class Call(Tree):
         return Call(operator(self.f, self.argnum), self.argnum, self.args, self.kwargs)
 
     def run(self, leaves: Iterable[Any]) -> Any:
+        if self.integers:
+            leaves = [counting(x) if i in self.integers else x for i, x in enumerate(leaves)]
         args, chosen = list(self.args), self.rebuild(leaves)
         for i, arg in zip(self.argnums, [chosen] if self.single else chosen):
             args[i] = arg

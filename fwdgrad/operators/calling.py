@@ -1,21 +1,23 @@
-"""Calling the user's code: on handles, with its imports swapped, and with errors that point at it."""
+"""Calling the user's code: rewritten, on handles, and with errors that point at it."""
 
 from __future__ import annotations
 
-import copy
-import dataclasses
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..blame import pointing_at_user
-from ..containers import is_container
+from .. import library as library
+from ..blame import pointing_at_user, without_frames
+from ..containers import leaves_of, with_leaves_replaced
 from ..errors import DifferentiationError
-from ..imports import SwappedImports
-from ..mutable.handles import ArrayHandle, Handle, opened, wrapped
-from ..numpy.arrays import SCALAR_TYPES, order_to_keep
-from ..numpy.devices import ARRAY_TYPES, is_writeable
+from ..mutable.handles import CONSTANT_TYPES, HANDLES, opened, seen_inside, wrapped
+from ..mutable.shadows import refuse_poison
+from ..numpy.arrays import order_to_keep
+from ..numpy.devices import ARRAY_TYPES, is_writeable, on_device
 from ..numpy.numpy_boxes import ArrayBox
+from ..rewriting.calls import callee
+from ..rewriting.running import Running
+from ..rewriting.unfollowed import raise_hidden_refusal
+from ..user_code import is_added_frame
 from .with_autograd import connect_autograd
 
 
@@ -25,17 +27,26 @@ def call_user(
     """``f`` may write to its arguments: it gets its own. A rule gets plain arrays as they are."""
     connect_autograd()
     convert = _traced_as_handle if is_rule else _private
+    given = with_leaves_replaced(convert, (*args, *kwargs.values()), CONSTANT_TYPES)
     try:
-        with SwappedImports(f, *_converted(convert, (*args, *kwargs.values()), {})) as (f, *given):
-            if kwargs:
-                given, kwargs = given[: len(args)], dict(zip(kwargs, given[len(args) :]))
-            return f(*given, **kwargs)
+        with Running(f) as scope:
+            try:
+                result = callee(f, *given)(
+                    *given[: len(args)], **dict(zip(kwargs, given[len(args) :]))
+                )
+            except ValueError as error:
+                raise_hidden_refusal(error)
+                raise
+            result = seen_inside(result)
+            if scope.has_shadowed:
+                for leaf in leaves_of(result):
+                    if not on_device(leaf):  # where the host would have to wait for it
+                        refuse_poison(opened(leaf))
+            return result
     except DifferentiationError as error:
         raise pointing_at_user(error) from error.__cause__
-    except ValueError as error:
-        # NumPy reports any failure to store an element as "setting an element with a sequence".
-        if isinstance(error.__cause__, DifferentiationError):
-            raise pointing_at_user(error.__cause__.with_traceback(error.__traceback__)) from None
+    except BaseException as error:
+        without_frames(error, is_added_frame)
         raise
 
 
@@ -44,39 +55,8 @@ def _traced_as_handle(x: Any) -> Any:
 
 
 def _private(x: Any) -> Any:
-    if isinstance(x, Handle):
+    if type(x) in HANDLES or type(x) in ARRAY_TYPES:
         x = opened(x)
-    if type(x) in ARRAY_TYPES:
-        if not is_writeable(x) and x.base is None:
-            return ArrayHandle(x) if x.dtype.kind in "fc" else x
-        x = x.copy(order_to_keep(x))
-        return ArrayHandle(x) if x.dtype.kind in "fc" else x
+    if type(x) in ARRAY_TYPES and (is_writeable(x) or x.base is not None):
+        return x.copy(order_to_keep(x))
     return _traced_as_handle(x)
-
-
-def _converted(convert: Callable[[Any], Any], tree: Any, done: dict[int, Any]) -> Any:
-    """Like `map_leaves`, but a container in which nothing changes, such as a log, stays itself.
-
-    One that is reached twice, or from inside itself, becomes one copy.
-    """
-    kind: Any = type(tree)
-    if not is_container(kind):
-        return tree if kind in SCALAR_TYPES else convert(tree)
-    if isinstance(tree, tuple | list) and SCALAR_TYPES.issuperset(map(type, tree)):
-        return tree
-    if id(tree) in done:
-        return done[id(tree)]
-    if isinstance(tree, tuple):
-        parts = [_converted(convert, part, done) for part in tree]
-        return tree if all(map(operator.is_, parts, tree)) else tuple.__new__(kind, parts)
-    if isinstance(tree, list | dict):
-        named, store = enumerate(tree) if kind is list else tree.items(), kind.__setitem__  # type: ignore[union-attr]
-    else:
-        fields = [field for field in dataclasses.fields(tree) if not field.metadata.get("static")]
-        named, store = [(f.name, getattr(tree, f.name, None)) for f in fields], object.__setattr__
-    result, own = tree, done.setdefault(id(tree), copy.copy(tree))
-    for name, old in named:
-        if (new := _converted(convert, old, done)) is not old:
-            store(result := own, name, new)
-    done[id(tree)] = result
-    return result

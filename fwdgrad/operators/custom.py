@@ -14,8 +14,11 @@ from ..errors import DifferentiationError
 from ..linear.tangents import LinearTrace
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import ReverseOnly, transposed
+from ..mutable.handles import seen_inside
+from ..mutable.scopes import open_scope
 from ..numpy.arrays import Array, shape_of, zeros
 from ..numpy.linear_maps import TRANSPOSE
+from ..rewriting.calls import call
 from ..tracer import Box, Primitive, Trace, current, is_differentiated
 from ..vspace import VSpace
 from ..wrappers import FunctionLike, name_of, require_function
@@ -56,7 +59,7 @@ class _Custom(FunctionLike):
         leaves = [current(leaf) for leaf in leaves]
         trace = _top_trace(leaves)
         if not isinstance(trace, JVPTrace):
-            result = self._f(*args)
+            result = self._f(*args) if open_scope() is None else seen_inside(call(self._f, *args))
             is_traced = any(map(is_differentiated, leaves_of(result)))
             if is_traced and not isinstance(trace, LinearTrace):
                 raise self._closure_error()

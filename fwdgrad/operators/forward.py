@@ -10,7 +10,9 @@ from ..blame import pointing_at_user
 from ..containers import Structure, flatten, map_leaves, unflatten
 from ..core import ZERO, JVPTrace, detach
 from ..errors import DifferentiationError
-from ..tracer import Box, current
+from ..mutable.handles import opened
+from ..rewriting.running import Running
+from ..tracer import Box
 from .boundary import Argnum, Call, Derived, Results, zero_tangent
 from .reruns import Refusals
 from .with_autograd import refuse_outer_autograd
@@ -57,7 +59,7 @@ def stop_gradient(x: Any) -> Any:
 
     def constant(leaf: Any) -> Any:
         refuse_outer_autograd(leaf)
-        return Results().give(detach(current(leaf)), fresh=False) if isinstance(leaf, Box) else leaf
+        return Results().give(detach(opened(leaf)), fresh=False) if isinstance(leaf, Box) else leaf
 
     return map_leaves(constant, x)
 
@@ -66,14 +68,25 @@ def push_forward(
     call: Call, tangents: Sequence[Any], trace: JVPTrace | None = None
 ) -> tuple[list[Any], list[Any], Structure | None]:
     """Run ``f`` once. Return the leaves of its result, their tangents or ZERO, and its structure."""
-    with Refusals() as refusals, trace or JVPTrace() as trace:
-        result = call.run(trace.box(x, g, "the caller") for x, g in zip(call.leaves, tangents))
-        leaves, structure = flatten(result)
-        refuse_outer_autograd(*leaves)
-        pairs = [trace.unbox(leaf) for leaf in leaves]
-    values = [value for value, _ in pairs]
-    refusals.check(values, lambda: call.run(call.leaves))
-    return values, [g for _, g in pairs], structure
+    with Refusals() as refusals:
+        values, gs, structure = push_once(call, call.leaves, tangents, trace)
+    if refusals.was_swallowed:
+        refusals.check(values, call, lambda leaves: push_once(call, leaves, tangents)[0])
+    return values, gs, structure
+
+
+def push_once(
+    call: Call, inputs: Sequence[Any], tangents: Sequence[Any], trace: JVPTrace | None = None
+) -> tuple[list[Any], list[Any], Structure | None]:
+    with Running(call.f, call.args, call.kwargs) as scope:
+        with trace or JVPTrace() as trace:
+            scope.traces.add(trace)
+            result = call.run(trace.box(x, g, "the caller") for x, g in zip(inputs, tangents))
+            leaves, structure = flatten(result)
+            refuse_outer_autograd(*leaves)
+            pairs = list(map(trace.unbox, leaves))
+        del trace, result, leaves  # any box that is left now is in the user's hands
+    return [value for value, _ in pairs], [g for _, g in pairs], structure
 
 
 def _evaluate(

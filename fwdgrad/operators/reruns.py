@@ -1,11 +1,13 @@
 """Runs of ``f`` that have to agree: the chunks of a Jacobian, and a run that caught one of our errors.
 
 ``except Exception: return 1e10`` catches a refusal too, and would pass off the penalty, with its slope
-of zero, as the answer. But ``try: float(x)`` may be harmless. A second run, untraced, tells which.
+of zero, as the answer. But to try a cache first, or to log in a ``try``, is harmless. Untraced runs
+tell which: one at the same point, and one nearby, since the two results may agree by chance.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -14,10 +16,12 @@ import numpy as np
 from ..containers import leaves_of
 from ..errors import DifferentiationError, listener
 from ..mutable.handles import opened
-from ..numpy.arrays import SCALAR_TYPES, Array
+from ..numpy.arrays import SCALAR_TYPES, Array, array_module, shape_of
 from ..numpy.devices import is_array
-from ..tracer import peek
+from ..rewriting.running import Running
+from ..tracer import active_traces, peek
 from ..user_code import PACKAGE
+from .boundary import Call
 
 _CONVERSIONS = ("__int__", "__float__", "__complex__")
 
@@ -57,13 +61,42 @@ class Refusals:
         if not _was_swallowed(self._error):
             self._error = error
 
-    def check(self, values: Any, run_untraced: Callable[[], Any]) -> None:
-        """Raise that error again if catching it has changed the values."""
+    @property
+    def was_swallowed(self) -> bool:
+        return _was_swallowed(self._error)
+
+    def check(self, values: Any, call: Call, run_traced: Callable[[list[Any]], Any]) -> None:
+        """Raise that error again if catching it changes the values, here or nearby."""
         error, self._error = self._error, None
-        if _was_swallowed(error) and not agree(numbers_of(values), numbers_of(run_untraced())):
-            assert error is not None
+        assert error is not None
+        nearby = [x if i in call.integers else _moved(x) for i, x in enumerate(call.leaves)]
+        with self:  # so that an outer operator does not check these runs too
+            same = agree(numbers_of(values), self._untraced(call, call.leaves))
+            same = same and agree(numbers_of(run_traced(nearby)), self._untraced(call, nearby))
+        if not same:
             error.add_note("The function caught this error, and so gave another result than usual.")
             raise error
+
+    def _untraced(self, call: Call, leaves: list[Any]) -> list[Array]:
+        """With no numbers if it catches an error too, as traced values from a closure can cause."""
+        self._error = None
+        token = active_traces.set(())
+        try:
+            with Running(call.f, call.args, call.kwargs):
+                numbers = numbers_of(call.run(map(peek, leaves)))
+        finally:
+            active_traces.reset(token)
+        return [] if self.was_swallowed else numbers
+
+
+def _moved(x: Any) -> Any:
+    """A little larger, by another amount in each entry."""
+    if type(peek(x)) not in SCALAR_TYPES and not is_array(x):
+        return x
+    xp, shape = array_module(x), shape_of(x)
+    steps = 1e-5 * (1 + xp.arange(math.prod(shape)).reshape(shape) % 7 / 7) if shape else 1e-5
+    size = abs(peek(x)) + (peek(x) == 0)
+    return x + (steps * size).astype(x.dtype) if shape else x + steps * size
 
 
 def _was_swallowed(error: DifferentiationError | None) -> bool:

@@ -10,7 +10,7 @@ import scipy as _scipy
 
 def __getattr__(name: str) -> _Any:
     getattr(_scipy, name)  # our own submodules are asked for here too, before they are imported
-    from ..dropin.namespaces import attribute
+    from ..dropin import attribute
 
     return attribute(_scipy, globals(), name)
 

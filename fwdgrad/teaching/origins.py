@@ -18,9 +18,9 @@ from ..linear import tape
 from ..linear.transpose import transposed
 from ..mutable import shortcuts
 from ..operators.custom import custom_jvp, custom_vjp
-from ..operators.forward import push_forward
+from ..operators.forward import push_once
 from ..tracer import Trace, active_traces
-from ..user_code import is_by_user
+from ..user_code import is_users
 from . import notation
 from .sources import place
 
@@ -92,7 +92,7 @@ class Origins:
         self._taping, self._solves = None, {}
 
     def _of(self, frames: list[FrameType]) -> Origin:
-        depth = 1 + sum(frame.f_code is push_forward.__code__ for frame in frames)
+        depth = 1 + sum(frame.f_code is push_once.__code__ for frame in frames)
         line, roles, call = None, [], None  # a role is a level and a text, innermost first
         for frame in frames:
             code = frame.f_code
@@ -112,7 +112,7 @@ class Origins:
                 taped, name = self._taped.get(frame.f_locals["step"].number, (None, ""))
                 roles.append((depth + 1, f"backward pass of {name}" if name else "backward pass"))
                 line = line or taped
-            elif line is None and is_by_user(frame):
+            elif line is None and is_users(frame.f_globals):
                 text = linecache.getline(code.co_filename, frame.f_lineno, frame.f_globals)
                 line = Origin(text.strip(), place(code.co_filename, frame.f_lineno))
         line = line or Origin()
@@ -137,7 +137,7 @@ class Origins:
         frames: list[FrameType] = []
         frame: FrameType | None = sys._getframe(2)
         while frame is not None:
-            if frame.f_code is push_forward.__code__ and frame.f_locals["trace"] is self._trace:
+            if frame.f_code is push_once.__code__ and frame.f_locals["trace"] is self._trace:
                 break
             frames.append(frame)
             frame = frame.f_back

@@ -13,6 +13,7 @@ from types import CodeType
 from typing import Any
 
 from ..numpy.arrays import is_complex
+from ..rewriting import running
 
 _LONGEST = 72  # characters; the name of a rule says more than a longer formula
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -29,7 +30,9 @@ _TEXTBOOK: dict[str, Callable[..., str]] = {
 
 
 def code_of(function: Any) -> CodeType | None:
-    return getattr(function, "__code__", None)
+    code = getattr(function, "__code__", None)
+    is_followed_rule = code is not None and code.co_filename == running.__file__
+    return code_of(function.__wrapped__) if is_followed_rule else code
 
 
 def parameters(function: Any) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fwdgrad
 from fwdgrad import DifferentiationError, deriv, extend, grad, jacfwd, make_jvp
+from fwdgrad.rewriting import copies
 from fwdgrad.test_util import check_grads
 
 X, V = np.array([0.5, -1.0, 2.0, 0.3]), np.array([1.0, 0.5, -2.0, 0.0])
@@ -102,8 +103,8 @@ def test_nothing_waits_for_the_device(program, name):
         OPERATORS[name](lambda x: program(cp, x), x, v)
 
 
-def test_cupys_own_dispatch_with_the_swap_off(monkeypatch):
-    monkeypatch.setenv("FWDGRAD_SWAP_IMPORTS", "0")
+def test_cupys_own_dispatch_in_code_that_is_not_rewritten(monkeypatch):
+    monkeypatch.setattr(copies, "rewritten", lambda code, *options: code)
     a = cp.asarray(V)
     found = grad(lambda x: cp.sum(a * cp.sin(x) + cupyx.scipy.special.erf(x)))(cp.asarray(X))
     assert_same(found, V * np.cos(X) + 2 / np.sqrt(np.pi) * np.exp(-(X**2)))
@@ -177,11 +178,6 @@ def test_a_zero_tangent_hides_an_infinite_slope():
     assert_same(jacfwd(cp.sqrt)(cp.asarray([0.0, 1.0])), np.diag([np.inf, 0.5]))
 
 
-def into_a_plain_array(write):
-    plain = cp.zeros(4)
-    return lambda x: write(plain, x) or plain
-
-
 @pytest.mark.parametrize(
     "f",
     [
@@ -190,18 +186,30 @@ def into_a_plain_array(write):
         lambda x: np.concatenate([x, X]),
         lambda x: np.zeros(4).__setitem__(..., x),
         lambda x: cp.zeros(4).__setitem__(..., x[0] * np.ones(4)),
-        lambda x: float(x[0]),
-        into_a_plain_array(lambda a, x: a.__setitem__(0, x[0])),
-        into_a_plain_array(lambda a, x: a.__iadd__(x) is None),
-        into_a_plain_array(lambda a, x: a.fill(x[0])),
-        into_a_plain_array(lambda a, x: cp.add.at(a, slice(None), x)),
-        into_a_plain_array(lambda a, x: cp.sin(x, out=a) is None),
         lambda x: cp.ElementwiseKernel("T x", "T y", "y = x", "same")(x),
     ],
 )
 def test_what_would_lose_a_derivative_or_mixes_the_sides_is_refused(f):
     with pytest.raises(DifferentiationError):
         deriv(f)(cp.asarray(X))
+
+
+@pytest.mark.parametrize(
+    ("write", "slopes"),
+    [
+        (lambda a, x: a.__setitem__(0, float(x[0])), [1, 0, 0, 0]),
+        (lambda a, x: a.__iadd__(x), [1, 1, 1, 1]),
+        (lambda a, x: a.fill(x[0]), [1, 1, 1, 1]),
+        (lambda a, x: cp.add.at(a, slice(None), x), [1, 1, 1, 1]),
+        (lambda a, x: cp.sin(x, out=a), np.cos(X)),
+    ],
+)
+def test_a_write_into_an_array_that_was_made_before(write, slopes):
+    plain = cp.zeros(4)
+    assert_same(
+        deriv(lambda x: [write(plain, x), plain][1])(cp.asarray(X)), np.array(slopes, float)
+    )
+    assert np.isfinite(plain.get()).all()
 
 
 def test_a_tangent_on_the_other_side_is_refused():
@@ -301,12 +309,11 @@ def test_a_result_shares_no_memory_with_a_constant():
     assert not cp.may_share_memory(value, plain)
 
 
-def test_a_write_that_an_outside_view_would_miss_is_refused():
+def test_a_write_shows_through_a_view_that_was_taken_before():
     def f(x):
         made = cp.zeros(4)
-        outside = sys.modules["cupy"].asarray(made)[1:]  # out of the swap's reach
+        outside = cp.asarray(made)[1:]
         made[:] = x
         return outside * 1
 
-    with pytest.raises(DifferentiationError, match="other code still uses"):
-        deriv(f)(cp.asarray(X))
+    assert_same(deriv(f)(cp.asarray(X)), np.ones(3))

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 import fwdgrad.cupy
 import fwdgrad.numpy
 from fwdgrad import grad, hvp, jvp
+from fwdgrad.user_code import PACKAGE
 
 
 class OnDevice(types.SimpleNamespace):
@@ -65,7 +66,8 @@ def compare(program, module, seed, monkeypatch):
     try:
         found = results(program, cp.asarray(x), cp.asarray(v))
     except (TypeError, IndexError) as error:
-        if "call_plain" not in [frame.name for frame in traceback.extract_tb(error.__traceback__)]:
+        files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+        if any(file.startswith(PACKAGE) for file in files[files.index(module.__file__) :]):
             raise
         pytest.skip("CuPy itself refuses a step that has nothing traced")
     for a, b in zip(found, expected, strict=True):

@@ -105,7 +105,7 @@ def test_syncs_and_transfers_are_counted():
         bool(a[0, 0])
 
 
-def test_the_import_swap_leaves_cupy_alone():
+def test_cupy_does_not_count_as_the_users_code():
     assert not any(
         is_users(vars(module)) for module in (cp, cp.cuda, cp.linalg, cupyx.scipy.special)
     )

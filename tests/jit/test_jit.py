@@ -1,5 +1,6 @@
 """A compiled function gives what the uncompiled one gives, or raises what it raises."""
 
+import array
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -177,9 +178,10 @@ def test_a_loop_count_is_a_guard():
     assert recordings(f, (X, 2), (2 * X, 2), (X, 3), (X, 2)) == 2
 
 
-def test_a_conversion_to_float_is_a_guard_that_tells_the_zeros_apart():
+def test_a_conversion_by_compiled_code_is_a_guard_that_tells_the_zeros_apart():
     calls = [(np.float64(a),) for a in (0.0, -0.0, np.nan, np.nan)]
-    assert recordings(lambda a: np.copysign(1.0, float(a)), *calls) == 3
+    assert recordings(lambda a: np.copysign(1.0, array.array("d", [a])[0]), *calls) == 3
+    assert recordings(lambda a: np.copysign(1.0, float(a)), *calls) == 1
 
 
 def test_a_call_waits_for_the_guards_before_it():

@@ -23,6 +23,7 @@ CASES = [
     case(lambda x: np.where(x > 0, np.sqrt(x), x**2), real(6)),
     case(lambda x: np.where(x > 0, x * np.log(x), 0), real(6)),
     case(np.clip, real(8), -1, 1),
+    case(np._core.umath.clip, real(8), -1, 1),
     case(np.clip, real(8), real(low=-1, high=0), positive(2, 1)),
     case(np.clip, real(8), None, real()),
     case(np.clip, real(8), real(8), None),

@@ -217,14 +217,9 @@ def test_storing_in_a_constant_matrix_shows_the_fix(kind):
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: A @ [x[0], x[1], x[2]],
-        lambda x: A.multiply(x).sum(),
-        lambda x: A.copy().__imul__(x[0]).sum(),
         lambda x: (A + x[0]).sum(),
-        lambda x: sp.linalg.aslinearoperator(A) @ x,
         lambda x: sp.linalg.cg(sp.diags(x), X)[0],
         lambda x: sp.linalg.inv(sp.diags(x).tocsc()).sum(),
-        lambda x: sp.kron(sp.diags(x), A).sum(),
         lambda x: sp.diags(x).todense(),
         lambda x: sp.diags(x).tocsr().max(),
         lambda x: np.asarray(sp.diags(x)),
@@ -234,6 +229,21 @@ def test_storing_in_a_constant_matrix_shows_the_fix(kind):
 def test_the_rest_is_refused(f):
     with pytest.raises(DifferentiationError):
         jvp(f, (X,), (X,))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: A @ [x[0], x[1], x[2]],
+        lambda x: A.multiply(x).sum(),
+        lambda x: A.copy().__imul__(x[0]).sum(),
+        lambda x: sp.linalg.aslinearoperator(A) @ x,
+        lambda x: sp.kron(sp.diags(x), A).sum(),
+    ],
+)
+def test_scipys_own_python_is_followed(f):
+    expected = (f(X * (1 + 1e-6)) - f(X * (1 - 1e-6))) / 2e-6
+    np.testing.assert_allclose(jvp(f, (X,), (X,))[1], expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("format", ["csr", "csc", "bsr", "dia", "lil", "dok"])

@@ -15,9 +15,10 @@ import numpy as np
 from fwdgrad.checked import holds_box
 from fwdgrad.core import JVPTrace
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.mutable.handles import ArrayHandle, opened, wrapped
+from fwdgrad.mutable.handles import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray
+from fwdgrad.rewriting.calls import call
 from fwdgrad.tracer import Box, current, plain
 
 Named = dict[str, Any]  # the arguments of a call
@@ -52,7 +53,7 @@ class Watch:
 
         @functools.wraps(fun)  # an event keeps its attributes
         def plainly(*args: Any) -> Any:
-            return self.bare(fun(*map(for_user, args[:supplied]), *args[supplied:]))
+            return self.bare(call(fun, *map(for_user, args[:supplied]), *args[supplied:]))
 
         return plainly
 
@@ -70,15 +71,13 @@ stopping = Watch(_stop)
 
 
 def for_user(x: Any) -> Any:
-    """An argument of a callback, which may write traced values into it or into its copies."""
-    if type(x) is np.ndarray:
-        return ArrayHandle(x.copy()) if x.dtype.kind in "fc" else x
-    return wrapped(x)
+    """An argument of a callback, which may write traced values into it."""
+    return x.copy() if type(x) is np.ndarray else wrapped(x)
 
 
 def traceable(fun: Callable[..., Any], args: Any) -> Callable[..., Array]:
     """A callback and its extra arguments, as a function from boxes or arrays to one of them."""
-    return lambda *given: asarray(opened(fun(*map(for_user, given), *args)))
+    return lambda *given: asarray(opened(call(fun, *map(for_user, given), *args)))
 
 
 def by_name(func: Callable[..., Any], args: Any, kwargs: Any) -> Named:

@@ -9,6 +9,6 @@ from fwdgrad.tracer import Primitive, dispatched
 
 
 def def_piecewise_constant(*funcs: Any) -> None:
-    """SciPy hands its calls to no protocol, but a drop-in finds the primitive all the same."""
+    """SciPy hands its calls to no protocol, but rewritten code finds the primitive all the same."""
     for func in funcs:
         register_notrace(JVPNode, dispatched.setdefault(func, Primitive(func)))

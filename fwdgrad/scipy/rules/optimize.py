@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
-from fwdgrad.dropin.functions import replaces
+from fwdgrad.library.definitions import replaces
 from fwdgrad.mutable.handles import wrapped
-from fwdgrad.mutable.untraced import call_plain
 from fwdgrad.numpy.arrays import Array
+from fwdgrad.rewriting.calls import call
 
 from .callbacks import (
     DerivativeFound,
@@ -46,12 +46,12 @@ class _Finder(NamedTuple):
         named = {key: x if key == "args" or callable(x) else bare(x) for key, x in given.items()}
         named |= {key: Watch().callback(given[key]) for key in _HELPERS if key in given}
         try:
-            return call_plain(self.solver, (), named | {name: stopping.callback(given[name])}, [])
+            return self.solver(**named | {name: stopping.callback(given[name])})
         except DerivativeFound:  # start again, to differentiate
             named[name] = Watch().callback(given[name])
         fun = given[name]
         if any(given.get(key) and not callable(given[key]) for key in _HELPERS):
-            fun = lambda *args: given[name](*args)[0]  # noqa: E731  # it returns its Jacobian too
+            fun = lambda *args: call(given[name], *args)[0]  # noqa: E731  # with its Jacobian
         extra = given.get("args", ())
         unpacks = self.solver in (optimize.fixed_point, optimize.newton)  # any sequence
         function = traceable(fun, extra if unpacks else as_tuple(extra))

@@ -11,12 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from fwdgrad.containers import leaves_of, map_leaves
-from fwdgrad.dropin.functions import replaces
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, is_plain, opened
-from fwdgrad.mutable.untraced import call_plain
+from fwdgrad.library.definitions import replaces
+from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, opened
 from fwdgrad.numpy.numpy_wrapper import composites
 from fwdgrad.numpy.rules.underived import Refusal
+from fwdgrad.rewriting.calls import call
+from fwdgrad.rewriting.contents import refuse_hidden_shadows
 from fwdgrad.tracer import is_differentiated, plain
 
 from .callbacks import DerivativeFound, stopping
@@ -40,13 +41,14 @@ def constants(what: str, fix: str, arguments: Any) -> Any:
 
 def call_or_refuse(func: Any, args: Arguments, kwargs: Keywords, what: str, fix: str) -> Any:
     """SciPy's own result, unless it turns out to depend on a value that has a derivative."""
-    handles = boxes_in((*args, *kwargs.values()))
-    if not all(map(is_plain, handles)):
-        (args, kwargs), handles = constants(what, fix, (args, kwargs)), []
+    if boxes_in((*args, *kwargs.values())):
+        args, kwargs = constants(what, fix, (args, kwargs))
+    refuse_hidden_shadows(x for x in args if _watched(x) is x)
+    refuse_hidden_shadows(x for name, x in kwargs.items() if name not in _CALLBACK_NAMES)
     args = [_watched(x) for x in args]
     kwargs = {name: _watched(x) if name in _CALLBACK_NAMES else x for name, x in kwargs.items()}
     try:
-        return call_plain(func, args, kwargs, handles)
+        return func(*args, **kwargs)
     except DerivativeFound:
         raise refusal(what, fix) from None
 
@@ -59,7 +61,7 @@ def _watched(x: Any) -> Any:
 
 
 def _call_back(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return stopping.bare(fun(*args, **kwargs))
+    return stopping.bare(call(fun, *args, **kwargs))
 
 
 def list_as_refused(func: Any) -> None:
@@ -70,10 +72,10 @@ def list_as_refused(func: Any) -> None:
 def def_refused(module: Any, names: str, fix: str) -> None:
     """Refuse those of the functions that this version of SciPy has."""
 
-    def call(name: str, func: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def refusing(name: str, func: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_or_refuse(func, args, kwargs, f"{module.__name__}.{name}", fix)
 
     for name in names.split():
         if func := getattr(module, name, None):
-            replaces(func)(functools.partial(call, name, func))
+            replaces(func)(functools.partial(refusing, name, func))
             list_as_refused(func)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import integrate, sparse
 
-from fwdgrad.dropin.functions import replaces
 from fwdgrad.errors import DifferentiationError
+from fwdgrad.library.definitions import replaces
 from fwdgrad.mutable.handles import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import to_dtype

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from fwdgrad.dropin.borrowed import copy_of, def_borrowed_class
-from fwdgrad.dropin.functions import replaces
 from fwdgrad.errors import DifferentiationError
+from fwdgrad.library.definitions import own_code, replaces
 from fwdgrad.mutable.handles import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.moduli import with_tangent_of
@@ -135,7 +134,6 @@ def _each_component(a: Any, b: Any, options: dict[str, Any], rate: Rate, like: A
 
 # These nest calls of quad.
 for _func in (integrate.dblquad, integrate.tplquad, integrate.nquad):
-    replaces(_func)(copy_of(_func))
-def_borrowed_class(integrate._quadpack_py._NQuad)
+    replaces(_func)(own_code(_func))
 
 def_refused(integrate, "quad_vec cubature quadrature romberg tanhsinh", "Use quad or nquad")

@@ -19,6 +19,7 @@ from fwdgrad.linear.tape import Recording, Step, Tape
 from fwdgrad.mutable.handles import opened
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray
+from fwdgrad.rewriting.calls import call
 from fwdgrad.tracer import Box, current
 
 from ..callbacks import bare, differ, for_user, not_repeatable
@@ -55,7 +56,7 @@ class Replay:
         return self._level.watch.bare(result)
 
     def _evaluate(self, point: Sequence[Any], extra: Sequence[Any]) -> Any:
-        return opened(self._fun(*map(for_user, point), *extra))
+        return opened(call(self._fun, *map(for_user, point), *extra))
 
     def check(self) -> None:
         # Backwards, so that a latch that resets itself at the start cannot retrace its history.

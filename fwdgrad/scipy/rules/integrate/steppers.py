@@ -8,8 +8,8 @@ from typing import Any
 
 from scipy import integrate
 
-from fwdgrad.dropin.borrowed import def_subclass
 from fwdgrad.errors import DifferentiationError
+from fwdgrad.library.definitions import replaces
 
 from ..refusals import call_or_refuse, list_as_refused, refusal
 
@@ -38,9 +38,6 @@ def _refusing(kind: type, name: str) -> Callable[..., Any]:
 
 
 for _kind in (integrate.ode, integrate.complex_ode):
-    def_subclass(
-        _kind,
-        set_initial_value=_refusing(_kind, "set_initial_value"),
-        integrate=_refusing(_kind, "integrate"),
-    )
+    for _name in ("set_initial_value", "integrate"):
+        replaces(getattr(_kind, _name))(_refusing(_kind, _name))
     list_as_refused(_kind)

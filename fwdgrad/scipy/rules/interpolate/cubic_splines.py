@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.interpolate import CubicSpline
 
 from fwdgrad.checked import holds_box
-from fwdgrad.dropin.borrowed import def_subclass
+from fwdgrad.library.definitions import replaces
 from fwdgrad.mutable.handles import opened
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.dispatch import call_function
@@ -17,7 +17,7 @@ from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
 
 from .. import load
-from .piecewise import METHODS, per_row, set_polynomial
+from .piecewise import per_row, set_polynomial
 
 _NAMED = {"clamped": (1, 0.0), "natural": (2, 0.0)}
 
@@ -76,6 +76,7 @@ def _scipys_coefficients(x: Array, y: Array, axis: int, bc_type: Any) -> Array:
     return CubicSpline(x, y, axis, bc_type).c
 
 
+@replaces(CubicSpline.__init__)
 def _init(
     self: Any, x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
 ) -> None:
@@ -87,6 +88,3 @@ def _init(
     if extrapolate is None:
         extrapolate = "periodic" if bc_type == "periodic" else True
     set_polynomial(self, c, x, extrapolate, axis % y.ndim)
-
-
-def_subclass(CubicSpline, __init__=_init, **METHODS)

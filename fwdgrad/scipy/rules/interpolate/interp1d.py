@@ -1,4 +1,4 @@
-"""`scipy.interpolate.interp1d`. Its code is borrowed, except for the B-splines of its smooth kinds."""
+"""`scipy.interpolate.interp1d`. Its code is followed, except for the B-splines of its smooth kinds."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.interpolate import BSpline, interp1d, make_interp_spline
 
 from fwdgrad.checked import holds_box
-from fwdgrad.dropin.borrowed import copy_of, def_borrowed_class, def_helper
+from fwdgrad.library.definitions import def_helper, replaces
 from fwdgrad.mutable.handles import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
@@ -68,19 +68,10 @@ def _scipys_values(t: Array, c: Array, k: int, points: Array) -> Array:
     return BSpline.construct_fast(t, np.ascontiguousarray(c), k)(points)
 
 
+@replaces(interp1d._call_spline)
 def _call_spline(self: Any, points: Array) -> Array:
     spline = self._spline
     return wrapped(twinned(_scipys_values, _values)(spline.t, spline.c, spline.k, opened(points)))
 
 
-def_helper(make_interp_spline, _fit)
-def_borrowed_class(
-    interp1d,
-    _call_spline=_call_spline,
-    # An earlier instance has chosen among SciPy's own methods.
-    _call=property(
-        lambda self: getattr(type(self), vars(self)["_call"].__name__),
-        lambda self, method: vars(self).update(_call=method),
-    ),
-    fill_value=interp1d.fill_value.setter(copy_of(interp1d.fill_value.fset)),
-)
+def_helper(make_interp_spline, _fit, within=interp1d.__module__)

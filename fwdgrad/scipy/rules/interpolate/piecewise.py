@@ -15,9 +15,8 @@ from scipy.interpolate import PPoly
 
 from fwdgrad.checked import holds_box
 from fwdgrad.core import detach
-from fwdgrad.dropin.namespaces import stand_in
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.mutable.calls import call_function
+from fwdgrad.library.definitions import own_code, replaces
 from fwdgrad.mutable.handles import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
@@ -76,7 +75,7 @@ def set_polynomial(self: Any, c: Array, x: Array, extrapolate: Any, axis: int) -
     holder, names = self, ("_c", "_x") if hasattr(PPoly, "_c") else ("c", "x")
     blank = PPoly.construct_fast(np.zeros((1, 1)), np.arange(2.0))
     if hasattr(blank, "_delegate_to"):  # SciPy 1.18 keeps them in an inner object
-        vars(self).update(vars(blank), _xp=stand_in(np))
+        vars(self).update(vars(blank), _xp=np)
         holder = self._delegate_to
     for name, array in zip(names, (c, x)):
         setattr(holder, name, wrapped(array) if holds_box(array) else array)
@@ -120,25 +119,21 @@ def _refuse(self: Any, *args: Any, **kwargs: Any) -> None:
     )
 
 
-def _method(original: Any, traced: Any) -> Callable[..., Any]:
-    @functools.wraps(original)
+def _def_method(original: Any, traced: Any) -> None:
+    @replaces(original)
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         named = {name: opened(x) for name, x in kwargs.items()}
-        if holds_box((opened((self.c, self.x, *args)), named)):
+        if isinstance(self, PPoly) and holds_box((opened((self.c, self.x, *args)), named)):
             return traced(self, *opened(args), **named)
-        return call_function(original, (self, *args), kwargs)
-
-    return method
+        return own_code(original)(self, *args, **kwargs)
 
 
-METHODS = {
-    name: _method(getattr(PPoly, name), traced)
-    for name, traced in {
-        "__call__": _call,
-        "derivative": _differentiate,
-        "antiderivative": lambda self, nu=1: _differentiate(self, -nu),
-        "integrate": _integrate,
-        "solve": _refuse,
-        "extend": _refuse,
-    }.items()
-}
+for _name, _traced in {
+    "__call__": _call,
+    "derivative": _differentiate,
+    "antiderivative": lambda self, nu=1: _differentiate(self, -nu),
+    "integrate": _integrate,
+    "solve": _refuse,
+    "extend": _refuse,
+}.items():
+    _def_method(getattr(PPoly, _name), _traced)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fwdgrad.dropin.borrowed import def_on_handles
+from fwdgrad.library.definitions import def_on_handles
 from fwdgrad.mutable.handles import opened, wrapped
 from fwdgrad.mutable.subscripts import assign
 from fwdgrad.numpy.arrays import Array

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from fwdgrad.dropin.borrowed import def_borrowed
 from fwdgrad.errors import DifferentiationError
+from fwdgrad.library.definitions import def_followed
 from fwdgrad.numpy.arrays import Array, array_module
 
 from ..stencils import convolution, extended
@@ -74,5 +74,5 @@ def _gaussian_filter1d(
     return _correlate1d(ans, input, weights / sigma**order, origin=0, **options)
 
 
-def_borrowed(ndimage.convolve1d, ndimage.gaussian_filter, ndimage.uniform_filter)
-def_borrowed(ndimage.laplace, ndimage.gaussian_laplace, ndimage.sobel, ndimage.prewitt)
+def_followed(ndimage.convolve1d, ndimage.gaussian_filter, ndimage.uniform_filter)
+def_followed(ndimage.laplace, ndimage.gaussian_laplace, ndimage.sobel, ndimage.prewitt)

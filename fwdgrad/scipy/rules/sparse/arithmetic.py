@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fwdgrad.mutable.callers import ASSEMBLE
+from fwdgrad.containers import map_leaves
+from fwdgrad.library.definitions import own_code, replaces
+from fwdgrad.mutable.handles import opened
 from fwdgrad.numpy.arrays import Array, Shape
-from fwdgrad.tracer import peek
+from fwdgrad.rewriting.contents import refuse_hidden_shadows
+from fwdgrad.tracer import peek, plain
 
-from .matrices import TracedSparse, as_traced, dense, is_traced, refuse
+from .matrices import ASSEMBLE, TracedSparse, as_traced, dense, is_traced, refuse
 from .products import entrywise_product, sparse_product
 
 
@@ -127,6 +132,30 @@ def _in_place(op: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 def _def_operator(name: str) -> None:
     setattr(TracedSparse, f"__{name}__", lambda self, other: operation(name, self, other))
     setattr(TracedSparse, f"__r{name}__", lambda self, other: operation(name, other, self))
+    for special, order in (f"__{name}__", 1), (f"__r{name}__", -1):
+        for original in _methods_of_scipy(special):
+            replaces(original)(functools.partial(_of_constant_matrix, original, name, order))
+
+
+def _methods_of_scipy(name: str) -> set[Any]:
+    kinds = [
+        getattr(sparse, kind) for kind in sparse.__all__ if kind.endswith(("_array", "_matrix"))
+    ]
+    methods = {getattr(kind, name, None) for kind in kinds if isinstance(kind, type)}
+    return {method for method in methods if type(method) is types.FunctionType}
+
+
+def _of_constant_matrix(original: Any, name: str, order: int, matrix: Any, other: Any) -> Any:
+    if is_traced(other):
+        refuse_hidden_shadows([matrix])
+        return operation(name, *(matrix, other)[::order])
+    return own_code(original)(matrix, other)
+
+
+def _store_in_constant_matrix(original: Any, matrix: Any, index: Any, value: Any) -> None:
+    action = "Storing in a constant sparse matrix"
+    index, value = map_leaves(lambda x: plain(opened(x), action, ASSEMBLE), (index, value))
+    own_code(original)(matrix, index, value)
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
@@ -142,3 +171,5 @@ for _name, _method in _METHODS.items():
     setattr(TracedSparse, _name, _method)
 for _name in "add sub mul truediv matmul pow eq ne lt le gt ge".split():
     _def_operator(_name)
+for _original in _methods_of_scipy("__setitem__"):
+    replaces(_original)(functools.partial(_store_in_constant_matrix, _original))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fwdgrad.dropin.functions import replaces, replaces_class
+from fwdgrad.library.definitions import replaces
 from fwdgrad.mutable.calls import call_function
 from fwdgrad.mutable.handles import opened
 from fwdgrad.numpy.numpy_wrapper import static
@@ -61,6 +61,6 @@ def _rearrange(func: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 for _format in ("coo", "csr", "csc", "dia", "lil", "dok"):
     for _kind in (getattr(sparse, f"{_format}_{family}") for family in ("array", "matrix")):
-        replaces_class(_kind)(functools.partial(_construct, _kind))
+        replaces(_kind)(functools.partial(_construct, _kind))
 for _func in (getattr(sparse, name) for name in _MOVERS.split()):
     replaces(_func)(functools.partial(_rearrange, _func))

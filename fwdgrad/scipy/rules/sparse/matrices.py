@@ -16,17 +16,21 @@ import numpy as np
 from scipy import sparse
 
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.mutable.callers import ASSEMBLE, is_sparse_operand
 from fwdgrad.mutable.calls import call_function
-from fwdgrad.mutable.handles import boxes_in, is_plain, opened
+from fwdgrad.mutable.handles import boxes_in, opened
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray, static
+from fwdgrad.rewriting.contents import refuse_hidden_shadows
 
 from .products import summed_at
 
 _FORMATS = ("coo", "csr", "csc", "dia", "lil", "dok")
 _USE_DENSE = "Use a dense array, from .toarray()."
 _USE_ARRAYS = "Use csr_array or coo_array for csr_matrix or coo_matrix, or use .toarray()."
+ASSEMBLE = (
+    "Collect the entries and their places in lists, and make the matrix in one call: "
+    "scipy.sparse.coo_array((entries, (rows, columns))) sums those that share a place."
+)
 
 
 def refuse(what: str, fix: str = _USE_DENSE) -> NoReturn:
@@ -58,10 +62,10 @@ class TracedSparse:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return TracedSparse if is_sparse_operand(self) else type(self.like)
+        return type(self.like)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        return np.array(None) if is_sparse_operand(self) else refuse("converting a sparse matrix")
+        refuse("converting a sparse matrix")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "like":
@@ -194,7 +198,7 @@ def is_traced(x: Any) -> bool:
     """Whether it is traced, or is a list or tuple with something traced in it."""
     if type(x) in (list, tuple):
         return any(map(is_traced, x))
-    return type(x) is TracedSparse or not all(map(is_plain, boxes_in([x])))
+    return type(x) is TracedSparse or bool(boxes_in([x]))
 
 
 def dense(x: Any) -> Array:
@@ -204,6 +208,7 @@ def dense(x: Any) -> Array:
 def as_traced(matrix: Any) -> TracedSparse:
     if type(matrix) is TracedSparse:
         return matrix
+    refuse_hidden_shadows([matrix])
     coo = matrix.tocoo()
     return TracedSparse(type(matrix)(matrix.shape), coo.data.copy(), coo.row.copy(), coo.col.copy())
 

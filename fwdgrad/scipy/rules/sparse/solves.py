@@ -10,11 +10,12 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from fwdgrad.core import defjvp_argnums
-from fwdgrad.dropin.functions import StandIn, replaces
-from fwdgrad.mutable.calls import call_function
+from fwdgrad.library.definitions import replaces
+from fwdgrad.library.stand_ins import StandIn
 from fwdgrad.mutable.handles import opened
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_maps import def_linear_map
+from fwdgrad.rewriting.unfollowed import call_unseen
 from fwdgrad.tracer import peek, primitive
 
 from ..refusals import call_or_refuse, def_refused
@@ -90,7 +91,7 @@ def _solved(b: Array, entries: Array, system: _System, transposed: bool = False)
 @replaces(linalg.spsolve)
 def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Array:
     if not is_traced([A, b]):
-        return call_function(linalg.spsolve, (A, b, permc_spec, use_umfpack), {})
+        return call_unseen(linalg.spsolve, A, b, permc_spec, use_umfpack)
     if sparse.issparse(b):
         refuse("spsolve with a sparse right-hand side")
     b = dense(b)
@@ -117,7 +118,7 @@ class _Factors(StandIn):
 
     def solve(self, rhs: Any, trans: str = "N") -> Array:
         if not is_traced([self._entries, rhs]):
-            return call_function(self._original.solve, (rhs, trans), {})
+            return self._original.solve(rhs, trans)
         if trans not in ("N", "T", "H"):
             raise ValueError("trans must be N, T, or H")
         if trans == "H":
@@ -131,21 +132,20 @@ def _splu(A: Any, *args: Any, **options: Any) -> Any:
     return _Factors(matrix, _System(matrix, *args, **options))
 
 
-def factors_like(value: Any) -> Any:
-    """For a `SuperLU` of a constant matrix, or for its ``solve``."""
-    lu, nowhere = getattr(value, "__self__", value), np.zeros(0, int)
+@replaces(linalg.SuperLU.solve)
+def _solve_with_constant_factors(lu: Any, rhs: Any, trans: str = "N") -> Array:
+    nowhere = np.zeros(0, int)
     entries = lu.solve(np.zeros(lu.shape[0], np.float32))[:0]  # only their dtype is needed
     matrix = TracedSparse(sparse.csc_array(lu.shape), entries, nowhere, nowhere)
     system = _System(matrix)
     system.factorise = lambda a: lu
-    ours = _Factors(matrix, system)
-    return ours if value is lu else ours.solve
+    return _Factors(matrix, system).solve(rhs, trans)
 
 
 @replaces(linalg.spilu)
 def _spilu(*args: Any, **options: Any) -> Any:
     what = "scipy.sparse.linalg.spilu in its matrix"
-    return factors_like(call_or_refuse(linalg.spilu, args, options, what, "Use splu"))
+    return call_or_refuse(linalg.spilu, args, options, what, "Use splu")
 
 
 replaces(linalg.factorized)(lambda A: _splu(A).solve)

@@ -4,6 +4,6 @@ from scipy import stats
 
 from .. import special as special
 from ..indices import def_piecewise_constant
-from .stand_ins import distribution_like as distribution_like
+from . import stand_ins as stand_ins
 
 def_piecewise_constant(stats.rankdata)

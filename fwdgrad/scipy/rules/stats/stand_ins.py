@@ -1,25 +1,27 @@
-"""Stand-ins for the distributions of `scipy.stats`, frozen or not, and for their methods."""
+"""The methods of the distributions of `scipy.stats`, frozen or not."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from fwdgrad.containers import map_leaves
-from fwdgrad.dropin.functions import Function, StandIn, substitute_for
-from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, is_plain, opened, wrapped
+from fwdgrad.library.definitions import choose_for_library
+from fwdgrad.library.stand_ins import StandIn
+from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, opened, wrapped
 from fwdgrad.numpy.numpy_wrapper import asarray, call_opaque
-from fwdgrad.tracer import active_traces, is_differentiated, peek
+from fwdgrad.rewriting.choosers import Function, chooses_for, class_member
+from fwdgrad.rewriting.contents import are_inert
+from fwdgrad.rewriting.unfollowed import call_seen
+from fwdgrad.tracer import is_differentiated, peek
 
 from ..refusals import call_or_refuse, constants
 from . import multivariate, univariate
-from .families import FAMILIES
 
 _UNIVARIATE = stats.rv_continuous, stats.rv_discrete
 _NORMAL, _DIRICHLET = type(stats.multivariate_normal), type(stats.dirichlet)
@@ -29,15 +31,12 @@ _FROZEN: Any = stats.distributions.rv_frozen, type(stats.dirichlet([1, 1])).__ba
 # These take at most a point before the parameters, and draw nothing, so `jit` can record them.
 _RECORDED = """pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf interval median mean var std
     entropy""".split()
+_PARAMETERS = {"args", "kwds", "mean", "cov_object", "alpha"}  # of a frozen one
 _FIX = "Write it with scipy.special"
 
 
 def _boxes(args: Arguments, kwargs: Keywords) -> list[Any]:
     return boxes_in((*args, *kwargs.values()))
-
-
-def _is_traced(args: Arguments, kwargs: Keywords) -> bool:
-    return not all(map(is_plain, _boxes(args, kwargs)))
 
 
 def _title(distribution: Any) -> str:
@@ -61,55 +60,35 @@ def _call_traced(distribution: Any, name: str, args: Arguments, kwargs: Keywords
     return _call_underived(distribution, name, args, kwargs)
 
 
-class _WithMethods(StandIn):
-    """Its public methods go through `_call`."""
-
-    _call: Callable[..., Any]
-
-    def __getattr__(self, name: str) -> Any:
-        member = super().__getattr__(name)
-        if type(member) is not types.MethodType or name.startswith("_"):
-            return member
-        return Function(member, functools.partial(self._call, name))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_"):
-            super().__setattr__(name, value)
-        else:
-            setattr(self._original, name, value)
+def _call_method(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(distribution, _FROZEN):
+        return Frozen(distribution)._call_unfrozen(name, *args, **kwargs)
+    if name not in ("__call__", "freeze"):
+        call = _call_traced if _boxes(args, kwargs) else _call_underived
+        return call(distribution, name, args, kwargs)
+    if _boxes(args, kwargs) and _has_rules(distribution):
+        return TracedFrozen(distribution, args, kwargs)
+    return call_or_refuse(distribution, args, kwargs, _title(distribution), _FIX)
 
 
-class Distribution(_WithMethods, Function):
-    """Such as ``stats.norm``. Calling it freezes it."""
-
-    def __init__(self, original: Any) -> None:
-        super().__init__(original, functools.partial(self._call, "freeze"))
-
-    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        original, is_traced = self._original, _is_traced(args, kwargs)
-        if name == "freeze" and is_traced and _has_rules(original):
-            return TracedFrozen(original, args, kwargs)
-        if name == "freeze":
-            return Frozen(call_or_refuse(original, args, kwargs, _title(original), _FIX))
-        if is_traced:
-            return _call_traced(original, name, args, kwargs)
-        return _call_underived(original, name, args, kwargs)
+@chooses_for("scipy.stats")
+def _choose(f: Any, args: tuple[Any, ...]) -> Function:
+    """A subclass of the user's has formulas of its own, so it is followed."""
+    name, kind = getattr(f, "__name__", "_"), type(args[0] if args else None)
+    is_public = not name.startswith("_") or name == "__call__"
+    is_scipys = issubclass(kind, _GENERATORS + _FROZEN) and kind.__module__.startswith(
+        "scipy.stats"
+    )
+    if not (is_public and is_scipys and class_member(kind, name) is f):
+        return choose_for_library(f, args)
+    held = [x for key, x in vars(args[0]).items() if key in _PARAMETERS]
+    return f if are_inert([*held, *args[1:]]) else functools.partial(call_seen, _call_method, name)
 
 
-class Frozen(_WithMethods):
+class Frozen(StandIn):
     """Such as ``stats.norm(1, 2)``. A call on a traced point goes to the distribution itself."""
 
     _traced: Any = ()  # the parameters, if any is traced
-
-    def __getattr__(self, name: str) -> Any:
-        member = super().__getattr__(name)
-        return Distribution(member) if name == "dist" else member
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """A copy that is made under a trace has to take traced points too."""
-        if active_traces.get():
-            return Frozen, (self._original,)
-        return super().__reduce_ex__(protocol)
 
     def _parameters(self) -> tuple[Arguments, Keywords]:
         frozen = self._original
@@ -118,11 +97,6 @@ class Frozen(_WithMethods):
         if hasattr(frozen, "cov_object"):
             return (frozen.mean, frozen.cov_object), {}
         return (frozen.alpha,), {}
-
-    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        if _is_traced(args, kwargs):
-            return self._call_unfrozen(name, *args, **kwargs)
-        return _call_underived(self._original, name, args, kwargs)
 
     def _call_unfrozen(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         method = getattr(self._original, name)
@@ -170,8 +144,14 @@ class TracedFrozen(Frozen):
         if name == "cov_object":
             constants("the cov_object of a multivariate_normal", _FIX, self._traced)
         member = super().__getattr__(name)
-        # Even outside a trace, as in a thread that f has started, its methods are not SciPy's.
-        return functools.partial(self._call_unfrozen, name) if type(member) is Function else member
+        is_method = type(member) is types.MethodType and not name.startswith("_")
+        return functools.partial(self._call_unfrozen, name) if is_method else member
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._original, name, value)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return TracedFrozen, self._made_from
@@ -184,20 +164,3 @@ def _has_rules(distribution: Any) -> bool:
     if isinstance(distribution, _UNIVARIATE):
         return univariate.definition_of(distribution, "cdf") is not None
     return type(distribution) in (_NORMAL, _DIRICHLET)
-
-
-def distribution_like(value: Any) -> Any:
-    """The stand-in for one of SciPy's distributions or for a bound method of one, or else None."""
-    if type(value) is types.MethodType:
-        owner = distribution_like(value.__self__)
-        is_public = not value.__name__.startswith("_")
-        return getattr(owner, value.__name__, None) if owner is not None and is_public else None
-    if not type(value).__module__.startswith("scipy.stats"):
-        return None  # the user's subclass has formulas of its own
-    if issubclass(type(value), _GENERATORS):
-        return Distribution(value)
-    return Frozen(value) if issubclass(type(value), _FROZEN) else None
-
-
-for _name in (*FAMILIES, "multivariate_normal", "dirichlet"):
-    substitute_for(getattr(stats, _name))(Distribution(getattr(stats, _name)))

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import stats
 
 from fwdgrad.core import detach
-from fwdgrad.dropin.sampling import fixed
 from fwdgrad.errors import DifferentiationError
+from fwdgrad.library.sampling import fixed
 from fwdgrad.numpy import linear_core
 from fwdgrad.numpy.arrays import Array, shape_of
 from fwdgrad.numpy.moduli import with_tangent_of

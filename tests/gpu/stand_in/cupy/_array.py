@@ -34,6 +34,11 @@ class Flags:
         return getattr(self, name.lower())
 
 
+class MemoryPointer(types.SimpleNamespace):
+    def __add__(self, offset):
+        return MemoryPointer(**vars(self) | {"ptr": self.ptr + offset})
+
+
 def _read(name):
     return property(lambda self: getattr(self._host, name))
 
@@ -85,7 +90,7 @@ class ndarray:
         whole = self._memory
         memory = types.SimpleNamespace(ptr=whole.ctypes.data, size=whole.nbytes, _host=whole)
         address = self._host.ctypes.data if whole.size else 0
-        return types.SimpleNamespace(ptr=address, mem=memory, device=self.device, device_id=0)
+        return MemoryPointer(ptr=address, mem=memory, device=self.device, device_id=0)
 
     @property
     def __cuda_array_interface__(self):

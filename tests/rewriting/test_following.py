@@ -1,4 +1,4 @@
-"""The swap reaches the user's code wherever it keeps NumPy, and leaves no mark on it."""
+"""Code is followed wherever it is kept or installed, and none of its names change."""
 
 import collections
 import colorsys
@@ -12,6 +12,7 @@ import sys
 import threading
 import traceback
 import types
+import warnings
 from math import exp
 from pathlib import Path
 
@@ -23,7 +24,6 @@ from numpy.testing import assert_allclose
 import fwdgrad
 from fwdgrad import DifferentiationError, deriv, grad, jacfwd
 
-CONSTANT = np.ones(3)
 SETTINGS = {"function": None}
 FILL = "import numpy as np\ndef fill(x):\n    a = np.zeros(2)\n    a[0] = x * x\n    return a[0]\n"
 
@@ -36,7 +36,7 @@ ORIGINAL_NAMES = names()
 
 
 @pytest.fixture(autouse=True)
-def names_are_restored():
+def names_are_unchanged():
     yield
     assert names() == ORIGINAL_NAMES
 
@@ -93,8 +93,8 @@ def test_an_ipython_shell(tmp_path):
         "def fill(x): return np.array([x, 2 * x]).sum()",
         "assert grad(Model().f)(0.0) == 4",
         "import numpy, math\nassert np is numpy and sin is math.sin",
-        "try: grad(lambda x: float(x))(1.0)\nexcept TypeError as error: message = str(error)",
-        "assert 'line 1: try: grad(lambda x: float(x))' in message",
+        "try: grad(lambda x: x.hex())(1.0)\nexcept TypeError as error: message = str(error)",
+        "assert 'line 1: try: grad(lambda x: x.hex())' in message",
     ]
     program = "from IPython.core.interactiveshell import InteractiveShell\n"
     program += f"for cell in {cells!r}:\n"
@@ -116,10 +116,9 @@ def test_a_package(load):
     assert sys.modules["orbit.parts.inner"].np is np
 
 
-def test_an_installed_module_needs_include(load):
+def test_an_installed_module_with_and_without_include(load):
     library = load({"installed_helper.py": FILL}, "site-packages")
-    with pytest.raises(DifferentiationError, match=r"fwdgrad.include\('installed_helper'\)"):
-        grad(lambda x: library.fill(x))(3.0)
+    assert grad(lambda x: library.fill(x))(3.0) == 6
     fwdgrad.include("installed_helper")
     assert grad(lambda x: library.fill(x))(3.0) == 6
     assert library.np is np
@@ -129,10 +128,9 @@ def test_the_package_of_f_counts_even_if_installed(load):
     assert grad(load({"installed_model.py": FILL}, "site-packages").fill)(3.0) == 6
 
 
-def test_compiled_modules_are_never_swapped():
-    compiled = types.ModuleType("compiled")
-    compiled.__file__, compiled.np = "compiled" + importlib.machinery.EXTENSION_SUFFIXES[0], np
-    assert deriv(lambda x: x * (compiled.np is sys.modules["numpy"]))(1.0) == 1
+def test_a_module_of_the_users_with_the_name_of_a_standard_one(load):
+    assert "sched" not in sys.modules
+    assert grad(load({"sched.py": FILL}).fill)(3.0) == 6
 
 
 def test_include_refuses_what_it_cannot_do():
@@ -142,11 +140,10 @@ def test_include_refuses_what_it_cannot_do():
         fwdgrad.include(colorsys.rgb_to_hls)
 
 
-def test_the_opt_out(monkeypatch):
+def test_the_former_opt_out_is_accepted(monkeypatch):
     monkeypatch.setenv("FWDGRAD_SWAP_IMPORTS", "0")
     assert deriv(lambda x: np.sin(x) * (names() == ORIGINAL_NAMES))(0.0) == 1
-    with pytest.raises(DifferentiationError):
-        deriv(square)(3.0)
+    assert_allclose(deriv(square)(3.0), 6)
     assert deriv(lambda x: fwdgrad.numpy.array([x, x]).sum())(3.0) == 2
 
 
@@ -230,9 +227,9 @@ def test_a_global_that_changes_between_calls(load):
 
 
 @pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
-def test_names_are_restored_after(error):
+def test_names_are_the_same_during_and_after(error):
     def f(x):
-        assert names() != ORIGINAL_NAMES
+        assert names() == ORIGINAL_NAMES
         raise error
 
     with pytest.raises(error):
@@ -254,7 +251,7 @@ def test_what_f_changes_stays_changed(load):
     assert list(map(id, queue)) == list(map(id, [None, math.sin, math.cos]))
 
 
-def test_the_swap_outlasts_an_inner_call():
+def test_following_outlasts_an_inner_call():
     functions = [math.sin]
     inner = deriv(lambda y: functions[0](y) + square(y))
     assert_allclose(
@@ -262,7 +259,7 @@ def test_the_swap_outlasts_an_inner_call():
     )
 
 
-def test_the_swap_outlasts_a_call_in_another_thread():
+def test_following_outlasts_a_call_in_another_thread():
     entered, may_leave, functions = threading.Event(), threading.Event(), [math.sin]
 
     def first(x):
@@ -283,7 +280,7 @@ def test_the_swap_outlasts_a_call_in_another_thread():
     assert functions[0] is math.sin
 
 
-def test_the_search_runs_no_code_of_the_users():
+def test_the_search_for_leftovers_runs_no_code_of_the_users():
     class Touchy:
         def __getattribute__(self, name):
             raise RuntimeError(name)
@@ -295,7 +292,8 @@ def test_the_search_runs_no_code_of_the_users():
         pass
 
     held = [Touchy(), LazyModule("lazy")]
-    assert deriv(lambda x: x * len(held))(1.0) == 2
+    kept = {"held": held}
+    assert deriv(lambda x: kept.update(value=lambda: x) or x * len(held))(1.0) == 2
 
 
 def test_the_libraries_are_not_patched():
@@ -310,45 +308,73 @@ def test_the_libraries_are_not_patched():
     assert before[0] == cmath_names
 
 
-# ----- What it cannot reach -----
-
-
-def writes_into_a_copy(x):
-    out = CONSTANT.copy()
-    out[0] = x[0]
-
-
-def adds_to_a_product(x):
-    out = CONSTANT * 2
-    out += x
-
-
-def calls_dot(x):
-    return CONSTANT.dot(x)
-
-
-def imports_inside(x):
-    import math
-
-    return math.sin(x[0])
+# ----- Errors -----
 
 
 @pytest.mark.parametrize("operator", [jacfwd, grad, fwdgrad.hessian])
-@pytest.mark.parametrize(
-    ("f", "line", "fix"),
-    [
-        (writes_into_a_copy, "out[0] = x[0]", "out = np.copy(out)"),
-        (adds_to_a_product, "out += x", "out = np.copy(out)"),
-        (calls_dot, "return CONSTANT.dot(x)", "np.dot(a, x)"),
-        (imports_inside, "return math.sin(x[0])", "at the top of the module"),
-    ],
-)
-def test_an_error_gives_the_line_and_the_fix(operator, f, line, fix):
+def test_an_error_gives_the_users_line_the_librarys_line_and_the_fix(operator, load):
+    library = load({"packing.py": "def pack(x):\n    return x.tobytes()"}, "site-packages")
+
+    def f(x):
+        return library.pack(x)
+
     with pytest.raises(DifferentiationError) as caught:
         operator(f)(np.ones(3))
     message, frames = str(caught.value), traceback.extract_tb(caught.tb)
-    assert f'"{__file__}", line {frames[-1].lineno}: {line}' in message
+    assert f'At "{__file__}", line {frames[-2].lineno}: return library.pack(x)' in message
+    assert f'In "{library.__file__}", line 2: return x.tobytes()' in message
     assert message.count(__file__) == 1
-    assert fix in message
-    assert frames[-1].name == f.__name__
-    assert len([frame for frame in frames if frame.filename != __file__]) <= 1  # the operator
+    assert "stop_gradient" in message
+    assert [frame.name for frame in frames[-2:]] == ["f", "pack"]
+    assert len([frame for frame in frames[:-1] if frame.filename != __file__]) <= 1  # the operator
+
+
+class Deprecated:
+    def __init__(self):
+        warnings.warn("made", stacklevel=2)
+
+    def __add__(self, other):
+        warnings.warn("added", stacklevel=2)
+
+    @property
+    def broken(self):
+        raise KeyError(sys._getframe(1).f_code.co_name)
+
+
+def test_methods_that_python_calls_see_their_callers():
+    def f(x):
+        np.log(np.zeros(1))
+        old = Deprecated()
+        old + x
+        return old.broken
+
+    with pytest.warns(Warning) as caught, pytest.raises(KeyError, match="'f'") as error:
+        deriv(f)(1.0)
+    first = f.__code__.co_firstlineno
+    assert [(w.filename, w.lineno - first) for w in caught] == [(__file__, i) for i in (1, 2, 3)]
+    assert [frame.name for frame in traceback.extract_tb(error.tb)][-2:] == ["f", "broken"]
+
+
+def test_a_debugger_steps_through_the_users_lines():
+    def f(x):
+        y = float(x)
+        for _ in range(1):
+            y *= 2
+        return y
+
+    def lines_of(run):
+        lines, before = [], sys.gettrace()
+
+        def trace(frame, event, arg):
+            if frame.f_code.co_name == "f" and event == "line":
+                lines.append((frame.f_lineno, sorted(frame.f_locals)))
+            return trace
+
+        sys.settrace(trace)
+        try:
+            run(1.0)
+        finally:
+            sys.settrace(before)
+        return lines
+
+    assert lines_of(deriv(f)) == lines_of(f) != []

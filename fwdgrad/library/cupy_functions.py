@@ -12,16 +12,19 @@ import numpy as np
 from ..containers import map_leaves
 from ..errors import DifferentiationError
 from ..mutable import calls
-from ..mutable.handles import HANDLES, NOTHING_INSIDE, boxes_in, is_plain, opened, wrapped
+from ..mutable.handles import HANDLES, NOTHING_INSIDE, boxes_in, opened, wrapped
 from ..mutable.methods import to_host
-from ..mutable.untraced import call_plain
 from ..numpy import numpy_vspaces
 from ..numpy.array_methods import ArrayMethods, answer_for, public_names
-from ..numpy.arrays import PLAIN_TYPES
+from ..numpy.arrays import PLAIN_TYPES, array_module
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, on_device, upload
 from ..numpy.numpy_boxes import ArrayBox
+from ..rewriting.choosers import Function, chooses_for, class_member
+from ..rewriting.contents import are_inert
+from ..rewriting.unfollowed import call_seen, call_unseen, runs_as_is
 from ..tracer import Box
-from .functions import Function, Ufunc, replaces, substitute_for
+from .array_methods import choose_array_method
+from .definitions import call_ufunc_method, replaces
 
 _NAMESAKE_MODULES = {
     "cupy": "numpy",
@@ -38,7 +41,7 @@ def connect() -> None:
         return
     assert cupy is not None
     ArrayBox.register(cupy.ndarray)
-    answer_for(["__cupy_get_ndarray__", *public_names(cupy.ndarray)])
+    answer_for(public_names(cupy.ndarray))
     numpy_vspaces.register(cupy.ndarray)
     replaces(cupy.get_array_module)(_get_array_module)
     replaces(cupy.asnumpy)(_asnumpy)
@@ -47,7 +50,7 @@ def connect() -> None:
 
 
 def _get_array_module(*args: Any) -> Any:
-    return importlib.import_module(f"fwdgrad.{'cupy' if any(map(on_device, args)) else 'numpy'}")
+    return array_module(*args)
 
 
 def _asnumpy(a: Any, *args: Any, **kwargs: Any) -> Any:
@@ -75,9 +78,12 @@ def _namesake_of(func: Any) -> Any:
 
 
 def _call(func: Any, /, *args: Any, **kwargs: Any) -> Any:
-    boxes = boxes_in((*args, *kwargs.values()))
-    if all(map(is_plain, boxes)):
-        return call_plain(func, args, kwargs, boxes)
+    if not boxes_in((*args, *kwargs.values())):
+        return call_unseen(func, *args, **kwargs)
+    if args and type(args[0]) is sys.modules["cupy"].ufunc:  # one of its methods
+        if func.__name__ == "__call__":
+            return _call(*args, **kwargs)
+        return call_ufunc_method(func.__name__, _namesake_of(args[0]), *args[1:], **kwargs)
     namesake = _namesake_of(func)
     if isinstance(namesake, np.ufunc):
         result = calls.call_ufunc(namesake, "__call__", args, kwargs)
@@ -97,26 +103,16 @@ def _on_the_device(x: Any) -> Any:
     return wrapped(upload(opened(x))) if is_data and not on_device(x) else x
 
 
-class _Ufunc(Ufunc):
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _call(self._original, *args, **kwargs)
-
-    def _method(self, name: str) -> Any:
-        def method(*args: Any, **kwargs: Any) -> Any:
-            boxes = boxes_in((*args, *kwargs.values()))
-            if all(map(is_plain, boxes)):
-                return call_plain(getattr(self._original, name), args, kwargs, boxes)
-            return getattr(Ufunc(_namesake_of(self._original)), name)(*args, **kwargs)
-
-        return method
+@chooses_for("cupy cupyx")
+def _choose(f: Any, args: tuple[Any, ...]) -> Function:
+    connect()
+    name = getattr(f, "__name__", "")
+    if args and type(args[0]) in DEVICE_TYPES and class_member(type(args[0]), name) is f:
+        return choose_array_method(f, args)
+    return f if are_inert(args) else functools.partial(call_seen, _call, f)
 
 
-def stand_in(value: Any, is_function: bool) -> Any:
-    if type(value) is sys.modules["cupy"].ufunc:
-        return substitute_for(value)(_Ufunc(value))
-    if is_function:
-        return substitute_for(value)(Function(value, functools.partial(_call, value)))
-    return value
+runs_as_is.add(_choose)
 
 
 def _override_kernel(box: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The functions and classes of `numpy.polynomial`. Nearly all of their code is borrowed.
+"""The functions and classes of `numpy.polynomial`. Nearly all of their code is followed.
 
 The exceptions are the places where NumPy asks whether a coefficient is zero: see `polynomials`.
 """
@@ -6,6 +6,7 @@ The exceptions are the places where NumPy asks whether a coefficient is zero: se
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from typing import Any
 
@@ -15,9 +16,12 @@ from numpy.polynomial import polyutils
 
 from ..mutable.calls import call_function, on_handles
 from ..numpy.arrays import Array
+from ..rewriting.calls import call
 from ..tracer import peek
-from .borrowed import copy_of, def_borrowed_class, def_helper
+from .definitions import def_helper, own_code, replaces
 from .polynomials import Definition, divisor, in_numpys_shape, roots_by, varies
+
+_PACKAGE = "numpy.polynomial"
 
 
 def _array(c: Any) -> Array:
@@ -27,13 +31,13 @@ def _array(c: Any) -> Array:
 def _line(func: Any, off: Any, scl: Any) -> Array:
     if varies(scl) and scl == 0:
         return off * np.array([1, 0]) + scl * func(0, 1)
-    return copy_of(func)(off, scl)
+    return own_code(func)(off, scl)
 
 
 def _mulx(func: Any, c: Any) -> Array:
     if varies(c) and len(c := _array(c)) == 1:  # a second term avoids NumPy's shortcut for zero
-        return copy_of(func)(np.pad(c, (0, 1)))[:-1]
-    return copy_of(func)(c)
+        return own_code(func)(np.pad(c, (0, 1)))[:-1]
+    return own_code(func)(c)
 
 
 def _int(
@@ -42,28 +46,29 @@ def _int(
     c = _array(c)
     if (varies(c) or (m > 1 and varies(k))) and c.shape[axis] == 1:  # as in _mulx
         longer = np.concatenate([c, np.zeros_like(c)], axis)
-        return np.delete(copy_of(func)(longer, m, k, lbnd, scl, axis), -1, axis)
-    return copy_of(func)(c, m, k, lbnd, scl, axis)
+        return np.delete(own_code(func)(longer, m, k, lbnd, scl, axis), -1, axis)
+    return own_code(func)(c, m, k, lbnd, scl, axis)
 
 
 def _mul(func: Any, c1: Any, c2: Any) -> Array:
-    product = copy_of(func)(c1, c2)
+    product = own_code(func)(c1, c2)
     if any(not varies(c) and not np.any(c) for c in (c1, c2)):  # zero at every point
         return call_function(np.zeros, (1, product.dtype), {})
     return product
 
 
 def _div(func: Any, c1: Any, c2: Any) -> tuple[Array, Array]:
-    return copy_of(func)(c1, divisor(c2, -1))
+    return own_code(func)(c1, divisor(c2, -1))
 
 
+@replaces(polynomial.Polynomial.__divmod__)
 def _divmod(self: Any, other: Any) -> Any:
     divisor(getattr(other, "coef", 1), -1)  # NumPy would hide the refusal behind NotImplemented
-    return copy_of(polynomial.Polynomial.__divmod__)(self, other)
+    return own_code(polynomial.Polynomial.__divmod__)(self, other)
 
 
 def _companion(func: Any, c: Any) -> Array:
-    return copy_of(func)(divisor(c, -1))
+    return own_code(func)(divisor(c, -1))
 
 
 _SPECIAL: dict[str, Definition] = {
@@ -79,9 +84,11 @@ _KEEP_THEIR_SHAPE = ("val", "grid", "vander", "fit", "der", "roots", "weight")
 
 def _mapdomain(x: Any, old: Any, new: Any) -> Any:
     if not hasattr(x, "coef"):
-        return copy_of(polyutils.mapdomain)(x, old, new)
-    offset, factor = copy_of(polyutils.mapparms)(old, new)  # NumPy would make x an array of objects
-    return offset + factor * x
+        return own_code(polyutils.mapdomain)(x, old, new)
+    offset, factor = own_code(polyutils.mapparms)(
+        old, new
+    )  # NumPy would make x an array of objects
+    return call(operator.add, offset, call(operator.mul, factor, x))
 
 
 def _roots_in(module: Any, prefix: str) -> Definition:
@@ -90,8 +97,8 @@ def _roots_in(module: Any, prefix: str) -> Definition:
     )
     return roots_by(
         solve,
-        lambda r, count: copy_of(vander)(r, count - 1),
-        lambda r, c: copy_of(val)(r, copy_of(der)(c)),
+        lambda r, count: own_code(vander)(r, count - 1),
+        lambda r, c: own_code(val)(r, own_code(der)(c)),
     )
 
 
@@ -100,26 +107,24 @@ def _def_basis(module: Any, prefix: str) -> None:
         func, job = getattr(module, name), name.removeprefix(prefix)
         if type(getattr(func, "_implementation", func)) is not types.FunctionType:
             continue
-        ours = functools.partial(_SPECIAL[job], func) if job in _SPECIAL else copy_of(func)
+        ours = functools.partial(_SPECIAL[job], func) if job in _SPECIAL else own_code(func)
         if job == "roots":
             ours = _roots_in(module, prefix)
-        def_helper(func, ours)
+        def_helper(func, ours, _PACKAGE)
         is_safe = job.startswith(_KEEP_THEIR_SHAPE) or job == "interpolate"
         on_handles[func] = ours if is_safe else in_numpys_shape(func, ours)
+        replaces(func)(on_handles[func])
 
 
-def_helper(polyutils.trimseq, lambda c: c if varies(c) else polyutils.trimseq(c))
-def_helper(np.common_type, lambda *arrays: np.common_type(*map(peek, arrays)))
-def_helper(polyutils.mapdomain, _mapdomain)
-for _func in (polyutils.getdomain, polyutils.mapdomain, polyutils.mapparms):
-    on_handles[_func] = copy_of(_func)
-for _module, _prefix, _class in [
-    (polynomial.polynomial, "poly", polynomial.Polynomial),
-    (polynomial.chebyshev, "cheb", polynomial.Chebyshev),
-    (polynomial.legendre, "leg", polynomial.Legendre),
-    (polynomial.laguerre, "lag", polynomial.Laguerre),
-    (polynomial.hermite, "herm", polynomial.Hermite),
-    (polynomial.hermite_e, "herme", polynomial.HermiteE),
+def_helper(polyutils.trimseq, lambda c: c if varies(c) else polyutils.trimseq(c), _PACKAGE)
+def_helper(np.common_type, lambda *arrays: np.common_type(*map(peek, arrays)), _PACKAGE)
+def_helper(polyutils.mapdomain, _mapdomain, _PACKAGE)
+for _module, _prefix in [
+    (polynomial.polynomial, "poly"),
+    (polynomial.chebyshev, "cheb"),
+    (polynomial.legendre, "leg"),
+    (polynomial.laguerre, "lag"),
+    (polynomial.hermite, "herm"),
+    (polynomial.hermite_e, "herme"),
 ]:
     _def_basis(_module, _prefix)
-    def_borrowed_class(_class, __divmod__=_divmod)

@@ -1,4 +1,4 @@
-"""NumPy's functions that call the user's code, which has to be given handles."""
+"""NumPy's functions that call the user's code, which has to be followed."""
 
 from __future__ import annotations
 
@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..mutable.calls import call_function, handle_function
-from ..mutable.handles import boxes_in, call_engine, opened, wrapped
+from ..mutable.calls import call_function
+from ..mutable.handles import boxes_in, opened, seen, wrapped
+from ..mutable.subscripts import assign
 from ..numpy.arrays import Array, shape_of
 from ..numpy.linear_core import laid_out_as
 from ..numpy.rules.common import corner
-from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_on_handles
+from ..rewriting.calls import call
+from ..rewriting.operations import as_traced_array
+from .definitions import def_followed, def_on_handles, own_code, replaces
 
-def_borrowed(np.piecewise, np.apply_over_axes)
+def_followed(np.piecewise, np.apply_over_axes)
 
 
 def _asarray(x: Any, dtype: Any = None) -> Array:
+    x = as_traced_array(x)
     return call_function(np.asarray, (x,) if dtype is None else (x, dtype), {})
 
 
@@ -30,41 +34,42 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     results: Array = None
     for index in np.ndindex(rows.shape[:-1]):
-        result = _asarray(func1d(rows[*index, ...], *args, **kwargs))
+        result = _asarray(call(func1d, seen(rows[*index, ...]), *args, **kwargs))
         if results is None:  # the first result sets the shape and the dtype
-            results = call_function(np.zeros, (rows.shape[:-1] + result.shape, result.dtype), {})
-        results[index] = result
+            results = np.zeros(rows.shape[:-1] + result.shape, result.dtype)
+        assign(results, (*index, ...), result, "with np.apply_along_axis")
     inner = np.arange(result.ndim)
-    return np.moveaxis(results, list(inner - result.ndim), list(inner + axis))
+    return np.moveaxis(seen(results), list(inner - result.ndim), list(inner + axis))
 
 
 def_on_handles(np.apply_along_axis, _apply_along_axis)
 
 
-@handle_function(np.pad)
+@replaces(np.pad)
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Array:
     if callable(mode):
-        return copy_of(np.pad)(array, pad_width, mode, **options)
-    return call_engine(np.pad, (array, pad_width, mode), options)
+        return own_code(np.pad)(array, pad_width, mode, **options)
+    return call_function(np.pad, (as_traced_array(array), pad_width, mode), options)
 
 
+@replaces(np.vectorize._vectorize_call)  # type: ignore[attr-defined]
 def _vectorize_call(self: Any, func: Callable[..., Any], args: Any) -> Any:
     """NumPy's loop goes through arrays of objects, which cannot be traced. This one uses lists."""
     if self.signature is not None:
-        return self._vectorize_call_with_signature(func, args)
+        return call(self._vectorize_call_with_signature, func, args)
     if not args:
-        return func()
+        return call(func)
     arrays = [x if boxes_in([x]) else np.asarray(x, object) for x in args]
     arrays = np.broadcast_arrays(*[_asarray(x) for x in arrays])  # type: ignore[assignment]
     if self.otypes is None and not arrays[0].size:
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
     results, dtypes = [], self.otypes
     if dtypes is None:  # a trial call decides
-        trial = func(*[_asarray(x).flat[0] for x in args])
+        trial = call(func, *[_asarray(x).flat[0] for x in args])
         dtypes = [_asarray(y).dtype.char for y in (trial if isinstance(trial, tuple) else [trial])]
         results = [trial] if self.cache else []
     calls = list(zip(*[x.ravel().tolist() for x in arrays]))
-    results += [func(*scalars) for scalars in calls[len(results) :]]
+    results += [call(func, *scalars) for scalars in calls[len(results) :]]
     like = np.frompyfunc(lambda *_: 0, len(arrays), 1)(*[corner(opened(x)) for x in arrays])
     columns = (
         [results] if len(dtypes) == 1 else [[y[i] for y in results] for i in range(len(dtypes))]
@@ -79,6 +84,3 @@ def _collected(results: list[Any], dtype: Any, shape: tuple[int, ...], like: Arr
     if any(map(shape_of, opened(results))):
         raise ValueError("setting an array element with a sequence.")
     return wrapped(laid_out_as(opened(_asarray(results, dtype).reshape(shape)), like))
-
-
-def_borrowed_class(np.vectorize, _vectorize_call=_vectorize_call)

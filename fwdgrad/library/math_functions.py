@@ -16,11 +16,13 @@ from ..core import JVPNode, detach
 from ..mutable.handles import opened, wrapped
 from ..numpy import linear_core as core
 from ..numpy.array_methods import python_scalar
-from ..numpy.arrays import Array, dtype_of
+from ..numpy.arrays import SCALAR_TYPES, Array, dtype_of
 from ..numpy.moduli import as_root, with_tangent_of
 from ..numpy.rules.ufuncs import smooth_length
+from ..rewriting.choosers import chooses_for
+from ..rewriting.protocols import iterable
 from ..tracer import Box, Primitive, as_primitive
-from .functions import StandIn, substitute_for
+from .builtin_functions import as_number
 
 _SAME_NAME = """sin cos tan sinh cosh tanh exp exp2 expm1 log log2 log10 log1p sqrt cbrt fabs copysign
     fmod modf frexp degrees radians isnan isinf isfinite"""
@@ -30,34 +32,29 @@ _UFUNCS |= {"pow": "power"}
 _SPECIAL = {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}
 
 
-class _Function(StandIn):
-    def __init__(self, original: Any, traced: Callable[..., Any]) -> None:
-        super().__init__(original)
-        self._traced = traced
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        for arg in args:
-            if type(arg) is not float and type(arg) is not int:
-                break
-        else:
-            return self._original(*args, **kwargs)
-        args = tuple([list(x) if _may_hide_boxes(x) else x for x in args])
-        values, options = opened(args), {name: opened(x) for name, x in kwargs.items()}
-        if not holds_box((values, options)):
-            return self._original(*values, **options)
-        return wrapped(self._traced(*values, **options))
+def _call(original: Any, traced: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    values = [
+        opened(list(iterable(x))) if _may_hide_boxes(x) else as_number(x, "__float__") for x in args
+    ]
+    options = {name: opened(x) for name, x in kwargs.items()}
+    if not holds_box((values, options)):
+        return original(*values, **options)
+    return wrapped(traced(*values, **options))
 
 
 def _may_hide_boxes(x: Any) -> bool:
-    if isinstance(x, Box):
-        return bool(getattr(x, "shape", ())) and x.size != 1  # type: ignore[attr-defined]
+    if isinstance(x, Box | np.ndarray):
+        return bool(getattr(x, "shape", ())) and x.size != 1  # type: ignore[union-attr]
     return isinstance(x, Iterable) and not hasattr(x, "__float__") and not isinstance(x, str)
 
 
 def _replacing(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(traced: Callable[..., Any]) -> Callable[..., Any]:
         if hasattr(module, name):  # some are newer than Python 3.11
-            substitute_for(getattr(module, name))(_Function(getattr(module, name), traced))
+            ours = functools.partial(_call, getattr(module, name), traced)
+            chooses_for(getattr(module, name))(
+                lambda f, args: f if SCALAR_TYPES.issuperset(map(type, args)) else ours
+            )
         return traced
 
     return register

@@ -1,6 +1,6 @@
 """`np.polyval` and its kin, `np.poly1d`, and what they share with `polynomial_series`.
 
-They run NumPy's own code on drop-ins (see `borrowed`), except where it tests a coefficient for zero.
+They run NumPy's own code, except where it tests a coefficient for zero.
 
 NumPy drops the highest coefficients of a polynomial while they are zero. One that is being
 differentiated may be zero at this point only, so we keep it. A polynomial object carries it along.
@@ -10,6 +10,7 @@ An array would be longer than NumPy's, so a function that would return one refus
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -19,16 +20,17 @@ from ..containers import leaves_of, map_leaves
 from ..core import defjvp
 from ..errors import DifferentiationError
 from ..mutable.calls import call_function
-from ..mutable.handles import ArrayHandle, boxes_in, opened, wrapped
+from ..mutable.handles import boxes_in, opened, wrapped
 from ..numpy.arrays import Array, array_module
 from ..numpy.linear_core import scale
 from ..numpy.numpy_wrapper import asarray, full_name
+from ..rewriting.calls import call
 from ..tracer import Primitive, is_differentiated, peek
-from ..user_code import caller
-from .borrowed import copy_of, def_borrowed, def_borrowed_class, def_helper, def_on_handles
-from .functions import substitutes
+from .definitions import def_followed, def_helper, def_on_handles, own_code
 
 Definition = Callable[..., Any]
+
+_NUMPYS_MODULE = np.poly1d.__init__.__globals__["__name__"]
 
 
 def varies(*values: Any) -> bool:
@@ -80,14 +82,11 @@ def roots_by(solve: Any, vander: Definition, slope: Definition) -> Definition:
 
 
 def _trim_zeros(filt: Any, *args: Any, **kwargs: Any) -> Any:
-    # NumPy's own poly1d gets here too, where the import swap does not reach.
-    if caller().f_globals.get("__name__", "").endswith("._polynomial_impl") and varies(filt):
-        return filt
-    return copy_of(np.trim_zeros)(filt, *args, **kwargs)
+    return filt if varies(filt) else np.trim_zeros(filt, *args, **kwargs)
 
 
 def _poly1d(c: Any) -> Any:
-    return type.__call__(substitutes[id(np.poly1d)][1], c)
+    return call(np.poly1d, c)
 
 
 def _coefficients(p: Any) -> Any:
@@ -99,21 +98,12 @@ def _polymul(a1: Any, a2: Any) -> Array:
 
 
 def _polydiv(u: Any, v: Any) -> tuple[Array, Array]:
-    u, v = _writable(u), divisor(v, 0)
-    quotient, remainder = copy_of(np.polydiv)(u, v)
+    u, v = call_function(np.atleast_1d, (u,), {}), divisor(v, 0)
+    quotient, remainder = own_code(np.polydiv)(u, v)
     length = min(u.size, len(v) - 1)
     if varies(u, v) and len(remainder) < length:  # some of it was dropped
         remainder = np.polysub(u, np.convolve(quotient, v))[-length:]
     return quotient, remainder
-
-
-def _polyfit(x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
-    return copy_of(np.polyfit)(x, _writable(y), *args, **kwargs)
-
-
-def _writable(x: Any) -> Array:
-    """A handle, since NumPy's code is going to write traced values into ``x + 0.0``."""
-    return ArrayHandle(np.atleast_1d(asarray(opened(x))) + 0.0)
 
 
 def _def_arithmetic(func: Any, on_arrays: Definition) -> None:
@@ -126,15 +116,17 @@ def _def_arithmetic(func: Any, on_arrays: Definition) -> None:
         return map_leaves(_poly1d, keeping_zeros(*map(_coefficients, args), **named))
 
     keeping_zeros = functools.partial(definition, on_arrays)
-    def_helper(func, keeping_zeros)
+    def_helper(func, keeping_zeros, _NUMPYS_MODULE)
     def_on_handles(func, functools.partial(definition, in_numpys_shape(func, on_arrays)))
 
 
 def _polyval(p: Any, x: Any) -> Any:
     p = _coefficients(p)
     if isinstance(x, np.poly1d) and len(p):  # NumPy starts from 0 * x, whose zeros we would keep
-        return functools.reduce(lambda y, c: y * _poly1d(x) + c, p[1:], _poly1d(p[:1]))
-    return copy_of(np.polyval)(p, x)
+        return functools.reduce(
+            lambda y, c: call(operator.add, call(operator.mul, y, x), c), p[1:], _poly1d(p[:1])
+        )
+    return own_code(np.polyval)(p, x)
 
 
 def _slope(r: Array, p: Array) -> Array:
@@ -144,13 +136,11 @@ def _slope(r: Array, p: Array) -> Array:
 
 _roots = roots_by(np.roots, np.vander, _slope)
 
-def_borrowed(np.poly)
-def_on_handles(np.polyfit, _polyfit)
-def_on_handles(np.trim_zeros, _trim_zeros)
+def_followed(np.poly, np.polyfit, np.trim_zeros)
+def_helper(np.trim_zeros, _trim_zeros, _NUMPYS_MODULE)
 def_on_handles(np.polyval, _polyval)
 def_on_handles(np.roots, lambda p: _roots(_coefficients(p)))
 _def_arithmetic(np.polymul, _polymul)
 _def_arithmetic(np.polydiv, _polydiv)
 for _func in (np.polyadd, np.polysub, np.polyder, np.polyint):
-    _def_arithmetic(_func, copy_of(_func))
-def_borrowed_class(np.poly1d)
+    _def_arithmetic(_func, own_code(_func))

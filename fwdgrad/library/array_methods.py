@@ -1,0 +1,77 @@
+"""The methods of a real array, when it has a shadow or is given a traced value."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..mutable.calls import call_function
+from ..mutable.flat import put
+from ..mutable.handles import HANDLES, boxes_in, opened, seen
+from ..mutable.sequences import listed
+from ..mutable.shadows import any_shadow_of, note_overwritten
+from ..mutable.subscripts import assign
+from ..numpy.array_methods import METHOD_NAMES, ArrayMethods
+from ..numpy.devices import ARRAY_TYPES
+from ..rewriting.calls import call
+from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.contents import are_inert
+from ..rewriting.operations import as_traced_array
+from ..rewriting.unfollowed import call_seen, call_unseen, checking_text
+
+
+@chooses_for("numpy.ndarray numpy.generic")
+def choose_array_method(f: Any, args: tuple[Any, ...]) -> Function:
+    if f.__name__ in _ON_REAL_ARRAYS and args and type(args[0]) in ARRAY_TYPES:
+        has_shadow = any_shadow_of(args[0]) is not None
+        return _ON_REAL_ARRAYS[f.__name__] if has_shadow or not are_inert(args) else f
+    if are_inert(args):
+        return checking_text(f, args)
+    return functools.partial(call_seen, _call_method, f) if type(f) is not type else f
+
+
+def _call_method(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name = method.__name__
+    if type(array) in HANDLES and hasattr(type(array), name):
+        return getattr(array, name)(*args, **kwargs)
+    if type(array) in ARRAY_TYPES:
+        if name.startswith("__") and hasattr(operator, name):
+            return call(getattr(operator, name), array, *args)
+        given = tuple(map(as_traced_array, args))
+        if boxes_in((*given, *kwargs.values())):
+            if name in METHOD_NAMES:
+                return call_function(getattr(np, name), (array, *given), kwargs)
+            if name in ("clip", "compress"):
+                return getattr(ArrayMethods, name)(array, *given, **kwargs)
+    return call_unseen(method, array, *args, **kwargs)
+
+
+def _fill(array: Any, value: Any) -> None:
+    if boxes_in([value := listed(value)]):
+        assign(array, ..., call_function(np.reshape, (value, ()), {}), "with .fill")
+    else:
+        note_overwritten(array, ...)
+        seen(array).fill(value)
+
+
+def _resize(array: Any, *shape: Any, refcheck: bool = True) -> None:
+    """NumPy moves the memory, so the shadow ends, and the traced values are written again."""
+    handle, shadow = seen(array), any_shadow_of(array)
+    values = None if handle is array else np.copy(handle, "K")
+    if shadow is not None and array.base is None:
+        shadow.dissolve()
+    del handle, shadow
+    array.resize(*opened(shape), refcheck=False)
+    if values is not None:
+        values.resize(*shape)
+        assign(array, ..., values, "with .resize")
+
+
+_ON_REAL_ARRAYS: dict[str, Function] = {
+    "fill": _fill,
+    "put": lambda array, indices, values, mode="raise": put(array, indices, values, mode),
+    "resize": _resize,
+}

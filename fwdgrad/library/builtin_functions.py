@@ -1,0 +1,176 @@
+"""Python's conversions and questions. A traced value answers as the value inside it would."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from ..mutable.buffers import complex_from
+from ..mutable.calls import call_function
+from ..mutable.handles import HANDLES, boxes_in, opened, seen, wrapped
+from ..mutable.leftovers import MARKED_TYPES
+from ..numpy import linear_core as core
+from ..numpy.array_methods import python_scalar
+from ..numpy.arrays import SCALAR_TYPES, Array, dtype_of, shape_of
+from ..numpy.devices import DEVICE_TYPES
+from ..rewriting.attributes import load_attribute
+from ..rewriting.calls import call
+from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.copies import hook
+from ..rewriting.members import PLAIN_TYPES, python_method
+from ..rewriting.operations import as_traced_array, by_first_operand
+from ..rewriting.protocols import condition
+from ..rewriting.unfollowed import choose_standard
+from ..tracer import Box, peek
+
+# These depend on the frame that calls them, or care only about which object they are given.
+chooses_for(super, locals, globals, vars, dir, id, len, callable, issubclass, slice, range, dict)(
+    lambda f, args: f
+)
+chooses_for(types.SimpleNamespace, functools.partial, operator.is_, operator.is_not)(
+    lambda f, args: f
+)
+
+
+def as_number(x: Any, *methods: str) -> Any:
+    """A box or a plain value for ``x``, which may convert itself by one of those methods."""
+    for name in methods:
+        if method := python_method(type(x), name):
+            return opened(call(method, x))
+    return opened(x) if type(x) not in (list, tuple) else x
+
+
+def _one_number(x: Array, kind: type) -> Array:
+    """A box as a Python number of that kind."""
+    if type(peek(x)) is kind:
+        return x
+    if shape_of(x) or (kind is float and dtype_of(x).kind == "c"):
+        kind(peek(x))  # Python's or NumPy's error, or warning
+    return python_scalar(core.to_dtype(x.reshape(-1)[0] if shape_of(x) else x, np.dtype(kind)))
+
+
+def _float(x: Any, /) -> Any:
+    x = as_number(x, "__float__")
+    return wrapped(_one_number(x, float)) if isinstance(x, Box) else float(x)
+
+
+def _complex(*args: Any, **kwargs: Any) -> Any:
+    args = tuple(as_number(x, "__complex__", "__float__") for x in args)
+    kwargs = {name: as_number(x, "__float__") for name, x in kwargs.items()}
+    value = complex(*map(peek, args), **{name: peek(x) for name, x in kwargs.items()})
+    if not boxes_in((*args, *kwargs.values())):
+        return value
+    parts = dict(zip(("real", "imag"), args)) | kwargs
+    if parts.keys() == {"real"}:
+        return wrapped(_one_number(parts["real"], complex))
+    real, imag = (parts.get(name, 0.0) for name in ("real", "imag"))
+    if any(isinstance(peek(x), complex) for x in (real, imag)):
+        return wrapped(_one_number(real + 1j * imag, complex))
+    real, imag = (_one_number(x, float) if isinstance(x, Box) else float(x) for x in (real, imag))
+    return wrapped(python_scalar(complex_from(real, imag, dtype=np.dtype(complex))))
+
+
+def _numpy_scalar(kind: type, /, *args: Any) -> Any:
+    if len(args) != 1:
+        return _numpy_scalar(kind, _complex(*args)) if boxes_in(args) else kind(*args)
+    x = as_number(as_traced_array(args[0]), "__float__")
+    if not isinstance(x, Box):
+        return kind(x)
+    if type(peek(x)) is kind:
+        return wrapped(x)
+    converted = call_function(np.astype, (wrapped(x), kind), {})
+    return converted if converted.ndim else converted[()]
+
+
+def _def_conversion(kind: type, convert: Function) -> None:
+    @chooses_for(kind)
+    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+        if SCALAR_TYPES.issuperset(map(type, args)):
+            return f
+        is_text = isinstance(args[0], str | bytes)
+        return choose_standard(f, args) if is_text else convert
+
+
+_def_conversion(float, _float)
+_def_conversion(complex, _complex)
+for _kind in SCALAR_TYPES - {bool, int, float, complex}:
+    _def_conversion(_kind, functools.partial(_numpy_scalar, _kind))
+
+
+def _def_special(builtin: Function, name: str) -> None:
+    """For a function that calls a special method of its argument."""
+    plain = set(PLAIN_TYPES)
+    choose_for_value = by_first_operand(builtin, name, plain)
+
+    @chooses_for(builtin)
+    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+        if len(args) != 1:
+            return choose_standard(f, args)
+        return f if type(args[0]) in plain else choose_for_value(args[0])
+
+
+for _builtin in (abs, round, int, iter, next, reversed):
+    _def_special(_builtin, f"__{_builtin.__name__}__")
+chooses_for(bool, operator.truth, operator.not_)(
+    lambda f, args: f if PLAIN_TYPES.issuperset(map(type, args)) else lambda x: f(condition(x))
+)
+chooses_for(operator.abs)(lambda f, args: functools.partial(call, abs))
+chooses_for(pow)(
+    lambda f, args: (
+        hook("pow").ask(*args)
+        if len(args) == 2 and not SCALAR_TYPES.issuperset(map(type, args))
+        else choose_standard(f, args)
+    )
+)
+
+
+def _type(x: Any, /) -> type:
+    if type(x) in HANDLES:
+        return type(peek(x))
+    return MARKED_TYPES.get(type(x)) or x.__class__
+
+
+@chooses_for(type)
+def _choose_type(f: Any, args: tuple[Any, ...]) -> Function:
+    if len(args) != 1:
+        return f
+    kind = type(args[0])
+    return _type if kind in MARKED_TYPES or str(kind.__module__).startswith("fwdgrad.") else f
+
+
+@chooses_for(isinstance)
+def _choose_isinstance(f: Any, args: tuple[Any, ...]) -> Function:
+    """A handle passes for its value by its ``__class__``, but must not do so for CuPy."""
+    is_on_device = DEVICE_TYPES and args and type(args[0]) in HANDLES
+    return (lambda x, kinds: isinstance(peek(x), kinds)) if is_on_device else f
+
+
+def _getattr(x: Any, name: str, /, *default: Any) -> Any:
+    if default and type(x) in HANDLES and not hasattr(peek(x), name):
+        return default[0]
+    try:
+        return load_attribute(x, name)
+    except AttributeError:
+        if not default:
+            raise
+    return default[0]
+
+
+def _hasattr(x: Any, name: str, /) -> bool:
+    if type(x) in HANDLES:
+        return hasattr(peek(x), name)
+    return _getattr(x, name, _hasattr) is not _hasattr
+
+
+@chooses_for(getattr, hasattr)
+def _choose_getattr(f: Any, args: tuple[Any, ...]) -> Function:
+    if len(args) not in (2, 2 + (f is getattr)) or type(args[1]) is not str:
+        return f
+    if type(args[0]) not in HANDLES and hook("getattr", args[1]).ask(*args[:2]) is getattr:
+        return f
+    is_array = f is hasattr and seen(args[0]) is not args[0]
+    return f if is_array else _getattr if f is getattr else _hasattr

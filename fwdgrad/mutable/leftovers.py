@@ -1,0 +1,89 @@
+"""Values that one differentiation has left in the user's objects, as a later one sees them.
+
+Such a value may be a stale cache, and arithmetic would take it for a constant. So it may only be
+compared, moved or overwritten. Between calls it is a plain array or a marked scalar. During a call
+it is in a box of `Leftovers`, whose node says which of its entries are left over.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core import JVPNode
+from ..numpy import linear_core as core
+from ..numpy.array_methods import as_python
+from ..numpy.arrays import Array, shape_of
+from ..numpy.devices import download
+from ..numpy.numpy_boxes import ArrayBox
+from ..tracer import Box, Primitive, Trace, peek, refuse_if_stale
+
+# For each primitive that only moves entries, how many of its first arguments hold them.
+_MOVERS = dict.fromkeys(
+    [core.getitem, core.reshape, core.transpose, core.broadcast_to, core.copy], 1
+)
+_MOVERS[core.scatter] = 2
+
+MARKED_TYPES: dict[type, type] = {}  # for each class of marked scalars, the plain class
+
+
+class Leftovers(Trace):
+    """``source_level`` is that of the trace that left the values."""
+
+    differentiates = False
+
+    def __init__(self, source_level: float) -> None:
+        # Above every running trace, so that each step on these values arrives here first.
+        self.level, self.ended, self.source_level = 2.0**62, True, source_level
+
+    def release(self, box: Box) -> Any:
+        refuse_if_stale(self.source_level)
+        return box._value
+
+    def bypass(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        values = [x._value if is_left_over(x) else x for x in args]
+        if op.rules.get(JVPNode, ...) is None:  # piecewise constant, as a comparison is
+            return op(*values, **kwargs)
+        if op is core.cast or op is as_python:
+            return left_over(op(*values), args[0]._node, self.source_level)
+        if op not in _MOVERS:
+            return super().bypass(op, args, kwargs)
+        count = _MOVERS[op]
+        masks = [x._node if is_left_over(x) else np.zeros(shape_of(x), bool) for x in args[:count]]
+        options = [download(peek(x)) for x in args[count:]]
+        mask = op.fun(*masks, *options, **{k: x for k, x in kwargs.items() if k != "in_place"})
+        return left_over(op(*values, **kwargs), mask, self.source_level)
+
+
+def is_left_over(x: Any) -> bool:
+    return type(x) is ArrayBox and type(x._trace) is Leftovers
+
+
+def left_over(value: Array, mask: Array, source_level: float = -1) -> Array:
+    """``value``, whose entries under the mask were left by the trace of that level."""
+    return ArrayBox(value, Leftovers(source_level), mask) if mask.any() else value
+
+
+def marked(number: Any) -> Any:
+    """An equal number, of a subclass that tells a later differentiation where it came from."""
+    return _marked_type(type(number))(number)
+
+
+def unmarked(x: Any) -> Any:
+    return MARKED_TYPES[type(x)](x) if type(x) in MARKED_TYPES else x
+
+
+@functools.cache
+def _marked_type(plain_type: type) -> type:
+    members = {
+        "__slots__": (),
+        "__module__": plain_type.__module__,
+        "__reduce_ex__": lambda self, protocol: (operator.getitem, ((unmarked(self),), 0)),
+    }
+    kind = type(plain_type.__name__, (plain_type,), members)
+    MARKED_TYPES[kind] = plain_type
+    return kind

@@ -1,0 +1,297 @@
+"""Shadows: how a real array comes to hold traced values.
+
+Real memory has no room for a derivative. So the first traced write gives it a `Shadow`, a buffer
+through which rewritten code reads that array and all its views from then on. Meanwhile the memory
+holds a NaN of our own, by which we recognise the result of a read that we did not see.
+
+When the outermost call ends, the plain values are written back. The shadow then stays dormant for
+as long as the array lives, to tell a later differentiation which entries are `leftovers`.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import Any
+
+import numpy as np
+
+from ..errors import DifferentiationError
+from ..numpy.arrays import Array, array_module
+from ..numpy.devices import ARRAY_TYPES, address, download, on_device, overlap
+from ..numpy.indexing import Index
+from ..tracer import Box, active_traces, peek
+from .buffers import Buffer
+from .leftovers import is_left_over, left_over
+from .locations import is_nested
+from .scopes import Scope, is_unseen, open_scope
+
+# Arithmetic passes the payload of a NaN on, and this one fits into every precision.
+_POISON_BITS = 0x7FDA6000
+_POISON = np.array(_POISON_BITS, np.uint32).view(np.float32)[()]
+_CHECKED_AT_EACH_READ = 256  # bytes; larger arrays are checked for unseen writes at the end
+
+shadows: dict[int, Shadow] = {}  # by the id of the array that owns the memory
+_lock = threading.RLock()
+
+
+class Shadow(Buffer):
+    """The buffer for the memory of ``root``, which it sees in the shape of the view ``whole``.
+
+    The layout has memory of its own, so that a shadow does not keep its array alive. That memory
+    notes which trace wrote each entry: see `note_write`.
+    """
+
+    __slots__ = ("_memory", "_poisoned", "handle", "root", "scope")
+
+    def __init__(self, root: Array, whole: Array, scope: Scope) -> None:
+        self._memory = array_module(root).zeros(root.nbytes, np.uint8)
+        super().__init__(same_view(whole, root, self._memory), whole.copy("K"))
+        key = id(root)
+        self.root = weakref.ref(root, lambda _: self._forget(key))
+        self.scope = scope
+        self.handle: Any = None  # for the root itself, once it has been asked for
+        self._poisoned = b""
+
+    def _forget(self, key: int) -> None:
+        if shadows.get(key) is self:
+            del shadows[key]
+            self.scope.restores.pop(key, None)
+        self.handle = self.root = None  # type: ignore[assignment]  # both lead back to us
+
+    def dissolve(self) -> None:
+        """End now, and leave the memory as it is."""
+        self._forget(id(self.root()))
+
+    def layout_of(self, view: Array) -> Array:
+        """The part of the layout that corresponds to a view of the real memory."""
+        layout = same_view(view, self.root(), self._memory)
+        if not getattr(view.flags, "writeable", True):
+            layout.flags.writeable = False
+        return layout
+
+    def real_view(self, layout: Array) -> Array | None:
+        """The inverse of `layout_of`, if the array is still alive."""
+        if (root := self.root and self.root()) is None:
+            return None
+        view = same_view(layout, self._memory, root)
+        return root if has_same_form(view, root) and address(view) == address(root) else view
+
+    def note_write(self, view: Array, index: Index, value: Array, accumulate: bool) -> None:
+        """Note the level of the value's trace, counted within the scope, or 0 for a constant."""
+        level = None
+        while isinstance(value, Box) and level is None:
+            if is_left_over(value):
+                level = value._trace.source_level  # type: ignore[attr-defined]
+            elif value._trace.differentiates:
+                level = value._trace.level
+            value = value._value
+        if level is not None or not accumulate:
+            view[index] = 0 if level is None else self._counted(level)
+
+    def _counted(self, level: float) -> float:
+        return max(level - self.scope.first_level, 0) + 1
+
+    def age(self) -> None:
+        """Once an inner operator has ended, the entries that it wrote are leftovers too."""
+        contents, level = self.contents, None
+        while isinstance(contents, Box) and contents._trace.ended:
+            if contents._trace.differentiates:
+                level = contents._trace.level
+            contents = contents._value
+        if level is not None:
+            mask = download(self.layout).real >= self._counted(level)
+            if is_left_over(self.contents):
+                mask |= self.contents._node
+            self.contents, self.private = left_over(contents, mask, level), False
+            self.version += 1
+
+    def poison(self) -> None:
+        root = self.root()
+        shadows[id(root)], self.scope.restores[id(root)] = self, self.restore
+        self.scope.has_shadowed = True
+        self._write_real(_POISON)
+        if root.nbytes <= _CHECKED_AT_EACH_READ and not on_device(root):
+            self._poisoned = root.tobytes()
+
+    def check_untouched(self, root: Array) -> None:
+        if self._poisoned and root.tobytes() != self._poisoned:
+            raise _unseen_write()
+
+    def restore(self) -> None:
+        """Write the plain values back, and go dormant."""
+        if (real := self.real_view(self.layout)) is None:
+            return
+        values, untouched = peek(self.contents), _is_poison(download(real))
+        self._write_real(values if untouched.all() else np.where(untouched, values, real))
+        self.scope.restores.pop(id(self.root()), None)
+        self.contents = left_over(values.copy("K"), download(self.layout) != 0)
+        self.handle, self.private, self.version = None, False, self.version + 1
+        if not is_left_over(self.contents):
+            self.dissolve()
+        if not untouched.all():
+            raise _unseen_write()
+
+    def _write_real(self, values: Array) -> None:
+        root = self.root()
+        is_locked = not getattr(root.flags, "writeable", True)  # as a cache may have done since
+        if is_locked:
+            root.flags.writeable = True
+        same_view(self.layout, self._memory, root)[...] = values
+        if is_locked:
+            root.flags.writeable = False
+
+    def stale_entries(self) -> Array:
+        """Of a dormant shadow: the entries that were traced, and have not changed since."""
+        unchanged = self.real_view(self.layout) == peek(self.contents)
+        return download(unchanged & (self.layout != 0))
+
+
+def has_same_form(a: Array, b: Array) -> bool:
+    return a.shape == b.shape and a.strides == b.strides and a.dtype == b.dtype
+
+
+def same_view(view: Array, source: Array, target: Array) -> Array:
+    """The view of the memory of ``target`` that ``view`` is of the memory of ``source``."""
+    offset = 0 if view is source or not view.size else address(view) - address(source)
+    if on_device(view):
+        return type(view)(view.shape, view.dtype, target.data + offset, view.strides)
+    return np.ndarray(view.shape, view.dtype, target.ravel("K"), offset, view.strides)
+
+
+def _root_of(array: Array) -> Array:
+    """The last array in the chain of bases, which may lead through `as_strided` or a memoryview."""
+    link = array.base
+    while link is not None:
+        if type(link) in ARRAY_TYPES or isinstance(link, np.ndarray):
+            array = link
+        link = link.obj if type(link) is memoryview else getattr(link, "base", None)
+    return array
+
+
+def any_shadow_of(array: Array) -> Shadow | None:
+    """The shadow of the array's memory, even if it is dormant."""
+    root = array if array.base is None else _root_of(array)
+    shadow = shadows.get(id(root))
+    if shadow is None and (root.base is not None or type(root) is not np.ndarray):
+        # Two arrays can share the memory of a foreign object or of a GPU, and name no common base.
+        for other in list(shadows.values()):
+            if (real := other.root and other.root()) is not None and overlap(root, real):
+                return other
+    return shadow
+
+
+def shadow_of(array: Array) -> Shadow | None:
+    """The shadow through which an array has to be read now, if there is one."""
+    if (shadow := any_shadow_of(array)) is None:
+        return None
+    scope = open_scope()
+    if shadow.scope.has_ended:
+        is_needed = scope is not None and any(t.differentiates for t in active_traces.get())
+        return _awakened(shadow, scope) if is_needed else None  # type: ignore[arg-type]
+    if scope is not shadow.scope and scope is not None:
+        raise DifferentiationError(
+            "Another thread is differentiating a function that has written traced values into "
+            "this array. Give each thread an array of its own."
+        )
+    shadow.check_untouched(shadow.root())
+    shadow.age()
+    return shadow
+
+
+def _awakened(dormant: Shadow, scope: Scope) -> Shadow | None:
+    with _lock:
+        root = dormant.root and dormant.root()
+        if root is None or shadows.get(id(root)) is not dormant:  # another thread was quicker
+            return None if root is None else shadow_of(root)
+        stale, whole = dormant.stale_entries(), dormant.real_view(dormant.layout)
+        dormant.dissolve()
+        if not stale.any():
+            return None
+        shadow = Shadow(root, whole, scope)
+        shadow.layout[...] = array_module(root).asarray(stale)
+        shadow.contents = left_over(shadow.contents, stale)
+        shadow.poison()
+        return shadow
+
+
+def give_shadow(array: Array) -> Shadow:
+    """The shadow of a float or complex array that is about to be given a traced value."""
+    scope = open_scope()
+    if scope is None or is_unseen.get():
+        raise DifferentiationError(
+            "Code that fwdgrad does not follow writes a traced value into a plain array, which "
+            "would drop its derivative. Give that code a rule with fwdgrad.custom_jvp."
+        )
+    with _lock:
+        shadow = shadow_of(array)
+        if shadow is None and (dormant := any_shadow_of(array)):
+            shadow = _awakened(dormant, scope)
+        if shadow is None:
+            root = _root_of(array)
+            shadow = Shadow(root, _whole_of(root, array), scope)
+            shadow.poison()
+        return shadow
+
+
+def _whole_of(root: Array, view: Array) -> Array:
+    """All of the memory of ``root``, as numbers of the kind that the view shows."""
+    is_dense = root.flags.forc or np.may_share_memory(root.ravel("K"), root)
+    if is_dense and type(root) in ARRAY_TYPES:
+        if view.dtype in (root.dtype, root.real.dtype):
+            return root
+        if view.nbytes == root.nbytes and is_nested(view):
+            return view
+    if (
+        is_dense
+        and isinstance(root, np.ndarray)
+        and root.flags.owndata
+        and root.dtype == view.dtype
+    ):
+        return root.view(np.ndarray)
+    raise DifferentiationError(
+        "This array is a part of memory that cannot hold traced values, such as a mapped file or a "
+        "structured array. Write into a copy of it."
+    )
+
+
+def note_overwritten(array: Array, index: Any) -> None:
+    """Constants are about to be stored in ``array[index]``, so those entries are no leftovers."""
+    if (shadow := any_shadow_of(array)) and shadow.scope.has_ended:
+        shadow.layout_of(array)[index] = 0
+
+
+def leave(array: Array, scope: Scope) -> None:
+    """Note that all entries of a new array are left over from a scope that has ended."""
+    shadow = shadows[id(array)] = Shadow(array, array, scope)
+    shadow.layout[...] = 1
+
+
+def _is_poison(values: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return values.real.astype(np.float32).view(np.uint32) & 0x7FFFFFFF == _POISON_BITS
+
+
+def refuse_poison(value: Any) -> None:
+    """Raise if a number or an array was computed from the real memory behind a shadow."""
+    value = peek(value)
+    is_number = isinstance(value, float | complex | np.inexact | np.ndarray) or on_device(value)
+    if is_number and getattr(value, "dtype", np.dtype(float)).kind in "fc":
+        numbers = np.asarray(download(value))
+        if (nans := np.isnan(numbers)).any() and _is_poison(numbers[nans]).any():
+            raise unseen_read()
+
+
+def unseen_read() -> DifferentiationError:
+    return DifferentiationError(
+        "Code that fwdgrad cannot follow reads an array into which traced values were written, and "
+        "would miss their derivatives. Write them into a copy that this code does not hold, or "
+        "give this code a rule with fwdgrad.custom_jvp."
+    )
+
+
+def _unseen_write() -> DifferentiationError:
+    return DifferentiationError(
+        "Code that fwdgrad cannot follow has written into an array that holds traced values. Give "
+        "that code an array of its own, and copy its results over."
+    )

@@ -1,0 +1,176 @@
+"""What rewritten code calls in the place of each kind of callable.
+
+A Python function becomes its copy. A method, a class, a partial and a callable object lead to the
+functions inside them. The rest is up to the table of `choosers`.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import Any
+
+from ..checked import holds_box
+from ..errors import DifferentiationError
+from ..mutable.handles import seen_inside
+from .choosers import (
+    Chooser,
+    Function,
+    by_object,
+    chooses_for,
+    class_member,
+    is_compiled_function,
+    registered_chooser,
+)
+from .copies import copy_of, hot_copies
+from .unfollowed import choose_standard, choose_unseen
+
+_CONTAINERS = {list, dict, set, collections.deque}
+_LOOK_INSIDE = {"extend", "extendleft", "sort"}  # their other methods only move objects around
+_DESCRIPTORS = type(str.join), type(str.__add__)
+_MOST_REMEMBERED = 4096
+
+_remembered: dict[int, tuple[Any, Chooser]] = {}  # until the outermost call ends
+
+
+def callee(f: Any, /, *args: Any) -> Function:
+    """What to call in the place of ``f``. ``args`` has the values of the keywords too."""
+    kind = type(f)
+    if kind is FunctionType:
+        if f in hot_copies:
+            return hot_copies[f]
+    elif kind is MethodType:
+        function = f.__func__
+        if type(function) is FunctionType and function in hot_copies:
+            return MethodType(hot_copies[function], f.__self__)
+        return _choose_method(f, function, args)
+    elif kind is BuiltinFunctionType:
+        if type(f.__self__) in _CONTAINERS and f.__name__ not in _LOOK_INSIDE:
+            return f
+    known = _remembered.get(id(f))
+    return (chooser_of(f) if known is None else known[1])(f, args)
+
+
+def call(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call ``f`` as rewritten code would."""
+    return callee(f, *args, *kwargs.values())(*args, **kwargs)
+
+
+def chooser_of(f: Any) -> Chooser:
+    if known := _remembered.get(id(f)):
+        return known[1]
+    chooser, is_lasting = _find_chooser(f)
+    if is_lasting and len(_remembered) < _MOST_REMEMBERED:
+        _remembered[id(f)] = f, chooser
+    return chooser
+
+
+def forget_choosers() -> None:
+    _remembered.clear()
+
+
+def _find_chooser(f: Any) -> tuple[Chooser, bool]:
+    """And whether ``f`` can be kept without keeping data alive, as a closure or a method would."""
+    kind = type(f)
+    if kind is FunctionType:
+        chooser = registered_chooser(f)
+        is_decorator = chooser is choose_standard and "__wrapped__" in f.__dict__
+        return choose_copy if is_decorator else chooser or choose_copy, f.__closure__ is None
+    if issubclass(kind, BuiltinFunctionType | MethodWrapperType) and _descriptor_of(f) is not None:
+        return _choose_compiled_method, False
+    if type(class_member(kind, "__call__")) is FunctionType:
+        return _choose_object, False
+    if issubclass(kind, type):
+        chooser = registered_chooser(f)
+        is_python = FunctionType in (type(f.__new__), type(f.__init__))
+        return _choose_class if is_python and id(
+            f
+        ) not in by_object else chooser or choose_standard, True
+    is_bound = type(getattr(f, "__self__", None)) not in (ModuleType, type(None))
+    is_lasting = kind in _DESCRIPTORS or is_compiled_function(f) or hasattr(kind, "nin")
+    return registered_chooser(f) or choose_unseen, is_lasting and not is_bound
+
+
+def choose_copy(f: Any, args: tuple[Any, ...]) -> Function:
+    return copy_of(f) if type(f) is FunctionType else choose_standard(f, args)
+
+
+def _choose_method(method: Any, function: Any, args: tuple[Any, ...]) -> Function:
+    chosen = callee(function, method.__self__, *args)
+    return method if chosen is function else MethodType(chosen, method.__self__)
+
+
+def _descriptor_of(method: Any) -> Any:
+    """The unbound form of a compiled method, which a subclass may have overridden."""
+    owner = method.__self__
+    if owner is None or type(owner) is ModuleType:
+        return None
+    for base in [method.__objclass__] if type(method) is MethodWrapperType else type(owner).__mro__:
+        if type(member := base.__dict__.get(method.__name__)) in _DESCRIPTORS:
+            return member
+    return None
+
+
+def _choose_compiled_method(method: Any, args: tuple[Any, ...]) -> Function:
+    return _choose_method(method, _descriptor_of(method), args)
+
+
+def _choose_object(f: Any, args: tuple[Any, ...]) -> Function:
+    function = class_member(type(f), "__call__")
+    chosen = callee(function, f, *args)
+    return f if chosen is function else MethodType(chosen, f)
+
+
+def _choose_class(kind: Any, args: tuple[Any, ...]) -> Function:
+    for function in kind.__init__, kind.__new__:
+        if type(function) is FunctionType and callee(function, kind, *args) is not function:
+            return MethodType(_construct, kind)
+    return kind
+
+
+def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What ``type.__call__`` does."""
+    new = kind.__new__
+    self = new(kind) if new is object.__new__ else call(new, kind, *args, **kwargs)
+    if kind in type(self).__mro__:
+        init = class_member(type(self), "__init__").__get__(self, type(self))
+        if (result := call(init, *args, **kwargs)) is not None:
+            raise TypeError(f"__init__() should return None, not {type(result).__name__!r}")
+    return self
+
+
+@chooses_for(type.__dict__["__call__"])
+def _choose_for_metaclass(f: Any, args: tuple[Any, ...]) -> Function:
+    return f if not args or _choose_class(args[0], args[1:]) is args[0] else _construct
+
+
+@chooses_for("functools.partial")
+def _choose_partial(f: Any, args: tuple[Any, ...]) -> Function:
+    if type(f) is not functools.partial:
+        return choose_copy(f, args)
+    chosen = callee(f.func, *f.args, *f.keywords.values(), *args)
+    return f if chosen is f.func else functools.partial(chosen, *f.args, **f.keywords)
+
+
+@chooses_for("functools._lru_cache_wrapper")
+def _choose_cached(f: Any, args: tuple[Any, ...]) -> Function:
+    return MethodType(_call_cached, f) if "__wrapped__" in getattr(f, "__dict__", ()) else f
+
+
+def _call_cached(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A cache keyed on a traced value would lose its tangent, and must not keep one either."""
+    if not holds_box(seen_inside((args, kwargs))):
+        try:
+            result = choose_unseen(cached, args)(*args, **kwargs)
+        except DifferentiationError:
+            pass  # the function reaches traced values in another way than by its arguments
+        else:
+            if holds_box(seen_inside(result)):
+                cached.cache_clear()
+            return result
+    return call(cached.__wrapped__, *args, **kwargs)
+
+
+chooses_for("copy functools contextlib dataclasses collections typing")(choose_copy)
+chooses_for("statistics colorsys random heapq")(choose_copy)

@@ -1,0 +1,210 @@
+"""Rewriting a code object, so that it asks a hook before each step.
+
+The rewritten code is the original with these changes, where ``choose`` and ``replace`` are hooks:
+
+    a + b            choose(a, b)(a, b)        likewise subscripts and attributes
+    f(x, y)          choose(f, x, y)(x, y)
+    for x in xs:     for x in replace(xs):     likewise unpacking, ``if``, ``with`` and formatting
+
+A hook has returned before the step is taken, so the step runs directly beneath the user's frame,
+with the user's line number. That keeps ``super()``, warnings and tracebacks as they were.
+
+A hook takes several times as long as adding two integers. So where code runs often, each step
+first tests ``type(a) in hook.plain``, and for those types runs the original instruction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType
+from typing import Any
+
+from bytecode import Bytecode, Instr, Label
+
+from . import versions
+from .versions import JUMP_IF_FALSE, JUMP_IF_TRUE, call
+
+
+class Hook:
+    """``ask`` would change nothing if the operands that it looks at all have ``plain`` types."""
+
+    __slots__ = ("ask", "plain")
+
+    def __init__(self, ask: Callable[..., Any], plain: set[type]) -> None:
+        self.ask, self.plain = ask, plain
+
+
+Hooks = Callable[[str, str], Hook]  # by the name of a step, and of the attribute if it has one
+
+# For the steps that choose a function: how many operands they have on the stack, and the depths of
+# those whose type matters. Any that is not listed is a binary operator.
+_OPERANDS = {
+    "getitem": (2, [2]),
+    "setitem": (3, [2]),
+    "delitem": (2, [2]),
+    "getattr": (1, [1]),
+    "setattr": (2, [1]),
+    **dict.fromkeys(["neg", "pos", "invert"], (1, [1])),
+}
+# What puts the operands in the order in which the functions of `operator` take them.
+_SWAPS = {"setitem": (2, 3), "setattr": (2, 3), "contains": (2,)}
+_STATEMENTS = {"setitem", "delitem", "setattr"}  # they leave no result
+_REPLACING = {"iterate", "truth", "text", "with"}
+_COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
+_GIVE_NEW_VALUES = {"COMPARE_OP", "IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH", "UNARY_NOT"}
+
+
+def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
+    """``is_hot`` says that all of the code runs often, and not only its loops."""
+    program = Bytecode.from_code(code, conserve_exception_block_stackdepth=True)
+    items = [part for item in program for part in versions.simplified(item)]
+    in_loops, nulls = _positions_in_loops(items), _Nulls()
+    result: list[Any] = []
+    for i, item in enumerate(items):
+        parts, step = [item], versions.step_of(item) if isinstance(item, Instr) else None
+        if step in ("call", "call*"):
+            if not versions.continues_call(items[i - 1]):
+                parts = [*_choose_callee(item, items[i + 1], nulls.depths, hooks(step, "")), item]
+        elif step == "truth" and getattr(items[i - 1], "name", "") in _GIVE_NEW_VALUES:
+            pass
+        elif step is not None:
+            parts = _hooked(step, item, items[max(i - 2, 0) : i], hooks, is_hot or i in in_loops)
+        elif _loads_comprehension(item):
+            item.arg = rewritten(item.arg, hooks, is_hot)  # Python calls it, and tells no hook
+        if parts[0] is not item:
+            parts[0].location = item.location  # those after it inherit this
+        nulls.advance(item)
+        result += parts
+    program[:] = result
+    # A hook is called on copies of the operands, so the stack may be twice as deep.
+    return program.to_code(
+        stacksize=2 * code.co_stacksize + 6, compute_exception_stack_depths=False
+    )
+
+
+def _loads_comprehension(item: Any) -> bool:
+    arg = getattr(item, "arg", None)
+    return isinstance(arg, CodeType) and arg.co_name in _COMPREHENSIONS
+
+
+def _positions_in_loops(items: Sequence[Any]) -> set[int]:
+    labels: dict[Label | None, int] = {}
+    found: set[int] = set()
+    for i, item in enumerate(items):
+        if isinstance(item, Label):
+            labels[item] = i
+        elif (start := labels.get(versions.jump_target(item))) is not None:
+            found.update(range(start, i + 1))
+    return found
+
+
+class _Nulls:
+    """Follows the NULLs on the stack through the code, since to copy one would crash Python."""
+
+    def __init__(self) -> None:
+        self.depths: set[int] = set()
+        self._at_labels: dict[Label, set[int]] = {}
+
+    def advance(self, item: Any) -> None:
+        if isinstance(item, Label):
+            self.depths = self._at_labels.get(item, self.depths)
+        if not isinstance(item, Instr):
+            return
+        if target := versions.jump_target(item):
+            self._at_labels[target] = self._moved(item.stack_effect(jump=True))
+        if item.is_final():
+            self.depths = set()
+        elif item.name == "SWAP":
+            self.depths = {{1: item.arg, item.arg: 1}.get(n, n) for n in self.depths}  # type: ignore[misc]
+        elif self.depths:
+            self.depths = self._moved(item.stack_effect(jump=False))
+            if item.name in ("CALL", "CALL_KW", "CALL_FUNCTION_EX"):
+                self.depths.discard(1)  # the result has taken its place
+        if depth := versions.null_pushed_by(item):
+            self.depths = {*self.depths, depth}
+
+    def _moved(self, pushed: int) -> set[int]:
+        return {depth + pushed for depth in self.depths if depth + pushed > 0}
+
+
+def _choose_callee(first: Instr, following: Any, nulls: set[int], hook: Hook) -> list[Instr]:
+    callee, null, arguments = versions.call_slots(first, following)
+    if null not in nulls:  # Python's own call of a decorator, a comprehension or __exit__
+        return []
+    given = [depth for depth in arguments if depth not in nulls]
+    if first.name != "CALL_FUNCTION_EX":
+        return [*_ask(hook, [callee, *given]), *_put(callee)]
+    # To look at starred arguments uses up an iterator, so this hook hands them back.
+    pair = [*_ask(hook, [callee, *given]), Instr("UNPACK_SEQUENCE", 2)]
+    return [*pair, *_put(callee + 1), *_put(given[0])]
+
+
+def _hooked(step: str, item: Instr, before: list[Any], hooks: Hooks, is_hot: bool) -> list[Any]:
+    """What takes the place of an instruction. ``before`` are the two that precede it."""
+    name = versions.attribute_name(item) if step in ("getattr", "setattr") else ""
+    hook, done = hooks(step, name), Label()
+    if step in _REPLACING:
+        depth = versions.operand_depth(item)
+        first, last = versions.around_with(item)
+        asking = [*first, *_ask(hook, [depth]), *_put(depth), *last]
+        return [*_guard(hook, [depth], done), *asking, done, item] if is_hot else [*asking, item]
+    count, tested = _OPERANDS.get(step, (2, [2, 1]))
+    asking = [Instr("LOAD_CONST", name)] if name else []
+    count += bool(name)
+    asking += [Instr("SWAP", depth) for depth in _SWAPS.get(step, ())]
+    asking += [*_ask(hook, range(count, 0, -1)), *_sink(count), *call(count)]
+    if step in _STATEMENTS:
+        asking.append(Instr("POP_TOP"))
+    elif step == "contains" and item.arg:  # not in
+        asking += versions.negation()
+    if step == "setitem" and _is_slice(before[-1]):  # a list would iterate over the value
+        tested = [3, 2]
+    if not is_hot:
+        return asking
+    constants = _constants(before)
+    tested = [depth for depth in tested if constants.get(depth) not in hook.plain]
+    original = Label()
+    asking.append(Instr("JUMP_FORWARD", done))
+    return [*_guard(hook, tested, original), *asking, original, item, done] if tested else [item]
+
+
+def _is_slice(item: Any) -> bool:
+    return getattr(item, "name", "") == "BUILD_SLICE" or type(getattr(item, "arg", 0)) is slice
+
+
+def _constants(before: list[Any]) -> dict[int, type]:
+    """The types of those of the top values that are constants, by their depth."""
+    found = {}
+    for depth, item in enumerate(reversed(before), 1):
+        if getattr(item, "name", "") not in versions.LOADS:
+            break
+        if item.name in versions.CONSTANT_LOADS:
+            found[depth] = type(item.arg)
+    return found
+
+
+def _guard(hook: Hook, depths: list[int], if_plain: Label) -> Iterator[Any]:
+    otherwise = Label()
+    for depth in depths:
+        yield from versions.type_of(depth)
+        yield from (Instr("LOAD_CONST", hook), versions.load_attribute("plain"))
+        yield Instr("CONTAINS_OP", 0)
+        is_last = depth == depths[-1]
+        yield Instr(JUMP_IF_TRUE, if_plain) if is_last else Instr(JUMP_IF_FALSE, otherwise)
+    yield otherwise
+
+
+def _ask(hook: Hook, depths: Sequence[int]) -> list[Instr]:
+    """Push the hook's answer for the values at those depths."""
+    copies = [Instr("COPY", depth + pushed) for pushed, depth in enumerate(depths, 1)]
+    return [Instr("LOAD_CONST", hook.ask), *copies, *call(len(copies))]
+
+
+def _put(depth: int) -> list[Instr]:
+    """Pop the top value into the place of the one that is then at that depth."""
+    return [Instr("SWAP", depth + 1), Instr("POP_TOP")]
+
+
+def _sink(count: int) -> list[Instr]:
+    """Move the top value beneath the next ``count``."""
+    return [Instr("SWAP", depth) for depth in range(count + 1, 1, -1)]

@@ -1,0 +1,160 @@
+"""Calls of code that runs as it is: compiled code, most of the standard library, and our own.
+
+Such code gets handles in the place of arrays that have a shadow. If it needs plain numbers, the
+handle raises. What it does behind our back is checked for afterwards.
+"""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..checked import UserPrimitive
+from ..containers import is_container, leaves_of
+from ..errors import DifferentiationError
+from ..mutable.handles import CONSTANT_TYPES, HANDLES, seen, seen_inside
+from ..mutable.scopes import is_unseen, open_scope
+from ..mutable.shadows import refuse_poison
+from ..mutable.text import has_printed, numbers_in, refuse_printed
+from ..numpy.arrays import SCALAR_TYPES
+from ..numpy.devices import ARRAY_TYPES
+from .choosers import Chooser, Function, chooses_for, dotted_name
+from .contents import refuse_hidden_shadows
+
+_SEEN_ALREADY = {*CONSTANT_TYPES, *HANDLES}
+_MENTIONS_HANDLE = re.compile(r"\b(Array)?Handle\b|\btraced\(")
+_ALSO_IF_PLAIN = re.compile("not (iterable|subscriptable|callable)|has no|unsupported operand")
+
+
+def call_seen(run: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function of ours on what its arguments stand for."""
+    if not kwargs and _SEEN_ALREADY.issuperset(map(type, args)):
+        return run(*args)
+    given, named = seen_inside((args, kwargs))
+    result = run(*given, **named)
+    for original, handle in zip((*args, *kwargs.values()), (*given, *named.values())):
+        if result is handle and type(original) in ARRAY_TYPES:  # as for out= and np.asarray
+            return original
+    return result
+
+
+@chooses_for("fwdgrad")
+def choose_ours(f: Any, args: tuple[Any, ...]) -> Function:
+    return f if _SEEN_ALREADY.issuperset(map(type, args)) else functools.partial(call_seen, f)
+
+
+@chooses_for(UserPrimitive.__call__)
+def _choose_primitive(f: Any, args: tuple[Any, ...]) -> Function:
+    """Its body only ever sees plain values, so it is not followed."""
+    refuse_hidden_shadows([args[0]._primitive.body])
+    return choose_ours(f, args)
+
+
+@chooses_for(" ".join(sys.stdlib_module_names))
+def choose_standard(f: Any, args: tuple[Any, ...]) -> Function:
+    """The standard library passes containers on without looking inside, so they stay themselves."""
+    if SCALAR_TYPES.issuperset(map(type, args)):
+        return f
+    for x in args:
+        if type(x) in HANDLES or seen(x) is not x:
+            return functools.partial(_call_standard, f)
+    return checking_text(f, args)
+
+
+def _call_standard(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return f(*map(seen, args), **{name: seen(x) for name, x in kwargs.items()})
+    except Exception as error:
+        refuse_if_about_handle(error, f)
+        raise
+
+
+@chooses_for("jax jaxlib numba torch matplotlib pickle _pickle ctypes _ctypes numpy.testing")
+def choose_unseen(f: Any, args: tuple[Any, ...]) -> Function:
+    """For code that may compute with whatever it can reach."""
+    scope = open_scope()
+    if (scope and scope.restores) or choose_standard(f, args) is not f:
+        return functools.partial(call_unseen, checking_text(f, args))
+    return f
+
+
+runs_as_is: set[Chooser] = {choose_ours, choose_standard, choose_unseen}
+
+
+def call_unseen(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = seen_inside((args, kwargs))
+    refuse_hidden_shadows([getattr(f, "__wrapped__", None), *args, *kwargs.values()])
+    token = is_unseen.set(True)
+    try:
+        result = _call_standard(f, *args, **kwargs)
+    finally:
+        is_unseen.reset(token)
+    if (scope := open_scope()) and scope.restores:
+        for leaf in _leaves(result):
+            refuse_poison(seen(leaf))
+    return result
+
+
+def raise_hidden_refusal(error: BaseException) -> None:
+    """NumPy reports any failure to store an element as "setting an element with a sequence"."""
+    if type(error) is ValueError and isinstance(error.__cause__, DifferentiationError):
+        raise error.__cause__.with_traceback(error.__traceback__) from None
+
+
+def refuse_if_about_handle(error: Exception, f: Any) -> None:
+    """Raise our own error in the place of one that only tracing has caused."""
+    raise_hidden_refusal(error)
+    is_about_handle = _MENTIONS_HANDLE.search(text := str(error)) and not _ALSO_IF_PLAIN.search(
+        text
+    )
+    if is_about_handle and not isinstance(error, DifferentiationError):
+        raise DifferentiationError(
+            f"Cannot differentiate {dotted_name(f).removeprefix('builtins.')}: it needs plain "
+            "numbers. Give it a rule with fwdgrad.custom_jvp, or, if no derivative should flow "
+            "through it, wrap its arguments in fwdgrad.stop_gradient."
+        ) from error
+
+
+def checking_text(f: Function, args: tuple[Any, ...]) -> Function:
+    """``f``, but it refuses to turn text that shows a traced value into numbers."""
+    if not has_printed() or not (shown := {n for text in _texts(args) for n in numbers_in(text)}):
+        return f
+
+    @functools.wraps(f, updated=())
+    def parse(*args: Any, **kwargs: Any) -> Any:
+        result = f(*args, **kwargs)
+        if any(map(_has_fractions, _leaves(result))):
+            refuse_printed(shown)
+        return result
+
+    return parse
+
+
+def _texts(values: Any) -> Iterator[str]:
+    for x in values:
+        if isinstance(x, str | bytes):
+            yield x if isinstance(x, str) else x.decode("latin-1")
+        elif type(x) is np.ndarray and x.dtype.kind in "SUT":
+            yield from _texts(x.ravel().tolist())
+        elif type(x) in (list, tuple) and x and not isinstance(x[0], numbers.Number):
+            yield from _texts(x)
+
+
+def _leaves(result: Any) -> list[Any]:
+    return (
+        leaves_of(result)
+        if isinstance(result, tuple | list | dict) and is_container(type(result))
+        else [result]
+    )
+
+
+def _has_fractions(x: Any) -> bool:
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind in "fc"
+    return isinstance(x, numbers.Number) and not isinstance(x, numbers.Integral)
