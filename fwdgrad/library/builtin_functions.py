@@ -18,7 +18,7 @@ from ..numpy.array_methods import python_scalar
 from ..numpy.arrays import SCALAR_TYPES, Array, dtype_of, shape_of
 from ..numpy.devices import DEVICE_TYPES
 from ..rewriting.attributes import load_attribute
-from ..rewriting.calls import call
+from ..rewriting.calls import call, choose_original
 from ..rewriting.choosers import Function, chooses_for
 from ..rewriting.copies import hook
 from ..rewriting.members import PLAIN_TYPES, python_method
@@ -29,10 +29,10 @@ from ..tracer import Box, peek
 
 # These depend on the frame that calls them, or care only about which object they are given.
 chooses_for(super, locals, globals, vars, dir, id, len, callable, issubclass, slice, range, dict)(
-    lambda f, args: f
+    choose_original
 )
 chooses_for(types.SimpleNamespace, functools.partial, operator.is_, operator.is_not)(
-    lambda f, args: f
+    choose_original
 )
 
 
@@ -170,7 +170,10 @@ def _hasattr(x: Any, name: str, /) -> bool:
 def _choose_getattr(f: Any, args: tuple[Any, ...]) -> Function:
     if len(args) not in (2, 2 + (f is getattr)) or type(args[1]) is not str:
         return f
-    if type(args[0]) not in HANDLES and hook("getattr", args[1]).ask(*args[:2]) is getattr:
+    if (
+        type(args[0]) not in HANDLES
+        and type(hook("getattr", args[1]).ask(args[0])) is operator.attrgetter
+    ):
         return f
     is_array = f is hasattr and seen(args[0]) is not args[0]
     return f if is_array else _getattr if f is getattr else _hasattr

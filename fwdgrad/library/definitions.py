@@ -24,13 +24,13 @@ from ..numpy.devices import DEVICE_TYPES
 from ..numpy.numpy_boxes import ArrayBox
 from ..numpy.numpy_wrapper import composites
 from ..rewriting import copies
+from ..rewriting.call_sites import CALL_STEPS, call_hook
 from ..rewriting.calls import call, callee
 from ..rewriting.choosers import Function, chooses_for
 from ..rewriting.code import Hook
 from ..rewriting.contents import are_inert
 from ..rewriting.members import PLAIN_TYPES, python_method
 from ..rewriting.operations import as_traced_array
-from ..rewriting.protocols import call_hooks
 from ..rewriting.running import Running
 from ..rewriting.unfollowed import (
     call_seen,
@@ -184,17 +184,17 @@ def def_helper(func: Any, ours: Function, within: str) -> None:
     _helpers[id(func)] = within, functools.partial(call_seen, ours)
 
 
-def _library_hooks(module: str) -> dict[str, Hook]:
+def _library_hook(step: str, module: str) -> Hook:
     def choose(f: Any, /, *args: Any) -> Function:
         chosen = callee(f, *args)  # which loads our definitions for that part of the library
         helper = _helpers.get(id(f))
         return helper[1] if helper and module.startswith(helper[0]) else chosen
 
-    return call_hooks(choose)
+    return call_hook(choose, step)
 
 
-copies.hook_makers["library call"] = lambda module: _library_hooks(module)["call"]
-copies.hook_makers["library call*"] = lambda module: _library_hooks(module)["call*"]
+for _step in CALL_STEPS:
+    copies.hook_makers[f"library {_step}"] = functools.partial(_library_hook, _step)
 
 _library: contextvars.ContextVar[Any] = contextvars.ContextVar("library", default=np)
 

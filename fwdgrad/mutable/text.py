@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from ..errors import DifferentiationError
 from ..tracer import Box, active_traces
-from .scopes import open_scope
+from .scopes import current_scope, open_scope
 
 _NUMBER = re.compile(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _MOST_NUMBERS = 20_000  # so that a long run that prints does not grow; after that, any counts
@@ -39,7 +39,7 @@ def printed(text: str, values: Iterable[object], template: str = "") -> str:
 
 
 def has_printed() -> bool:
-    return bool((scope := open_scope()) and scope.printed)
+    return (scope := current_scope.get()) is not None and bool(scope.printed)
 
 
 def refuse_printed(numbers: Iterable[float]) -> None:

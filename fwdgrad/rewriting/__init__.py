@@ -7,5 +7,6 @@
 """
 
 from . import attributes as attributes
+from . import call_sites as call_sites
 from . import operations as operations
 from . import protocols as protocols

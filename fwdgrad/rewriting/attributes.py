@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -12,13 +13,13 @@ from ..mutable.flat import Flat, put
 from ..mutable.handles import boxes_in, seen
 from ..mutable.subscripts import assign
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES
-from .calls import call, forget_choosers
-from .choosers import Function, chooses_for, class_member
+from .calls import call, callee
+from .choosers import Function, chooses_for, class_member, has_member
 from .code import Hook
 from .copies import hook, hook_makers, hot_copies
+from .learning import forget, learn
 from .members import (
     PLAIN_TYPES,
-    forget_learned,
     is_followed,
     learn_plain,
     may_have_shadow,
@@ -57,19 +58,28 @@ def _getattr_hook(name: str) -> Hook:
     if name not in _EXPOSE_MEMORY:
         plain |= {np.ndarray}
 
-    def choose(x: Any, name: str) -> Function:
+    native = operator.attrgetter(name) if "." not in name else lambda x: getattr(x, name)
+    properties: dict[type, FunctionType] = {}
+
+    def choose(x: Any) -> Function:
         if (kind := type(x)) in plain:
-            return getattr
+            return native
+        if kind in properties:
+            return hot_copies.get(properties[kind]) or callee(properties[kind], x)
+        member = _member(x, name)
         overrides = python_method(kind, "__getattribute__") or python_method(kind, "__getattr__")
-        if overrides or _accessor(_member(x, name), "get"):
-            return _getattr
+        if (getter := _accessor(member, "get")) or overrides:
+            is_simple = type(member) is property and not overrides and kind is not super
+            if is_simple and class_member(kind, "__getattr__") is None:
+                return callee(learn(properties, kind, getter), x)
+            return lambda x: _getattr(x, name)
         if name == "flat" and kind in DEVICE_TYPES:  # CuPy's own would hide the array from us
-            return lambda x, name: Flat(x)
+            return Flat
         if name in _EXPOSE_MEMORY and may_have_shadow(kind) and seen(x) is not x:
-            return lambda x, name: getattr(seen(x), name)
+            return lambda x: getattr(seen(x), name)
         if kind is not super:
             learn_plain(plain, kind)
-        return getattr
+        return native
 
     return Hook(choose, plain)
 
@@ -108,11 +118,10 @@ def _setattr_hook(name: str) -> Hook:
     def choose(x: Any, name: str, value: Any) -> Function:
         if (kind := type(x)) in plain:
             return setattr
-        if kind is FunctionType:
-            hot_copies.pop(x, None)
-        elif issubclass(kind, type):  # what we know of the class, or of a subclass, may change
-            forget_learned()
-            forget_choosers()
+        if kind is FunctionType or issubclass(kind, type):
+            if _changes_code(x, name, value):
+                hot_copies.clear()
+                forget()
         elif method := python_method(kind, "__setattr__"):
             return functools.partial(call, method)
         elif _accessor(class_member(kind, name), "set"):
@@ -124,6 +133,14 @@ def _setattr_hook(name: str) -> Hook:
         return setattr
 
     return Hook(choose, plain)
+
+
+def _changes_code(x: Any, name: str, value: Any) -> bool:
+    """Whether to set this on a function or a class may undo what we have learned."""
+    if type(x) is FunctionType:
+        return name in ("__code__", "__defaults__", "__kwdefaults__")
+    members = value, class_member(x, name)
+    return name == "__bases__" or any(has_member(type(member), "__get__") for member in members)
 
 
 def _setattr(x: Any, name: str, value: Any) -> None:
@@ -142,7 +159,7 @@ def _store_values(array: Any, name: str, value: Any) -> None:
 
 
 def load_attribute(x: Any, name: str) -> Any:
-    return hook("getattr", name).ask(x, name)(x, name)
+    return hook("getattr", name).ask(x)(x)
 
 
 def _has_name(args: tuple[Any, ...], count: int) -> bool:

@@ -24,12 +24,13 @@ from .choosers import (
     registered_chooser,
 )
 from .copies import copy_of, hot_copies
+from .learning import learn
 from .unfollowed import choose_standard, choose_unseen
 
-_CONTAINERS = {list, dict, set, collections.deque}
-_LOOK_INSIDE = {"extend", "extendleft", "sort"}  # their other methods only move objects around
+# The methods of these only move objects around, except for those that look inside their arguments.
+MOVING_OWNERS = {list, tuple, dict, set, str, bytes, collections.deque, collections.defaultdict}
+LOOKING_INSIDE = {"extend", "extendleft", "sort", "format"}
 _DESCRIPTORS = type(str.join), type(str.__add__)
-_MOST_REMEMBERED = 4096
 
 _remembered: dict[int, tuple[Any, Chooser]] = {}  # until the outermost call ends
 
@@ -46,7 +47,7 @@ def callee(f: Any, /, *args: Any) -> Function:
             return MethodType(hot_copies[function], f.__self__)
         return _choose_method(f, function, args)
     elif kind is BuiltinFunctionType:
-        if type(f.__self__) in _CONTAINERS and f.__name__ not in _LOOK_INSIDE:
+        if type(f.__self__) in MOVING_OWNERS and f.__name__ not in LOOKING_INSIDE:
             return f
     known = _remembered.get(id(f))
     return (chooser_of(f) if known is None else known[1])(f, args)
@@ -61,13 +62,17 @@ def chooser_of(f: Any) -> Chooser:
     if known := _remembered.get(id(f)):
         return known[1]
     chooser, is_lasting = _find_chooser(f)
-    if is_lasting and len(_remembered) < _MOST_REMEMBERED:
-        _remembered[id(f)] = f, chooser
+    if is_lasting:
+        learn(_remembered, id(f), (f, chooser))
     return chooser
 
 
-def forget_choosers() -> None:
-    _remembered.clear()
+def is_remembered(f: Any) -> bool:
+    return id(f) in _remembered
+
+
+def choose_original(f: Any, args: tuple[Any, ...]) -> Function:
+    return f
 
 
 def _find_chooser(f: Any) -> tuple[Chooser, bool]:
@@ -82,14 +87,23 @@ def _find_chooser(f: Any) -> tuple[Chooser, bool]:
     if type(class_member(kind, "__call__")) is FunctionType:
         return _choose_object, False
     if issubclass(kind, type):
-        chooser = registered_chooser(f)
-        is_python = FunctionType in (type(f.__new__), type(f.__init__))
-        return _choose_class if is_python and id(
-            f
-        ) not in by_object else chooser or choose_standard, True
+        return _class_chooser(f), True
     is_bound = type(getattr(f, "__self__", None)) not in (ModuleType, type(None))
     is_lasting = kind in _DESCRIPTORS or is_compiled_function(f) or hasattr(kind, "nin")
     return registered_chooser(f) or choose_unseen, is_lasting and not is_bound
+
+
+def _class_chooser(kind: Any) -> Chooser:
+    chooser = registered_chooser(kind)
+    functions = [x for x in (kind.__init__, kind.__new__) if type(x) is FunctionType]
+    if id(kind) in by_object or not functions:
+        return chooser or choose_standard
+    is_users = any(chooser_of(function) is choose_copy for function in functions)
+    return choose_construction if is_users else _choose_class
+
+
+def choose_construction(kind: Any, args: tuple[Any, ...]) -> Function:
+    return MethodType(_construct, kind)
 
 
 def choose_copy(f: Any, args: tuple[Any, ...]) -> Function:
@@ -125,7 +139,7 @@ def _choose_object(f: Any, args: tuple[Any, ...]) -> Function:
 def _choose_class(kind: Any, args: tuple[Any, ...]) -> Function:
     for function in kind.__init__, kind.__new__:
         if type(function) is FunctionType and callee(function, kind, *args) is not function:
-            return MethodType(_construct, kind)
+            return choose_construction(kind, args)
     return kind
 
 
@@ -133,10 +147,15 @@ def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     """What ``type.__call__`` does."""
     new = kind.__new__
     self = new(kind) if new is object.__new__ else call(new, kind, *args, **kwargs)
-    if kind in type(self).__mro__:
+    if type(self) is kind and (copy := hot_copies.get(kind.__init__)):
+        result = copy(self, *args, **kwargs)
+    elif kind in type(self).__mro__:
         init = class_member(type(self), "__init__").__get__(self, type(self))
-        if (result := call(init, *args, **kwargs)) is not None:
-            raise TypeError(f"__init__() should return None, not {type(result).__name__!r}")
+        result = call(init, *args, **kwargs)
+    else:
+        return self
+    if result is not None:
+        raise TypeError(f"__init__() should return None, not {type(result).__name__!r}")
     return self
 
 

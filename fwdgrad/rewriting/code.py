@@ -10,7 +10,8 @@ A hook has returned before the step is taken, so the step runs directly beneath 
 with the user's line number. That keeps ``super()``, warnings and tracebacks as they were.
 
 A hook takes several times as long as adding two integers. So where code runs often, each step
-first tests ``type(a) in hook.plain``, and for those types runs the original instruction.
+first tests ``type(a) in hook.plain``, and for those types runs the original instruction. A call
+there first tests whether its callee is the one that its `CallSite` remembers.
 """
 
 from __future__ import annotations
@@ -33,6 +34,23 @@ class Hook:
     def __init__(self, ask: Callable[..., Any], plain: set[type]) -> None:
         self.ask, self.plain = ask, plain
 
+
+class CallSite:
+    """``callee`` becomes ``chosen``, and ``for_numbers`` runs as it is on arguments of plain types."""
+
+    __slots__ = ("callee", "chosen", "for_numbers", "is_blank")
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.callee: object = _NOTHING
+        self.for_numbers: object = _NOTHING
+        self.chosen: object = _NOTHING
+        self.is_blank = True
+
+
+_NOTHING = object()
 
 Hooks = Callable[[str, str], Hook]  # by the name of a step, and of the attribute if it has one
 
@@ -62,13 +80,17 @@ def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
     result: list[Any] = []
     for i, item in enumerate(items):
         parts, step = [item], versions.step_of(item) if isinstance(item, Instr) else None
+        is_frequent = is_hot or i in in_loops
         if step in ("call", "call*"):
             if not versions.continues_call(items[i - 1]):
-                parts = [*_choose_callee(item, items[i + 1], nulls.depths, hooks(step, "")), item]
+                parts = [
+                    *_choose_callee(item, items[i + 1], nulls.depths, hooks, is_frequent),
+                    item,
+                ]
         elif step == "truth" and getattr(items[i - 1], "name", "") in _GIVE_NEW_VALUES:
             pass
         elif step is not None:
-            parts = _hooked(step, item, items[max(i - 2, 0) : i], hooks, is_hot or i in in_loops)
+            parts = _hooked(step, item, items[max(i - 2, 0) : i], hooks, is_frequent)
         elif _loads_comprehension(item):
             item.arg = rewritten(item.arg, hooks, is_hot)  # Python calls it, and tells no hook
         if parts[0] is not item:
@@ -127,16 +149,48 @@ class _Nulls:
         return {depth + pushed for depth in self.depths if depth + pushed > 0}
 
 
-def _choose_callee(first: Instr, following: Any, nulls: set[int], hook: Hook) -> list[Instr]:
+def _choose_callee(
+    first: Instr, following: Any, nulls: set[int], hooks: Hooks, is_hot: bool
+) -> list[Any]:
+    """What goes before the instructions of a call."""
     callee, null, arguments = versions.call_slots(first, following)
     if null not in nulls:  # Python's own call of a decorator, a comprehension or __exit__
         return []
     given = [depth for depth in arguments if depth not in nulls]
-    if first.name != "CALL_FUNCTION_EX":
-        return [*_ask(hook, [callee, *given]), *_put(callee)]
-    # To look at starred arguments uses up an iterator, so this hook hands them back.
-    pair = [*_ask(hook, [callee, *given]), Instr("UNPACK_SEQUENCE", 2)]
-    return [*pair, *_put(callee + 1), *_put(given[0])]
+    if first.name == "CALL_FUNCTION_EX":
+        # To look at starred arguments uses up an iterator, so this hook hands them back.
+        pair = [*_ask(hooks("call*", ""), [callee, *given]), Instr("UNPACK_SEQUENCE", 2)]
+        return [*pair, *_put(callee + 1), *_put(given[0])]
+    if not is_hot:
+        return [*_ask(hooks("call", ""), [callee, *given]), *_put(callee)]
+    site, hook = CallSite(), hooks("call at site", "")
+    is_other, asking, is_chosen, done = Label(), Label(), Label(), Label()
+    return [
+        *_unless_same(callee, site, "callee", is_other),
+        *_load(site, "chosen"),
+        Instr("JUMP_FORWARD", is_chosen),
+        is_other,
+        *_unless_same(callee, site, "for_numbers", asking),
+        *(_guard(hook, given, done) if given else [Instr("JUMP_FORWARD", done)]),
+        asking,
+        *_ask(hook, [callee, *given], site),
+        is_chosen,
+        *_put(callee),
+        done,
+    ]
+
+
+def _unless_same(depth: int, site: CallSite, name: str, otherwise: Label) -> list[Instr]:
+    return [
+        Instr("COPY", depth),
+        *_load(site, name),
+        Instr("IS_OP", 0),
+        Instr(JUMP_IF_FALSE, otherwise),
+    ]
+
+
+def _load(owner: Hook | CallSite, name: str) -> list[Instr]:
+    return [Instr("LOAD_CONST", owner), versions.load_attribute(name)]
 
 
 def _hooked(step: str, item: Instr, before: list[Any], hooks: Hooks, is_hot: bool) -> list[Any]:
@@ -149,8 +203,8 @@ def _hooked(step: str, item: Instr, before: list[Any], hooks: Hooks, is_hot: boo
         asking = [*first, *_ask(hook, [depth]), *_put(depth), *last]
         return [*_guard(hook, [depth], done), *asking, done, item] if is_hot else [*asking, item]
     count, tested = _OPERANDS.get(step, (2, [2, 1]))
-    asking = [Instr("LOAD_CONST", name)] if name else []
-    count += bool(name)
+    asking: list[Any] = [Instr("LOAD_CONST", name)] if step == "setattr" else []
+    count += len(asking)
     asking += [Instr("SWAP", depth) for depth in _SWAPS.get(step, ())]
     asking += [*_ask(hook, range(count, 0, -1)), *_sink(count), *call(count)]
     if step in _STATEMENTS:
@@ -187,17 +241,18 @@ def _guard(hook: Hook, depths: list[int], if_plain: Label) -> Iterator[Any]:
     otherwise = Label()
     for depth in depths:
         yield from versions.type_of(depth)
-        yield from (Instr("LOAD_CONST", hook), versions.load_attribute("plain"))
+        yield from _load(hook, "plain")
         yield Instr("CONTAINS_OP", 0)
         is_last = depth == depths[-1]
         yield Instr(JUMP_IF_TRUE, if_plain) if is_last else Instr(JUMP_IF_FALSE, otherwise)
     yield otherwise
 
 
-def _ask(hook: Hook, depths: Sequence[int]) -> list[Instr]:
-    """Push the hook's answer for the values at those depths."""
-    copies = [Instr("COPY", depth + pushed) for pushed, depth in enumerate(depths, 1)]
-    return [Instr("LOAD_CONST", hook.ask), *copies, *call(len(copies))]
+def _ask(hook: Hook, depths: Sequence[int], *constants: object) -> list[Instr]:
+    """Push the hook's answer for the constants and the values at those depths."""
+    loads = [Instr("LOAD_CONST", constant) for constant in (hook.ask, *constants)]
+    copies = [Instr("COPY", depth + pushed) for pushed, depth in enumerate(depths, len(loads))]
+    return [*loads, *copies, *call(len(constants) + len(copies))]
 
 
 def _put(depth: int) -> list[Instr]:

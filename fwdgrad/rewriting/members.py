@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import types
 from collections.abc import Callable
 from types import FunctionType
@@ -18,6 +19,7 @@ from .calls import chooser_of
 from .choosers import class_member
 from .code import Hook
 from .copies import hook_makers
+from .learning import learn, until_forgotten
 from .unfollowed import runs_as_is
 
 # Every step on these runs as it is. Handles do their own tracing.
@@ -26,7 +28,7 @@ PLAIN_TYPES = frozenset(
     | {collections.deque, types.GeneratorType, zip, enumerate, map}
 )
 
-_learned: list[tuple[set[type], type]] = []
+_methods: dict[tuple[type, str], FunctionType | None] = {}
 
 
 def def_hook(step: str, ask: Callable[..., Any], plain: set[type]) -> None:
@@ -36,17 +38,8 @@ def def_hook(step: str, ask: Callable[..., Any], plain: set[type]) -> None:
 def learn_plain(plain: set[type], kind: type) -> None:
     """Remember, until the outermost call ends, that a hook has nothing to do for a class."""
     if kind not in plain and not may_have_shadow(kind):
+        until_forgotten(functools.partial(plain.discard, kind))
         plain.add(kind)
-        _learned.append((plain, kind))
-
-
-def forget_learned() -> None:
-    while _learned:
-        try:
-            plain, kind = _learned.pop()
-        except IndexError:  # another thread was quicker
-            return
-        plain.discard(kind)
 
 
 def may_have_shadow(kind: type) -> bool:
@@ -60,5 +53,7 @@ def is_followed(function: Any) -> bool:
 
 
 def python_method(kind: type, name: str) -> FunctionType | None:
+    if (method := _methods.get((kind, name), ...)) is not ...:
+        return method
     member = class_member(kind, name)
-    return member if is_followed(member) else None
+    return learn(_methods, (kind, name), member if is_followed(member) else None)

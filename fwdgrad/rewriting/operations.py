@@ -10,6 +10,7 @@ import collections
 import functools
 import operator
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from ..numpy.devices import ARRAY_TYPES, is_array
 from ..numpy.numpy_boxes import ARITHMETIC, COMPARISONS
 from .calls import call, callee
 from .choosers import Function, chooses_for, class_member, has_member
+from .copies import hot_copies
+from .learning import learn
 from .members import PLAIN_TYPES, def_hook, learn_plain, python_method
 from .protocols import percent_format
 
@@ -77,18 +80,21 @@ def _def_binary(step: str, symbol: str, own: list[str], reflected: str) -> None:
     native, plain = getattr(operator, f"__{step}__"), set(PLAIN_TYPES)
     if is_remainder := step in ("mod", "imod"):
         plain -= {str, bytes}
+    by_types: dict[tuple[type, type], Function] = {}
 
     def choose(a: Any, b: Any) -> Function:
         left, right = type(a), type(b)
         if left in plain and right in plain:
             return native
+        if (left, right) in by_types:
+            return by_types[left, right]
         if (left in _SIMPLE or left is np.ndarray) and (right in _SIMPLE or right is np.ndarray):
             if not shadows or (seen(a) is a and seen(b) is b):
                 return native
         elif is_remainder and (left is str or left is bytes):
             return native if right in CONSTANT_TYPES else percent_format
         elif any([python_method(left, name) for name in own] + [python_method(right, reflected)]):
-            return by_methods
+            return learn(by_types, (left, right), by_methods(left, right))
         else:
             for kind in {left, right} - {str, bytes}:
                 if not any(python_method(kind, name) for name in (*own, reflected, "__array__")):
@@ -100,44 +106,62 @@ def _def_binary(step: str, symbol: str, own: list[str], reflected: str) -> None:
         result = native(left := _as_operand(a, b), _as_operand(b, a))
         return a if result is left and type(a) in ARRAY_TYPES else result
 
-    def by_methods(a: Any, b: Any) -> Any:
-        for x, name, y in _attempts(a, b, own, reflected, step in _COMPARISONS):
-            if not has_member(type(x), name):
-                continue
-            method = class_member(type(x), name)
-            is_numpys = (
-                name == f"__{step}__" and x is a and (is_array(x) or isinstance(x, np.generic))
+    def by_methods(left: type, right: type) -> Function:
+        attempts = [
+            (is_reflected, _attempt(*[left, right][:: -1 if is_reflected else 1], name, step))
+            for is_reflected, name in _methods_in_order(
+                left, right, own, reflected, step in _COMPARISONS
             )
-            if is_numpys and step in _UFUNCS and python_method(type(y), "__array_ufunc__"):
-                result = call(_UFUNCS[step], x, y)
-            elif type(x) in ARRAY_TYPES or type(x) in _SIMPLE:  # NumPy converts the other operand
-                result = getattr(handle := seen(x), name)(_as_operand(y, x))
-                result = x if result is handle else result
-            else:
-                result = call(
-                    method.__get__(x, type(x)) if hasattr(method, "__get__") else method, y
-                )
-            if result is not NotImplemented:
-                return result
-        return _by_default(step, symbol, a, b)
+            if has_member(right if is_reflected else left, name)
+        ]
+
+        def run(a: Any, b: Any) -> Any:
+            for is_reflected, attempt in attempts:
+                result = attempt(b, a) if is_reflected else attempt(a, b)
+                if result is not NotImplemented:
+                    return result
+            return _by_default(step, symbol, a, b)
+
+        return run
 
     _def_step(step, native, choose, plain, 2)
 
 
-def _attempts(a: Any, b: Any, own: list[str], reflected: str, compares: bool) -> list[Any]:
-    """The methods that Python tries for an operator, with their operands."""
-    left, right = type(a), type(b)
-    attempts = [(a, name, b) for name in own]
+def _attempt(kind: type, other: type, name: str, step: str) -> Function:
+    """A call of one method of an operator, on operands of these types."""
+    method = class_member(kind, name)
+    if type(method) is FunctionType and kind not in _SIMPLE and kind not in ARRAY_TYPES:
+        return lambda x, y: (hot_copies.get(method) or callee(method, x, y))(x, y)
+
+    def attempt(x: Any, y: Any) -> Any:
+        is_ufunc = (
+            name == f"__{step}__" and step in _UFUNCS and (is_array(x) or isinstance(x, np.generic))
+        )
+        if is_ufunc and python_method(other, "__array_ufunc__"):
+            return call(_UFUNCS[step], x, y)
+        if kind in ARRAY_TYPES or kind in _SIMPLE:  # NumPy converts the other operand
+            result = getattr(handle := seen(x), name)(_as_operand(y, x))
+            return x if result is handle else result
+        return call(method.__get__(x, kind) if hasattr(method, "__get__") else method, y)
+
+    return attempt
+
+
+def _methods_in_order(
+    left: type, right: type, own: list[str], reflected: str, compares: bool
+) -> list[tuple[bool, str]]:
+    """The methods that Python tries for an operator, and whether each is the right operand's."""
+    methods = [(False, name) for name in own]
     if left is right and not compares:
-        return attempts
+        return methods
     position = len(own)
     if left is not right and left in right.__mro__:
         if compares or class_member(right, reflected) is not class_member(left, reflected):
             position = len(own) - 1  # a subclass goes first
-    elif isinstance(a, _BUILTIN_SEQUENCES) and own[-1] in ("__add__", "__mul__"):
+    elif issubclass(left, _BUILTIN_SEQUENCES) and own[-1] in ("__add__", "__mul__"):
         position = len(own) * any(python_method(left, name) for name in own)  # as a last resort
-    attempts.insert(position, (b, reflected, a))
-    return attempts
+    methods.insert(position, (True, reflected))
+    return methods
 
 
 def _by_default(step: str, symbol: str, a: Any, b: Any) -> bool:

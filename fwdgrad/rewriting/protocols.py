@@ -11,8 +11,7 @@ from ..mutable.handles import CONSTANT_TYPES, HANDLES, opened, seen, seen_inside
 from ..mutable.text import printed
 from ..tracer import Box, peek
 from .calls import call, callee
-from .choosers import Function, class_member, has_member
-from .code import Hook
+from .choosers import class_member, has_member
 from .members import PLAIN_TYPES, def_hook, learn_plain, python_method
 
 plain_iterables, _plain_conditions = set(PLAIN_TYPES), set(PLAIN_TYPES)
@@ -136,21 +135,6 @@ def percent_format(template: Any, values: Any) -> Any:
     return text
 
 
-def call_hooks(choose: Function) -> dict[str, Hook]:
-    """The hooks for calls with and without stars, from a function such as `callee`."""
-
-    def choose_starred(f: Any, args: Any, kwargs: dict[str, Any] | None = None) -> Any:
-        if type(args) is not tuple:
-            if not any(class_member(type(args), name) for name in ("__iter__", "__getitem__")):
-                return f, args  # for Python's own error
-            args = tuple(iterable(args))
-        return choose(f, *args, *(kwargs or {}).values()), args
-
-    return {"call": Hook(choose, set()), "call*": Hook(choose_starred, set())}
-
-
-for _step, _hook in call_hooks(callee).items():
-    def_hook(_step, _hook.ask, _hook.plain)
 def_hook("iterate", iterable, plain_iterables)
 def_hook("truth", condition, _plain_conditions)
 def_hook("text", shown, _plain_texts)

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..mutable.handles import seen_inside
 from ..mutable.scopes import Scope, current_scope, is_unseen, open_scope
-from .calls import call, forget_choosers
+from .calls import call
 from .choosers import Function
 from .copies import hot_copies, visits
-from .members import forget_learned
+from .learning import forget
 from .sweep import sweep
 
 
@@ -51,8 +51,7 @@ class Running:
         ran = list(visits.values())
         visits.clear()
         hot_copies.clear()
-        forget_choosers()
-        forget_learned()
+        forget()
         if scope.traces:
             sweep(scope, self._roots, ran)
         if errors and not has_failed:

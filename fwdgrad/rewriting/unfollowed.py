@@ -22,7 +22,6 @@ from ..mutable.handles import CONSTANT_TYPES, HANDLES, seen, seen_inside
 from ..mutable.scopes import is_unseen, open_scope
 from ..mutable.shadows import refuse_poison
 from ..mutable.text import has_printed, numbers_in, refuse_printed
-from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.devices import ARRAY_TYPES
 from .choosers import Chooser, Function, chooses_for, dotted_name
 from .contents import refuse_hidden_shadows
@@ -59,10 +58,8 @@ def _choose_primitive(f: Any, args: tuple[Any, ...]) -> Function:
 @chooses_for(" ".join(sys.stdlib_module_names))
 def choose_standard(f: Any, args: tuple[Any, ...]) -> Function:
     """The standard library passes containers on without looking inside, so they stay themselves."""
-    if SCALAR_TYPES.issuperset(map(type, args)):
-        return f
     for x in args:
-        if type(x) in HANDLES or seen(x) is not x:
+        if type(x) not in CONSTANT_TYPES and (type(x) in HANDLES or seen(x) is not x):
             return functools.partial(_call_standard, f)
     return checking_text(f, args)
 

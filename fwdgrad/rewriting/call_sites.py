@@ -1,0 +1,70 @@
+"""The hooks for calls. A call that runs often remembers what became of its last callee."""
+
+from __future__ import annotations
+
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+from ..numpy.arrays import SCALAR_TYPES
+from .calls import (
+    LOOKING_INSIDE,
+    MOVING_OWNERS,
+    callee,
+    choose_construction,
+    choose_original,
+    chooser_of,
+    is_remembered,
+)
+from .choosers import Function, has_member
+from .code import CallSite, Hook
+from .copies import hook_makers, hot_copies
+from .learning import until_forgotten
+from .protocols import iterable
+
+
+def call_hook(choose: Function, step: str) -> Hook:
+    """The hook for one of the three kinds of call, from a function such as `callee`."""
+
+    def choose_starred(f: Any, args: Any, kwargs: dict[str, Any] | None = None) -> Any:
+        if type(args) is not tuple:
+            if not (has_member(type(args), "__iter__") or has_member(type(args), "__getitem__")):
+                return f, args  # for Python's own error
+            args = tuple(iterable(args))
+        return choose(f, *args, *(kwargs or {}).values()), args
+
+    def choose_at(site: CallSite, f: Any, /, *args: Any) -> Function:
+        # A bound method is a new object each time, so these two are the quick answers of `callee`.
+        kind = type(f)
+        if kind is MethodType:
+            if type(function := f.__func__) is FunctionType and function in hot_copies:
+                return MethodType(hot_copies[function], f.__self__)
+        elif kind is BuiltinFunctionType and type(f.__self__) in MOVING_OWNERS:  # noqa: SIM102
+            if f.__name__ not in LOOKING_INSIDE:
+                return f
+        chosen = choose(f, *args)
+        if kind is FunctionType and hot_copies.get(f) is chosen:
+            _renewed(site).chosen, site.callee = chosen, f
+        elif is_remembered(f):
+            if chooser_of(f) in (choose_original, choose_construction):  # whatever the arguments
+                _renewed(site).chosen, site.callee = chosen, f
+            elif chosen is f and SCALAR_TYPES.issuperset(map(type, args)):
+                _renewed(site).for_numbers = f
+        return chosen
+
+    return Hook(
+        {"call": choose, "call*": choose_starred, "call at site": choose_at}[step], SCALAR_TYPES
+    )
+
+
+def _renewed(site: CallSite) -> CallSite:
+    """Without its callee, so that another thread never finds that with the choice for the next."""
+    if site.is_blank:
+        until_forgotten(site.clear)
+    site.clear()
+    site.is_blank = False
+    return site
+
+
+CALL_STEPS = "call", "call*", "call at site"
+for _step in CALL_STEPS:
+    hook_makers[_step] = lambda _, step=_step: call_hook(callee, step)  # type: ignore[misc]
