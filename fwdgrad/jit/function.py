@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..containers import map_leaves
 from ..library.cupy_functions import connect as connect_cupy
+from ..mutable.shadows import keeps_recorded_values
 from ..operators.boundary import positions
 from ..operators.calling import call_user
 from ..operators.reruns import Refusals
@@ -110,8 +111,12 @@ class Jitted(FunctionLike):
         from .paths import record  # the compiler is loaded only once it is needed
 
         def run(boxes: list[Any]) -> Any:
-            scope.traces.add(active_traces.get()[-1])
-            return call_user(self._f, *call.rebuild(boxes))
+            trace: Any = active_traces.get()[-1]
+            scope.traces.add(trace)
+            result = call_user(self._f, *call.rebuild(boxes))
+            if keeps_recorded_values(scope):
+                trace.give_up("it writes into an array that outlives the call")
+            return result
 
         with Refusals() as refusals, Running(self._f, args, kwargs) as scope:
             result, outcome = record(run, call.inputs)

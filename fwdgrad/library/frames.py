@@ -40,9 +40,7 @@ chooses_for(sys._getframe)(lambda f, args: _getframe)
 
 @functools.lru_cache(maxsize=256)  # so that a formula in a loop is rewritten once
 def _compiled(source: str | bytes, mode: str, flags: int) -> CodeType:
-    source = (
-        source.lstrip(" \t" if isinstance(source, str) else b" \t") if mode == "eval" else source
-    )  # type: ignore[arg-type]
+    source = source.lstrip() if mode == "eval" else source
     return compile(source, "<string>", mode, flags, dont_inherit=True)
 
 

@@ -17,16 +17,15 @@ import numpy as np
 from ..core import JVPNode
 from ..numpy import linear_core as core
 from ..numpy.array_methods import as_python
-from ..numpy.arrays import Array, shape_of
+from ..numpy.arrays import Array, is_complex, shape_of
 from ..numpy.devices import download
 from ..numpy.numpy_boxes import ArrayBox
 from ..tracer import Box, Primitive, Trace, peek, refuse_if_stale
+from .buffers import complex_from
 
 # For each primitive that only moves entries, how many of its first arguments hold them.
-_MOVERS = dict.fromkeys(
-    [core.getitem, core.reshape, core.transpose, core.broadcast_to, core.copy], 1
-)
-_MOVERS[core.scatter] = 2
+_MOVERS = dict.fromkeys([core.getitem, core.reshape, core.transpose, core.broadcast_to], 1)
+_MOVERS |= {core.copy: 1, core.real: 1, core.imag: 1, core.scatter: 2, complex_from: 2}
 
 MARKED_TYPES: dict[type, type] = {}  # for each class of marked scalars, the plain class
 
@@ -53,9 +52,8 @@ class Leftovers(Trace):
         if op not in _MOVERS:
             return super().bypass(op, args, kwargs)
         count = _MOVERS[op]
-        masks = [x._node if is_left_over(x) else np.zeros(shape_of(x), bool) for x in args[:count]]
-        options = [download(peek(x)) for x in args[count:]]
-        mask = op.fun(*masks, *options, **{k: x for k, x in kwargs.items() if k != "in_place"})
+        masks = [x._node if is_left_over(x) else _mask_for(x, False) for x in args[:count]]
+        mask = op.fun(*masks, *[download(peek(x)) for x in args[count:]], **kwargs)
         return left_over(op(*values, **kwargs), mask, self.source_level)
 
 
@@ -65,12 +63,24 @@ def is_left_over(x: Any) -> bool:
 
 def left_over(value: Array, mask: Array, source_level: float = -1) -> Array:
     """``value``, whose entries under the mask were left by the trace of that level."""
-    return ArrayBox(value, Leftovers(source_level), mask) if mask.any() else value
+    mask = _mask_for(value, mask)
+    # An array is mostly overwritten from its start, so its last entry saves a pass for each write.
+    is_needed = mask.size and (mask.flat[-1] or mask.any())
+    return ArrayBox(value, Leftovers(source_level), mask) if is_needed else value
+
+
+def _mask_for(value: Array, mask: Array) -> Array:
+    """Booleans. A complex value has complex flags, since its two parts may be written apart."""
+    mask = np.asarray(mask) if shape_of(mask) == shape_of(value) else np.full(shape_of(value), mask)
+    if is_complex(value):
+        return mask if is_complex(mask) else np.asarray(mask * (1 + 1j))
+    return mask.astype(bool, copy=False)
 
 
 def marked(number: Any) -> Any:
     """An equal number, of a subclass that tells a later differentiation where it came from."""
-    return _marked_type(type(number))(number)
+    plain_type: Any = type(number)
+    return _marked_type(plain_type)(number)
 
 
 def unmarked(x: Any) -> Any:

@@ -14,6 +14,7 @@ from ..errors import DifferentiationError
 from ..numpy.array_methods import ArrayMethods
 from ..numpy.arrays import Array, zeros
 from ..numpy.devices import ARRAY_TYPES, download, on_device
+from ..numpy.integers import CountingBox, counting
 from ..numpy.numpy_boxes import is_foreign_box, only_options
 from ..tracer import active_traces, peek
 from .calls import call_function, call_ufunc
@@ -105,7 +106,12 @@ class _Array:
         return map(self.__getitem__, range(len(self))[::-1])
 
     def __getitem__(self: Any, index: Any) -> Array:
-        return read(self, index) if (result := element(self, index)) is None else result
+        if (result := element(self, index)) is not None:
+            return result
+        result = read(self, index)
+        if type(result) is Handle and type(self._value) is CountingBox:
+            result._value = counting(result._value)
+        return result
 
     def __setitem__(self: Any, index: Any, value: Any) -> None:
         write(self, index, unflat(value))

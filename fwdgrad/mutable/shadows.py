@@ -10,6 +10,7 @@ as long as the array lives, to tell a later differentiation which entries are `l
 
 from __future__ import annotations
 
+import gc
 import threading
 import weakref
 from typing import Any
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DifferentiationError
-from ..numpy.arrays import Array, array_module
+from ..numpy.arrays import Array, array_module, is_complex
 from ..numpy.devices import ARRAY_TYPES, address, download, on_device, overlap
 from ..numpy.indexing import Index
 from ..tracer import Box, active_traces, peek
@@ -48,7 +49,7 @@ class Shadow(Buffer):
         self._memory = array_module(root).zeros(root.nbytes, np.uint8)
         super().__init__(same_view(whole, root, self._memory), whole.copy("K"))
         key = id(root)
-        self.root = weakref.ref(root, lambda _: self._forget(key))
+        self.root: Any = weakref.ref(root, lambda _: self._forget(key))
         self.scope = scope
         self.handle: Any = None  # for the root itself, once it has been asked for
         self._poisoned = b""
@@ -57,7 +58,7 @@ class Shadow(Buffer):
         if shadows.get(key) is self:
             del shadows[key]
             self.scope.restores.pop(key, None)
-        self.handle = self.root = None  # type: ignore[assignment]  # both lead back to us
+        self.handle = self.root = None  # both lead back to us
 
     def dissolve(self) -> None:
         """End now, and leave the memory as it is."""
@@ -87,10 +88,17 @@ class Shadow(Buffer):
                 level = value._trace.level
             value = value._value
         if level is not None or not accumulate:
-            view[index] = 0 if level is None else self._counted(level)
+            mark = 0 if level is None else self._counted(level)
+            view[index] = complex(mark, mark) if is_complex(view) else mark
 
     def _counted(self, level: float) -> float:
         return max(level - self.scope.first_level, 0) + 1
+
+    def _written_since(self, mark: float) -> Array:
+        marks = download(self.layout)
+        return (
+            (marks.real >= mark) + 1j * (marks.imag >= mark) if is_complex(marks) else marks >= mark
+        )
 
     def age(self) -> None:
         """Once an inner operator has ended, the entries that it wrote are leftovers too."""
@@ -100,9 +108,9 @@ class Shadow(Buffer):
                 level = contents._trace.level
             contents = contents._value
         if level is not None:
-            mask = download(self.layout).real >= self._counted(level)
+            mask = self._written_since(self._counted(level))
             if is_left_over(self.contents):
-                mask |= self.contents._node
+                mask = mask + self.contents._node
             self.contents, self.private = left_over(contents, mask, level), False
             self.version += 1
 
@@ -125,7 +133,7 @@ class Shadow(Buffer):
         values, untouched = peek(self.contents), _is_poison(download(real))
         self._write_real(values if untouched.all() else np.where(untouched, values, real))
         self.scope.restores.pop(id(self.root()), None)
-        self.contents = left_over(values.copy("K"), download(self.layout) != 0)
+        self.contents = left_over(values.copy("K"), self._written_since(1))
         self.handle, self.private, self.version = None, False, self.version + 1
         if not is_left_over(self.contents):
             self.dissolve()
@@ -144,7 +152,7 @@ class Shadow(Buffer):
     def stale_entries(self) -> Array:
         """Of a dormant shadow: the entries that were traced, and have not changed since."""
         unchanged = self.real_view(self.layout) == peek(self.contents)
-        return download(unchanged & (self.layout != 0))
+        return download(unchanged) * self._written_since(1)
 
 
 def has_same_form(a: Array, b: Array) -> bool:
@@ -264,7 +272,23 @@ def note_overwritten(array: Array, index: Any) -> None:
 def leave(array: Array, scope: Scope) -> None:
     """Note that all entries of a new array are left over from a scope that has ended."""
     shadow = shadows[id(array)] = Shadow(array, array, scope)
-    shadow.layout[...] = 1
+    shadow.layout[...] = 1 + 1j if is_complex(array) else 1
+
+
+def keeps_recorded_values(scope: Scope) -> bool:
+    """Whether an array of the user's holds values from jit, which a compiled call would not store.
+
+    Values that were being differentiated do not count: they are leftovers, of no further use.
+    """
+
+    def is_state(shadow: Shadow) -> bool:
+        return (
+            shadow.scope is scope and isinstance(shadow.contents, Box) and not shadow.layout.any()
+        )
+
+    if any(map(is_state, list(shadows.values()))):
+        gc.collect()  # it may belong to objects that only refer to each other
+    return any(map(is_state, list(shadows.values())))
 
 
 def _is_poison(values: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core import detach
-from ..tracer import Box, peek
+from ..tracer import Box, is_differentiated, peek
 from .arrays import SCALAR_TYPES, Array, dtype_of
 from .devices import is_array
 from .linear_core import cast
@@ -22,14 +22,15 @@ class CountingBox(ArrayBox):
     __slots__ = ()
 
     def as_integer(self) -> Array:
-        integers = cast(detach(self), np.dtype(int))
-        return int(integers) if type(integers) is np.int_ else integers
+        return _as_integer(detach(self))
 
     def __index__(self) -> int:
         return operator.index(self.as_integer())
 
-    def __getitem__(self, index: Any) -> Array:
-        return counting(super().__getitem__(index))
+
+def _as_integer(x: Array) -> Array:
+    integers = cast(x, np.dtype(int))
+    return int(integers) if type(integers) is np.int_ else integers
 
 
 def counting(x: Any) -> Any:
@@ -45,7 +46,9 @@ def is_integral(x: Any) -> bool:
 def _keeping_count(general: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Box, *others: Any) -> Any:
         result = general(self, *others)
-        return counting(result) if all(map(is_integral, others)) else result
+        if result is NotImplemented or not all(map(is_integral, others)):
+            return result
+        return counting(result) if is_differentiated(result) else _as_integer(result)  # as of //
 
     return method
 

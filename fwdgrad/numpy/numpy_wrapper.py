@@ -48,7 +48,7 @@ def static(option: Any, name: str) -> Any:
 
 def as_integer(x: Any) -> Any:
     """An input that was an integer is one again where it counts or indexes: see `integers`."""
-    return x.as_integer() if isinstance(x, Box) and hasattr(type(x), "as_integer") else x
+    return x.as_integer() if hasattr(type(x), "as_integer") else x
 
 
 def full_name(func: Any) -> str:

@@ -70,7 +70,7 @@ def _getattr_hook(name: str) -> Hook:
         overrides = python_method(kind, "__getattribute__") or python_method(kind, "__getattr__")
         if (getter := _accessor(member, "get")) or overrides:
             is_simple = type(member) is property and not overrides and kind is not super
-            if is_simple and class_member(kind, "__getattr__") is None:
+            if getter and is_simple and class_member(kind, "__getattr__") is None:
                 return callee(learn(properties, kind, getter), x)
             return lambda x: _getattr(x, name)
         if name == "flat" and kind in DEVICE_TYPES:  # CuPy's own would hide the array from us

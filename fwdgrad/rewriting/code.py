@@ -23,7 +23,7 @@ from typing import Any
 from bytecode import Bytecode, Instr, Label
 
 from . import versions
-from .versions import JUMP_IF_FALSE, JUMP_IF_TRUE, call
+from .versions import JUMP_IF_FALSE, JUMP_IF_TRUE, call, constant
 
 
 class Hook:
@@ -190,7 +190,7 @@ def _unless_same(depth: int, site: CallSite, name: str, otherwise: Label) -> lis
 
 
 def _load(owner: Hook | CallSite, name: str) -> list[Instr]:
-    return [Instr("LOAD_CONST", owner), versions.load_attribute(name)]
+    return [constant(owner), versions.load_attribute(name)]
 
 
 def _hooked(step: str, item: Instr, before: list[Any], hooks: Hooks, is_hot: bool) -> list[Any]:
@@ -203,7 +203,7 @@ def _hooked(step: str, item: Instr, before: list[Any], hooks: Hooks, is_hot: boo
         asking = [*first, *_ask(hook, [depth]), *_put(depth), *last]
         return [*_guard(hook, [depth], done), *asking, done, item] if is_hot else [*asking, item]
     count, tested = _OPERANDS.get(step, (2, [2, 1]))
-    asking: list[Any] = [Instr("LOAD_CONST", name)] if step == "setattr" else []
+    asking = [constant(name)] if step == "setattr" else []
     count += len(asking)
     asking += [Instr("SWAP", depth) for depth in _SWAPS.get(step, ())]
     asking += [*_ask(hook, range(count, 0, -1)), *_sink(count), *call(count)]
@@ -250,7 +250,7 @@ def _guard(hook: Hook, depths: list[int], if_plain: Label) -> Iterator[Any]:
 
 def _ask(hook: Hook, depths: Sequence[int], *constants: object) -> list[Instr]:
     """Push the hook's answer for the constants and the values at those depths."""
-    loads = [Instr("LOAD_CONST", constant) for constant in (hook.ask, *constants)]
+    loads = [constant(x) for x in (hook.ask, *constants)]
     copies = [Instr("COPY", depth + pushed) for pushed, depth in enumerate(depths, len(loads))]
     return [*loads, *copies, *call(len(constants) + len(copies))]
 

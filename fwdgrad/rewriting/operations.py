@@ -107,13 +107,11 @@ def _def_binary(step: str, symbol: str, own: list[str], reflected: str) -> None:
         return a if result is left and type(a) in ARRAY_TYPES else result
 
     def by_methods(left: type, right: type) -> Function:
-        attempts = [
-            (is_reflected, _attempt(*[left, right][:: -1 if is_reflected else 1], name, step))
-            for is_reflected, name in _methods_in_order(
-                left, right, own, reflected, step in _COMPARISONS
-            )
-            if has_member(right if is_reflected else left, name)
-        ]
+        attempts = []
+        for is_reflected, name in _methods_in_order(left, right, own, reflected, step in _MIRRORED):
+            kind, other = (right, left) if is_reflected else (left, right)
+            if has_member(kind, name):
+                attempts.append((is_reflected, _attempt(kind, other, name, step)))
 
         def run(a: Any, b: Any) -> Any:
             for is_reflected, attempt in attempts:

@@ -72,7 +72,7 @@ class _Search:
     def _plain(self, x: Any) -> Any:
         """What is to take the place of ``x``. If that is ``x`` itself, it is searched later."""
         kind = type(x)
-        if kind in CONSTANT_TYPES or kind in MARKED_TYPES:
+        if (kind in CONSTANT_TYPES and kind is not type) or kind in MARKED_TYPES:
             return x
         if kind is Handle or kind is ArrayHandle:
             if (is_traced := _is_left_traced(contents(x))) is None:

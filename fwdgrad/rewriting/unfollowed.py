@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checked import UserPrimitive
+from ..checked import UserPrimitive, holds_box
 from ..containers import is_container, leaves_of
 from ..errors import DifferentiationError
 from ..mutable.handles import CONSTANT_TYPES, HANDLES, seen, seen_inside
@@ -89,7 +89,12 @@ def call_unseen(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     refuse_hidden_shadows([getattr(f, "__wrapped__", None), *args, *kwargs.values()])
     token = is_unseen.set(True)
     try:
-        result = _call_standard(f, *args, **kwargs)
+        result = f(*args, **kwargs)
+    except Exception as error:
+        # Compiled code has its own words for a type that it does not know.
+        is_mistyped = isinstance(error, TypeError) or type(error).__name__ == "TypingError"
+        refuse_if_about_handle(error, f, is_mistyped and holds_box((args, kwargs)))
+        raise
     finally:
         is_unseen.reset(token)
     if (scope := open_scope()) and scope.restores:
@@ -104,13 +109,13 @@ def raise_hidden_refusal(error: BaseException) -> None:
         raise error.__cause__.with_traceback(error.__traceback__) from None
 
 
-def refuse_if_about_handle(error: Exception, f: Any) -> None:
+def refuse_if_about_handle(error: Exception, f: Any, is_certain: bool = False) -> None:
     """Raise our own error in the place of one that only tracing has caused."""
     raise_hidden_refusal(error)
     is_about_handle = _MENTIONS_HANDLE.search(text := str(error)) and not _ALSO_IF_PLAIN.search(
         text
     )
-    if is_about_handle and not isinstance(error, DifferentiationError):
+    if (is_certain or is_about_handle) and not isinstance(error, DifferentiationError):
         raise DifferentiationError(
             f"Cannot differentiate {dotted_name(f).removeprefix('builtins.')}: it needs plain "
             "numbers. Give it a rule with fwdgrad.custom_jvp, or, if no derivative should flow "

@@ -54,7 +54,8 @@ else:
 
 def step_of(instruction: Instr) -> str | None:
     """The name of the hook for a simplified instruction, if it has one."""
-    name, arg = instruction.name, instruction.arg
+    name = instruction.name
+    arg: Any = instruction.arg
     if name == "BINARY_OP":
         return "getitem" if BinaryOp(arg).name == "SUBSCR" else _OPERATORS[BinaryOp(arg)]
     if name == "COMPARE_OP":
@@ -102,6 +103,10 @@ def _add_null() -> list[Instr]:
     return [Instr("PUSH_NULL")] if _NULL_IS_ON_TOP else [Instr("PUSH_NULL"), Instr("SWAP", 2)]
 
 
+def constant(value: Any) -> Instr:
+    return Instr("LOAD_CONST", value)
+
+
 def load_attribute(name: str) -> Instr:
     return Instr("LOAD_ATTR", name if _VERSION < (3, 12) else (False, name))
 
@@ -119,7 +124,7 @@ def call(count: int) -> list[Instr]:
 
 def type_of(depth: int) -> list[Instr]:
     """Push the type of a value on the stack, by the kind of call that CPython makes fastest."""
-    slots = [Instr("PUSH_NULL"), Instr("LOAD_CONST", type)][:: -1 if _NULL_IS_ON_TOP else 1]
+    slots = [Instr("PUSH_NULL"), constant(type)][:: -1 if _NULL_IS_ON_TOP else 1]
     return [*slots, Instr("COPY", depth + 2), *call(2)]
 
 
