@@ -66,7 +66,10 @@ def with_leaves_replaced(
     else:
         fields = [field for field in dataclasses.fields(tree) if not field.metadata.get("static")]
         named, store = [(f.name, getattr(tree, f.name, None)) for f in fields], object.__setattr__
-    result, own = tree, done.setdefault(id(tree), copy.copy(tree))
+    result, own = (
+        tree,
+        done.setdefault(id(tree), tree.copy() if kind in (list, dict) else copy.copy(tree)),
+    )
     for name, old in named:
         if (new := with_leaves_replaced(replace, old, skipped, done)) is not old:
             store(result := own, name, new)

@@ -29,3 +29,7 @@ class DifferentiationError(TypeError):
 
 class UnsupportedOption(DifferentiationError):
     """Raised by a composite for an option that it has no derivative for, such as ``mode='x'``."""
+
+
+class Suspicion(DifferentiationError):
+    """It is made, and not raised. The operator raises it if untraced runs give other results."""

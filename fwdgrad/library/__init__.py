@@ -11,7 +11,9 @@ The functions that run NumPy's own Python code are defined here too, and not in 
 from . import (
     array_methods,
     builtin_functions,
+    caches,
     callbacks,
+    comparing,
     constructors,
     cupy_functions,
     followed_functions,

@@ -28,7 +28,7 @@ def choose_array_method(f: Any, args: tuple[Any, ...]) -> Function:
     if f.__name__ in _ON_REAL_ARRAYS and args and type(args[0]) in ARRAY_TYPES:
         has_shadow = any_shadow_of(args[0]) is not None
         return _ON_REAL_ARRAYS[f.__name__] if has_shadow or not are_inert(args) else f
-    if are_inert(args):
+    if are_inert(args) or f.__name__ == "setflags":
         return checking_text(f, args)
     return functools.partial(call_seen, _call_method, f) if type(f) is not type else f
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import functools
+import itertools
+import math
 import operator
 import types
 from typing import Any
@@ -18,20 +21,27 @@ from ..numpy.array_methods import python_scalar
 from ..numpy.arrays import SCALAR_TYPES, Array, dtype_of, shape_of
 from ..numpy.devices import DEVICE_TYPES
 from ..rewriting.attributes import load_attribute
-from ..rewriting.calls import call, choose_original
+from ..rewriting.calls import call
 from ..rewriting.choosers import Function, chooses_for
 from ..rewriting.copies import hook
 from ..rewriting.members import PLAIN_TYPES, python_method
-from ..rewriting.operations import as_traced_array, by_first_operand
+from ..rewriting.operations import as_traced_array
 from ..rewriting.protocols import condition
-from ..rewriting.unfollowed import choose_standard
+from ..rewriting.subscripts import by_first_operand
+from ..rewriting.unfollowed import choose_original, choose_standard
 from ..tracer import Box, peek
 
 # These depend on the frame that calls them, or care only about which object they are given.
-chooses_for(super, locals, globals, vars, dir, id, len, callable, issubclass, slice, range, dict)(
+chooses_for(super, locals, globals, vars, dir, id, callable, issubclass, slice, range, dict)(
     choose_original
 )
 chooses_for(types.SimpleNamespace, functools.partial, operator.is_, operator.is_not)(
+    choose_original
+)
+chooses_for(collections.OrderedDict, collections.defaultdict, itertools.repeat, types.MethodType)(
+    choose_original
+)
+chooses_for(property, staticmethod, classmethod, "inspect weakref threading.Thread.__init__")(
     choose_original
 )
 
@@ -108,12 +118,12 @@ def _def_special(builtin: Function, name: str) -> None:
 
     @chooses_for(builtin)
     def choose(f: Any, args: tuple[Any, ...]) -> Function:
-        if len(args) != 1:
-            return choose_standard(f, args)
-        return f if type(args[0]) in plain else choose_for_value(args[0])
+        if not args or type(args[0]) in plain:
+            return f
+        return choose_for_value(*args) if len(args) == 1 or f is round else choose_standard(f, args)
 
 
-for _builtin in (abs, round, int, iter, next, reversed):
+for _builtin in (abs, round, int, len, math.floor, math.ceil, math.trunc):
     _def_special(_builtin, f"__{_builtin.__name__}__")
 chooses_for(bool, operator.truth, operator.not_)(
     lambda f, args: f if PLAIN_TYPES.issuperset(map(type, args)) else lambda x: f(condition(x))

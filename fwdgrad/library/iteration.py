@@ -7,17 +7,21 @@ import functools
 import itertools
 import math
 import operator
+import re
 from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
-from ..mutable.handles import HANDLES, seen
-from ..mutable.scopes import open_scope
+import numpy as np
+
+from ..mutable.handles import HANDLES
 from ..numpy.arrays import SCALAR_TYPES
+from ..numpy.devices import ARRAY_TYPES
 from ..rewriting.calls import call, choose_copy, chooser_of
-from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.choosers import Function, chooses_for, has_member
 from ..rewriting.copies import copy_of, hook
-from ..rewriting.protocols import condition, iterable, plain_iterables
+from ..rewriting.members import PLAIN_TYPES, python_method
+from ..rewriting.protocols import condition, followed_iterator, iterable, plain_iterables, unpacked
 
 _NUMBERS = {*SCALAR_TYPES, *HANDLES}
 _CALLBACK_NAMES = ("key", "func")
@@ -28,12 +32,6 @@ def callback(f: Any) -> Any:
     if type(f) is FunctionType and chooser_of(f) is choose_copy:
         return copy_of(f)
     return functools.partial(call, f) if callable(f) else f
-
-
-def _compared(values: Any) -> Any:
-    """For a function that compares the items, where the NaN behind a shadow would go unnoticed."""
-    has_shadows = (scope := open_scope()) and scope.restores
-    return map(seen, iterable(values)) if has_shadows or type(values) is not list else values
 
 
 def _same(x: Any) -> Any:
@@ -61,23 +59,84 @@ def _named(names: str) -> list[Any]:
 
 
 _def_roles([zip, *_named("chain product zip_longest compress")], iterable)
-_def_roles([list, tuple, set, frozenset, enumerate, collections.deque], iterable, _same)
+_def_roles([list, tuple, set, frozenset, collections.deque], unpacked, _same)
+_def_roles([enumerate], iterable, _same)
 _def_roles(_named("islice cycle tee pairwise batched combinations permutations"), iterable, _same)
-_def_roles([list.extend, collections.deque.extend, collections.deque.extendleft], _same, iterable)
-_def_roles([list.sort], _same)
+_def_roles([list.extend, collections.deque.extend, collections.deque.extendleft], _same, unpacked)
 _def_roles([map, filter, *_named("starmap takewhile dropwhile filterfalse")], callback, iterable)
-_def_roles(_named("accumulate groupby"), iterable, callback)
+_def_roles(_named("groupby"), iterable, callback)
 _def_roles([functools.reduce], callback, iterable, _same)
-_def_roles([functools.cmp_to_key], callback)
+_def_roles([functools.cmp_to_key, np.frompyfunc], callback, _same)
+_def_roles([re.sub, re.subn, re.Pattern.sub, re.Pattern.subn], _same, callback, _same)
 
 
-def _extreme(f: Function, /, *args: Any, **kwargs: Any) -> Any:
-    return _converted(f, (_compared if len(args) == 1 else seen,), *args, **kwargs)
+def _accumulate(items: Any, func: Any = None, **options: Any) -> Iterator[Any]:
+    return itertools.accumulate(iterable(items), callback(func or operator.add), **options)
 
 
-@chooses_for(min, max, sorted)
-def _choose_extreme(f: Any, args: tuple[Any, ...]) -> Function:
-    return f if _NUMBERS.issuperset(map(type, args)) else functools.partial(_extreme, f)
+def _iter(x: Any, /, *sentinel: Any) -> Iterator[Any]:
+    if method := not sentinel and python_method(type(x), "__iter__"):
+        return call(method, x)  # which may return ``x`` itself
+    return (
+        iter(callback(x), *sentinel)
+        if sentinel
+        else x
+        if type(x) is np.flatiter
+        else iter(iterable(x))
+    )
+
+
+def _next(iterator: Any, /, *default: Any) -> Any:
+    return next(
+        iterable(iterator) if type(iterator) is np.flatiter else followed_iterator(iterator),
+        *default,
+    )
+
+
+def _reversed(x: Any, /) -> Iterator[Any]:
+    if type(x) in ARRAY_TYPES and x.ndim:
+        return iter(iterable(x[::-1]))
+    if method := python_method(type(x), "__reversed__"):
+        return call(method, x)
+    if not has_member(type(x), "__reversed__") and python_method(type(x), "__getitem__"):
+        return (call(x.__getitem__, i) for i in reversed(range(call(len, x))))
+    return reversed(x)
+
+
+def _unless_plain(target: Any, ours: Function) -> None:
+    chooses_for(target)(
+        lambda f, args: (
+            f if args and len(args) < 2 + (f is next) and type(args[0]) in PLAIN_TYPES else ours
+        )
+    )
+
+
+_unless_plain(iter, _iter)
+_unless_plain(next, _next)
+_unless_plain(reversed, _reversed)
+chooses_for(itertools.accumulate)(lambda f, args: _accumulate)
+chooses_for("itertools.chain.from_iterable")(
+    lambda f, args: lambda parts, /: f(map(iterable, iterable(parts)))
+)
+chooses_for(operator.call)(lambda f, args: call)
+
+
+@chooses_for("operator.attrgetter operator.itemgetter operator.methodcaller")
+def _choose_getter(f: Any, args: tuple[Any, ...]) -> Function:
+    """What such an object was made from shows in how it is pickled."""
+    if isinstance(f, type) or len(args) != 1 or type(args[0]) in PLAIN_TYPES:
+        return f
+    maker, given = f.__reduce__()
+    if type(f) is operator.methodcaller:
+        (name, *rest), named = (*getattr(maker, "args", ()), *given), getattr(maker, "keywords", {})
+        return lambda x: call(call(getattr, x, name), *rest, **named)
+
+    def part(x: Any, key: Any) -> Any:
+        if type(f) is operator.itemgetter:
+            return call(operator.getitem, x, key)
+        return functools.reduce(functools.partial(call, getattr), key.split("."), x)
+
+    return lambda x: part(x, *given) if len(given) == 1 else tuple(part(x, key) for key in given)
 
 
 chooses_for(any, all)(lambda f, args: lambda items, /: f(map(condition, iterable(items))))
@@ -85,7 +144,7 @@ chooses_for(any, all)(lambda f, args: lambda items, /: f(map(condition, iterable
 
 def _fold(native: Function, step: str, items: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`sum` or `math.prod`. Leading numbers are left to Python, which may round them better."""
-    items, others = iter(iterable(items)), []
+    items, others = iter(unpacked(items)), []
 
     def numbers() -> Iterator[Any]:
         for item in items:

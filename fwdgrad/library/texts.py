@@ -13,8 +13,8 @@ from ..mutable.text import has_printed, printed, refuse_printed
 from ..numpy.devices import download
 from ..rewriting.calls import choose_copy
 from ..rewriting.choosers import Chooser, Function, chooses_for
-from ..rewriting.protocols import shown, with_plain_values
-from ..rewriting.unfollowed import choose_standard, runs_as_is
+from ..rewriting.protocols import Shown, shown, with_plain_values
+from ..rewriting.unfollowed import checking_text, choose_standard, runs_as_is
 from ..tracer import peek
 from .definitions import choose_for_library
 
@@ -26,11 +26,15 @@ def _show(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     return f(*map(shown, args), **named)
 
 
-@chooses_for(str, repr, ascii, format, print, str.format)
+def _fill(f: Function, template: str, /, *args: Any, **kwargs: Any) -> str:
+    return f(template, *map(Shown, args), **{name: Shown(x) for name, x in kwargs.items()})
+
+
+@chooses_for(str, repr, ascii, format, print, str.format, str.format_map)
 def _choose_shown(f: Any, args: tuple[Any, ...]) -> Function:
     if CONSTANT_TYPES.issuperset(map(type, args)):
         return f
-    return functools.partial(_show, f)
+    return functools.partial(_fill if f in (str.format, str.format_map) else _show, f)
 
 
 def _write_plain(f: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -43,12 +47,12 @@ def _write_plain(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     return f(*args, **kwargs)
 
 
-@chooses_for("logging json pprint")
+@chooses_for("logging json pprint _csv csv")
 def _choose_writer(f: Any, args: tuple[Any, ...]) -> Function:
     """These check the type of a number, or format it with "%f"."""
     traced: list[Any] = []
     with_plain_values(args, traced)
-    return functools.partial(_write_plain, f) if traced else choose_standard(f, args)
+    return functools.partial(_write_plain, f) if traced else checking_text(f, args)
 
 
 runs_as_is.add(_choose_writer)

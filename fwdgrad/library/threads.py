@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import sys
 from typing import Any
@@ -56,6 +57,11 @@ def _submit(method: Function, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
     return method(pool, _carrying(args[0]), *rest, **kwargs)
 
 
+def _run_in_context(context: Any, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return context.run(_carrying(f), *args, **kwargs)
+
+
+chooses_for(contextvars.Context.run)(lambda f, args: _run_in_context)
 chooses_for("threading.Thread.start")(lambda f, args: functools.partial(_start, f))
 chooses_for("threading.Thread.run threading.Timer.run")(lambda f, args: copy_of(f))
 

@@ -100,3 +100,12 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 def unflat(value: Any) -> Any:
     """The elements of a `Flat`, which NumPy accepts as a value to store."""
     return value.copy() if type(value) is Flat else value
+
+
+def seen_flat(x: Any) -> Any:
+    """`seen`, also for NumPy's own ``array.flat``."""
+    if type(x) is np.flatiter and (handle := seen(x.base)) is not x.base:
+        flat = Flat(handle)
+        flat.index = x.index
+        return flat
+    return seen(x)

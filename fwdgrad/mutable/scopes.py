@@ -16,6 +16,7 @@ class Scope:
         self.first_level = Trace().level  # below that of every trace inside the scope
         self.traces: weakref.WeakSet[Trace] = weakref.WeakSet()  # one lives while a box of it does
         self.restores: dict[int, Callable[[], None]] = {}  # one for each array that has a shadow
+        self.kept_alive: list[object] = []  # those of them whose memory would outlive them
         self.has_shadowed = False
         self.printed: dict[float, set[float]] = {}  # see `text`
         self.has_ended = False

@@ -10,6 +10,7 @@ as long as the array lives, to tell a later differentiation which entries are `l
 
 from __future__ import annotations
 
+import functools
 import gc
 import threading
 import weakref
@@ -27,9 +28,10 @@ from .leftovers import is_left_over, left_over
 from .locations import is_nested
 from .scopes import Scope, is_unseen, open_scope
 
-# Arithmetic passes the payload of a NaN on, and this one fits into every precision.
-_POISON_BITS = 0x7FDA6000
-_POISON = np.array(_POISON_BITS, np.uint32).view(np.float32)[()]
+# Arithmetic passes the payload of a NaN on, and this one fits into every precision. In memory it is
+# a signalling NaN, which arithmetic makes quiet: so even an unseen ``a *= 2`` shows.
+_QUIET_BITS = 0x7FDA6000
+_SIGNALLING_BITS = {4: np.uint32(0x7F9A6000), 8: np.uint64(0x7FF34C0000000000)}
 _CHECKED_AT_EACH_READ = 256  # bytes; larger arrays are checked for unseen writes at the end
 
 shadows: dict[int, Shadow] = {}  # by the id of the array that owns the memory
@@ -118,7 +120,9 @@ class Shadow(Buffer):
         root = self.root()
         shadows[id(root)], self.scope.restores[id(root)] = self, self.restore
         self.scope.has_shadowed = True
-        self._write_real(_POISON)
+        if not root.flags.owndata:
+            self.scope.kept_alive.append(root)
+        self._write_real(array_module(root).asarray(_poison(self.layout.dtype)))
         if root.nbytes <= _CHECKED_AT_EACH_READ and not on_device(root):
             self._poisoned = root.tobytes()
 
@@ -130,8 +134,8 @@ class Shadow(Buffer):
         """Write the plain values back, and go dormant."""
         if (real := self.real_view(self.layout)) is None:
             return
-        values, untouched = peek(self.contents), _is_poison(download(real))
-        self._write_real(values if untouched.all() else np.where(untouched, values, real))
+        values, untouched = peek(self.contents), _is_untouched(np.asarray(download(real)))
+        self._write_real(values)
         self.scope.restores.pop(id(self.root()), None)
         self.contents = left_over(values.copy("K"), self._written_since(1))
         self.handle, self.private, self.version = None, False, self.version + 1
@@ -173,6 +177,9 @@ def _root_of(array: Array) -> Array:
     while link is not None:
         if type(link) in ARRAY_TYPES or isinstance(link, np.ndarray):
             array = link
+        if type(link) is np.nditer:
+            link = next((x for x in link.operands if overlap(x, array)), None)
+            continue
         link = link.obj if type(link) is memoryview else getattr(link, "base", None)
     return array
 
@@ -291,9 +298,23 @@ def keeps_recorded_values(scope: Scope) -> bool:
     return any(map(is_state, list(shadows.values())))
 
 
-def _is_poison(values: Array) -> Array:
+@functools.cache
+def _poison(dtype: np.dtype[Any]) -> Array:
+    parts = 1 + (dtype.kind == "c")
+    if dtype.isnative and (bits := _SIGNALLING_BITS.get(dtype.itemsize // parts)):
+        return np.full(parts, bits).view(dtype).reshape(())
+    return np.array(_QUIET_BITS, np.uint32).view(np.float32).astype(dtype)
+
+
+def _is_untouched(values: Array) -> Array:
+    if bits := values.dtype.isnative and _SIGNALLING_BITS.get(values.real.itemsize):
+        return values.real.view(bits.dtype) == bits
+    return np.isnan(values)
+
+
+def _is_poison(nans: Array) -> Array:
     with np.errstate(all="ignore"):
-        return values.real.astype(np.float32).view(np.uint32) & 0x7FFFFFFF == _POISON_BITS
+        return (nans.real * 1).astype(np.float32).view(np.uint32) & 0x7FFFFFFF == _QUIET_BITS
 
 
 def refuse_poison(value: Any) -> None:
@@ -306,8 +327,8 @@ def refuse_poison(value: Any) -> None:
             raise unseen_read()
 
 
-def unseen_read() -> DifferentiationError:
-    return DifferentiationError(
+def unseen_read(kind: type[DifferentiationError] = DifferentiationError) -> DifferentiationError:
+    return kind(
         "Code that fwdgrad cannot follow reads an array into which traced values were written, and "
         "would miss their derivatives. Write them into a copy that this code does not hold, or "
         "give this code a rule with fwdgrad.custom_jvp."

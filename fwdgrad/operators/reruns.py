@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..containers import leaves_of
-from ..errors import DifferentiationError, listener
+from ..errors import DifferentiationError, Suspicion, listener
 from ..mutable.handles import opened
 from ..numpy.arrays import SCALAR_TYPES, Array, array_module, shape_of
 from ..numpy.devices import is_array
@@ -74,7 +74,8 @@ class Refusals:
             same = agree(numbers_of(values), self._untraced(call, call.leaves))
             same = same and agree(numbers_of(run_traced(nearby)), self._untraced(call, nearby))
         if not same:
-            error.add_note("The function caught this error, and so gave another result than usual.")
+            if not isinstance(error, Suspicion):
+                error.add_note("The function caught this error, and so gave another result.")
             raise error
 
     def _untraced(self, call: Call, leaves: list[Any]) -> list[Array]:
@@ -101,7 +102,7 @@ def _moved(x: Any) -> Any:
 
 def _was_swallowed(error: DifferentiationError | None) -> bool:
     if error is None or error.__traceback__ is None:
-        return False
+        return isinstance(error, Suspicion)
     catcher = error.__traceback__.tb_frame.f_code  # a traceback starts where the error stopped
     if catcher.co_filename.startswith(PACKAGE):
         return catcher.co_name in _CONVERSIONS  # NumPy made a ValueError of it

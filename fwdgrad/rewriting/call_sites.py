@@ -11,7 +11,6 @@ from .calls import (
     MOVING_OWNERS,
     callee,
     choose_construction,
-    choose_original,
     chooser_of,
     is_remembered,
 )
@@ -19,7 +18,9 @@ from .choosers import Function, has_member
 from .code import CallSite, Hook
 from .copies import hook_makers, hot_copies
 from .learning import until_forgotten
-from .protocols import iterable
+from .members import PLAIN_TYPES
+from .protocols import unpacked
+from .unfollowed import choose_original
 
 
 def call_hook(choose: Function, step: str) -> Hook:
@@ -29,7 +30,7 @@ def call_hook(choose: Function, step: str) -> Hook:
         if type(args) is not tuple:
             if not (has_member(type(args), "__iter__") or has_member(type(args), "__getitem__")):
                 return f, args  # for Python's own error
-            args = tuple(iterable(args))
+            args = tuple(unpacked(args))
         return choose(f, *args, *(kwargs or {}).values()), args
 
     def choose_at(site: CallSite, f: Any, /, *args: Any) -> Function:
@@ -47,13 +48,16 @@ def call_hook(choose: Function, step: str) -> Hook:
         elif is_remembered(f):
             if chooser_of(f) in (choose_original, choose_construction):  # whatever the arguments
                 _renewed(site).chosen, site.callee = chosen, f
-            elif chosen is f and SCALAR_TYPES.issuperset(map(type, args)):
-                _renewed(site).for_numbers = f
+            elif chosen is f and (plain := _plain_types(f)).issuperset(map(type, args)):
+                _renewed(site).plain, site.original = plain, f
         return chosen
 
-    return Hook(
-        {"call": choose, "call*": choose_starred, "call at site": choose_at}[step], SCALAR_TYPES
-    )
+    return Hook({"call": choose, "call*": choose_starred, "call at site": choose_at}[step], set())
+
+
+def _plain_types(f: Any) -> set[type] | frozenset[type]:
+    """If a chooser leaves ``f`` as it is for some arguments of these types, it does so for all."""
+    return PLAIN_TYPES if f is len else SCALAR_TYPES
 
 
 def _renewed(site: CallSite) -> CallSite:

@@ -11,9 +11,6 @@ import functools
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
-from ..checked import holds_box
-from ..errors import DifferentiationError
-from ..mutable.handles import seen_inside
 from .choosers import (
     Chooser,
     Function,
@@ -29,7 +26,16 @@ from .unfollowed import choose_standard, choose_unseen
 
 # The methods of these only move objects around, except for those that look inside their arguments.
 MOVING_OWNERS = {list, tuple, dict, set, str, bytes, collections.deque, collections.defaultdict}
-LOOKING_INSIDE = {"extend", "extendleft", "sort", "format"}
+LOOKING_INSIDE = {
+    "extend",
+    "extendleft",
+    "sort",
+    "format",
+    "format_map",
+    "index",
+    "count",
+    "remove",
+}
 _DESCRIPTORS = type(str.join), type(str.__add__)
 
 _remembered: dict[int, tuple[Any, Chooser]] = {}  # until the outermost call ends
@@ -46,8 +52,8 @@ def callee(f: Any, /, *args: Any) -> Function:
         if type(function) is FunctionType and function in hot_copies:
             return MethodType(hot_copies[function], f.__self__)
         return _choose_method(f, function, args)
-    elif kind is BuiltinFunctionType:
-        if type(f.__self__) in MOVING_OWNERS and f.__name__ not in LOOKING_INSIDE:
+    elif kind is BuiltinFunctionType and type(f.__self__) in MOVING_OWNERS:  # noqa: SIM102
+        if f.__name__ not in LOOKING_INSIDE:
             return f
     known = _remembered.get(id(f))
     return (chooser_of(f) if known is None else known[1])(f, args)
@@ -71,10 +77,6 @@ def is_remembered(f: Any) -> bool:
     return id(f) in _remembered
 
 
-def choose_original(f: Any, args: tuple[Any, ...]) -> Function:
-    return f
-
-
 def _find_chooser(f: Any) -> tuple[Chooser, bool]:
     """And whether ``f`` can be kept without keeping data alive, as a closure or a method would."""
     kind = type(f)
@@ -88,6 +90,8 @@ def _find_chooser(f: Any) -> tuple[Chooser, bool]:
         return _choose_object, False
     if issubclass(kind, type):
         return _class_chooser(f), True
+    if issubclass(kind, functools.partial):
+        return _choose_partial, False
     is_bound = type(getattr(f, "__self__", None)) not in (ModuleType, type(None))
     is_lasting = kind in _DESCRIPTORS or is_compiled_function(f) or hasattr(kind, "nin")
     return registered_chooser(f) or choose_unseen, is_lasting and not is_bound
@@ -164,32 +168,19 @@ def _choose_for_metaclass(f: Any, args: tuple[Any, ...]) -> Function:
     return f if not args or _choose_class(args[0], args[1:]) is args[0] else _construct
 
 
-@chooses_for("functools.partial")
 def _choose_partial(f: Any, args: tuple[Any, ...]) -> Function:
-    if type(f) is not functools.partial:
-        return choose_copy(f, args)
     chosen = callee(f.func, *f.args, *f.keywords.values(), *args)
     return f if chosen is f.func else functools.partial(chosen, *f.args, **f.keywords)
 
 
-@chooses_for("functools._lru_cache_wrapper")
-def _choose_cached(f: Any, args: tuple[Any, ...]) -> Function:
-    return MethodType(_call_cached, f) if "__wrapped__" in getattr(f, "__dict__", ()) else f
+@chooses_for("builtins.staticmethod")
+def _choose_static(f: Any, args: tuple[Any, ...]) -> Function:
+    return callee(f.__func__, *args) if type(f) is staticmethod else f
 
 
-def _call_cached(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """A cache keyed on a traced value would lose its tangent, and must not keep one either."""
-    if not holds_box(seen_inside((args, kwargs))):
-        try:
-            result = choose_unseen(cached, args)(*args, **kwargs)
-        except DifferentiationError:
-            pass  # the function reaches traced values in another way than by its arguments
-        else:
-            if holds_box(seen_inside(result)):
-                cached.cache_clear()
-            return result
-    return call(cached.__wrapped__, *args, **kwargs)
-
-
-chooses_for("copy functools contextlib dataclasses collections typing")(choose_copy)
-chooses_for("statistics colorsys random heapq")(choose_copy)
+# The parts of the standard library that compute, or that call the user's code.
+chooses_for(
+    """copy functools contextlib dataclasses collections typing statistics colorsys random heapq
+    bisect queue sched timeit cProfile string unittest.mock asyncio.threads
+    asyncio.base_events.BaseEventLoop.run_in_executor"""
+)(choose_copy)

@@ -81,6 +81,8 @@ def dotted_name(f: Any) -> str:
         return f"{f.__module__}.{f.__qualname__}"
     if kind is type(str.join) or kind is type(str.__add__):
         return f"{f.__objclass__.__module__}.{f.__qualname__}"
+    if kind is type(len) and type(f.__self__) is type:  # a compiled class method
+        return f"{dotted_name(f.__self__)}.{f.__name__}"
     if is_compiled_function(f):
         return f"{getattr(f, '__module__', None) or 'builtins'}.{f.__name__}"
     return dotted_name(kind)

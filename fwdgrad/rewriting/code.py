@@ -16,7 +16,7 @@ there first tests whether its callee is the one that its `CallSite` remembers.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from types import CodeType
 from typing import Any
 
@@ -36,16 +36,17 @@ class Hook:
 
 
 class CallSite:
-    """``callee`` becomes ``chosen``, and ``for_numbers`` runs as it is on arguments of plain types."""
+    """``callee`` becomes ``chosen``, and ``original`` runs as it is on arguments of ``plain`` types."""
 
-    __slots__ = ("callee", "chosen", "for_numbers", "is_blank")
+    __slots__ = ("callee", "chosen", "original", "is_blank", "plain")
 
     def __init__(self) -> None:
+        self.plain: Container[type] = ()
         self.clear()
 
     def clear(self) -> None:
         self.callee: object = _NOTHING
-        self.for_numbers: object = _NOTHING
+        self.original: object = _NOTHING
         self.chosen: object = _NOTHING
         self.is_blank = True
 
@@ -67,7 +68,7 @@ _OPERANDS = {
 # What puts the operands in the order in which the functions of `operator` take them.
 _SWAPS = {"setitem": (2, 3), "setattr": (2, 3), "contains": (2,)}
 _STATEMENTS = {"setitem", "delitem", "setattr"}  # they leave no result
-_REPLACING = {"iterate", "truth", "text", "with"}
+_REPLACING = {"iterate", "unpack", "truth", "text", "with"}
 _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 _GIVE_NEW_VALUES = {"COMPARE_OP", "IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH", "UNARY_NOT"}
 
@@ -170,8 +171,8 @@ def _choose_callee(
         *_load(site, "chosen"),
         Instr("JUMP_FORWARD", is_chosen),
         is_other,
-        *_unless_same(callee, site, "for_numbers", asking),
-        *(_guard(hook, given, done) if given else [Instr("JUMP_FORWARD", done)]),
+        *_unless_same(callee, site, "original", asking),
+        *(_guard(site, given, done) if given else [Instr("JUMP_FORWARD", done)]),
         asking,
         *_ask(hook, [callee, *given], site),
         is_chosen,
@@ -237,11 +238,11 @@ def _constants(before: list[Any]) -> dict[int, type]:
     return found
 
 
-def _guard(hook: Hook, depths: list[int], if_plain: Label) -> Iterator[Any]:
+def _guard(owner: Hook | CallSite, depths: list[int], if_plain: Label) -> Iterator[Any]:
     otherwise = Label()
     for depth in depths:
         yield from versions.type_of(depth)
-        yield from _load(hook, "plain")
+        yield from _load(owner, "plain")
         yield Instr("CONTAINS_OP", 0)
         is_last = depth == depths[-1]
         yield Instr(JUMP_IF_TRUE, if_plain) if is_last else Instr(JUMP_IF_FALSE, otherwise)

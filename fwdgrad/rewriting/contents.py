@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, GeneratorType, ModuleType
+from collections.abc import Iterable
+from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..mutable.handles import CONSTANT_TYPES, seen
 from ..mutable.leftovers import MARKED_TYPES
-from ..mutable.scopes import open_scope
-from ..mutable.shadows import any_shadow_of, unseen_read
 from ..numpy.devices import ARRAY_TYPES
 from ..tracer import Box
 from .choosers import dotted_name
@@ -21,7 +19,6 @@ from .choosers import dotted_name
 _LIBRARIES = {"numpy", "scipy", "cupy", "cupyx", "uarray"}
 _INERT_TYPES = CONSTANT_TYPES - {slice}  # np.r_ takes traced values in a slice
 _WITHOUT_DATA = type, ModuleType, np.dtype, np.ufunc, type(np.sum)
-_MOST_OBJECTS = 400  # that are searched for an array with a shadow
 
 
 def are_inert(values: Iterable[Any], visited: set[int] | None = None) -> bool:
@@ -56,35 +53,3 @@ def _is_inert(x: Any, visited: set[int]) -> bool:
     if kind is GeneratorType or not (package in _LIBRARIES or package in sys.stdlib_module_names):
         return False
     return are_inert([x.base] if kind is np.flatiter else gc.get_referents(x), visited)
-
-
-def refuse_hidden_shadows(values: Iterable[Any]) -> None:
-    """Raise if code that we do not see could get from these values to an array with a shadow."""
-    if not ((scope := open_scope()) and scope.restores):
-        return
-    queue, visited = list(values), set()
-    for x in queue:
-        kind = type(x)
-        if kind in ARRAY_TYPES or issubclass(kind, np.ndarray):
-            if (shadow := any_shadow_of(x)) and not shadow.scope.has_ended:
-                raise unseen_read()
-        elif len(queue) < _MOST_OBJECTS and id(x) not in visited:
-            visited.add(id(x))
-            queue += [part for part in _parts_of(x) if type(part) not in CONSTANT_TYPES]
-
-
-def _parts_of(x: Any) -> list[Any]:
-    if type(x) is FunctionType:
-        named = [x.__globals__.get(name) for name in names_in(x.__code__)]
-        return [*(x.__closure__ or ()), x.__defaults__, *named]
-    if type(x) is np.flatiter:
-        return [x.base]
-    return [] if issubclass(type(x), (Box, *_WITHOUT_DATA)) else gc.get_referents(x)
-
-
-def names_in(code: CodeType) -> Iterator[str]:
-    """The globals and attributes that code mentions, also in the functions inside it."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from names_in(constant)

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
-from collections.abc import Iterator
+import operator
+import types
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from ..containers import with_leaves_replaced
-from ..mutable.handles import CONSTANT_TYPES, HANDLES, opened, seen, seen_inside
+from ..mutable.flat import seen_flat
+from ..mutable.handles import CONSTANT_TYPES, HANDLES, opened, seen
+from ..mutable.shadows import shadows
 from ..mutable.text import printed
+from ..numpy.devices import ARRAY_TYPES
 from ..tracer import Box, peek
 from .calls import call, callee
 from .choosers import class_member, has_member
@@ -22,17 +30,39 @@ def iterable(x: Any) -> Any:
     """Something over which Python iterates as over ``x``, but by way of rewritten code."""
     if (kind := type(x)) in plain_iterables:
         return x
+    if kind is np.flatiter and x.base.dtype.kind in "fc":
+        return _elements(x.base, x, lambda handle, i: handle.flat[x.index - 1])
+    if kind in ARRAY_TYPES and x.ndim == 1 and x.dtype.kind in "fc" and seen(x) is x:
+        return _elements(x, iter(x), operator.getitem)
+    return unpacked(x)
+
+
+def _elements(array: Any, real: Iterator[Any], read: Callable[[Any, int], Any]) -> Iterator[Any]:
+    """The body of the loop may give the array a shadow."""
+    for i, element in enumerate(real):
+        is_real = not shadows or (handle := seen(array)) is array
+        yield element if is_real else read(handle, i)
+
+
+def unpacked(x: Any) -> Any:
+    """`iterable`, for code that takes all the items at once."""
+    if (kind := type(x)) in plain_iterables:
+        return x
     if method := python_method(kind, "__iter__"):
         iterator = call(method, x)
         if class_member(type(iterator), "__next__") is None:
             raise TypeError(f"iter() returned non-iterator of type {type(iterator).__name__!r}")
-        return _Iterator(iterator) if python_method(type(iterator), "__next__") else iterator
+        return followed_iterator(iterator)
     if not has_member(kind, "__iter__"):
         if python_method(kind, "__getitem__"):
             return _by_subscripts(x)
     elif not python_method(kind, "__next__"):
         learn_plain(plain_iterables, kind)
-    return seen(x)
+    return seen_flat(x)
+
+
+def followed_iterator(iterator: Any) -> Any:
+    return _Iterator(iterator) if python_method(type(iterator), "__next__") else iterator
 
 
 class _Iterator:
@@ -61,6 +91,8 @@ def _by_subscripts(sequence: Any) -> Iterator[Any]:
 def condition(x: Any) -> Any:
     if (kind := type(x)) in _plain_conditions:
         return x
+    if not has_member(kind, "__bool__") and (method := python_method(kind, "__len__")):
+        return len(range(call(method, x)))
     if method := python_method(kind, "__bool__"):
         answer = call(method, x)
         if not isinstance(answer, bool):  # a comparison that jit has recorded passes for one
@@ -86,23 +118,34 @@ def _manager(x: Any) -> Any:
     return manager
 
 
-class _Shown:
-    """Has the text of an object whose class makes it in Python."""
+class Shown:
+    """Has the text of an object, and so do its attributes and items, for `str.format`."""
 
     def __init__(self, original: Any) -> None:
-        self._original = original
+        self.__original = original
+
+    def __getattr__(self, name: str) -> Any:
+        return Shown(call(getattr, self.__original, name))
+
+    def __getitem__(self, key: Any) -> Any:
+        return Shown(call(operator.getitem, self.__original, key))
 
     def __repr__(self) -> str:
-        return call(class_member(type(self._original), "__repr__"), self._original)
+        if method := python_method(type(self.__original), "__repr__"):
+            return call(method, self.__original)
+        return repr(_with_items_shown(self.__original))
 
     def __str__(self) -> str:
-        method = class_member(type(self._original), "__str__")
-        return repr(self) if method is object.__str__ else call(method, self._original)
+        if method := python_method(type(self.__original), "__str__"):
+            return call(method, self.__original)
+        is_default = class_member(type(self.__original), "__str__") is object.__str__
+        return repr(self) if is_default else str(_with_items_shown(self.__original))
 
     def __format__(self, spec: str) -> str:
-        method = class_member(type(self._original), "__format__")
-        is_default = method is object.__format__ and not spec
-        return str(self) if is_default else call(method, self._original, spec)
+        if method := python_method(type(self.__original), "__format__"):
+            return call(method, self.__original, spec)
+        is_default = class_member(type(self.__original), "__format__") is object.__format__
+        return str(self) if is_default and not spec else format(seen(self.__original), spec)
 
 
 def shown(x: Any) -> Any:
@@ -110,8 +153,21 @@ def shown(x: Any) -> Any:
     if (kind := type(x)) in _plain_texts:
         return x
     if any(python_method(kind, name) for name in ("__repr__", "__str__", "__format__")):
-        return _Shown(x)
-    return seen_inside(x)
+        return Shown(x)
+    return _with_items_shown(x)
+
+
+def _with_items_shown(x: Any) -> Any:
+    if type(x) is collections.deque:
+        return collections.deque(map(_shown_item, x), x.maxlen)
+    if type(x) is types.SimpleNamespace:
+        return types.SimpleNamespace(**with_leaves_replaced(_shown_item, vars(x), _plain_texts))
+    return with_leaves_replaced(_shown_item, x, _plain_texts)
+
+
+def _shown_item(x: Any) -> Any:
+    """A container that we do not look into may hold itself."""
+    return Shown(x) if python_method(type(x), "__repr__") else seen(x)
 
 
 def with_plain_values(tree: Any, traced: list[Any]) -> Any:
@@ -136,6 +192,7 @@ def percent_format(template: Any, values: Any) -> Any:
 
 
 def_hook("iterate", iterable, plain_iterables)
+def_hook("unpack", unpacked, plain_iterables)
 def_hook("truth", condition, _plain_conditions)
 def_hook("text", shown, _plain_texts)
 def_hook("with", _manager, set())

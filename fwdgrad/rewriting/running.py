@@ -47,6 +47,7 @@ class Running:
             except (KeyboardInterrupt, TypeError) as error:
                 errors.append(error)
         scope.has_ended = True
+        scope.kept_alive.clear()
         current_scope.reset(self._token)  # type: ignore[arg-type]
         ran = list(visits.values())
         visits.clear()

@@ -24,8 +24,8 @@ from ..mutable.shadows import Shadow, has_same_form, leave, same_view
 from ..numpy.arrays import Array, array_module
 from ..tracer import Box, peek
 from .choosers import dotted_name
-from .contents import names_in
 from .copies import Visit
+from .reach import names_in
 
 _PATIENCE = 20_000  # places in a row without a handle, after which we give up
 _TURN = 16  # places of one object in a row, so that a long list does not hold up the others

@@ -6,6 +6,7 @@ handle raises. What it does behind our back is checked for afterwards.
 
 from __future__ import annotations
 
+import collections
 import functools
 import numbers
 import re
@@ -17,15 +18,16 @@ import numpy as np
 
 from ..checked import UserPrimitive, holds_box
 from ..containers import is_container, leaves_of
-from ..errors import DifferentiationError
+from ..errors import DifferentiationError, Suspicion
 from ..mutable.handles import CONSTANT_TYPES, HANDLES, seen, seen_inside
 from ..mutable.scopes import is_unseen, open_scope
-from ..mutable.shadows import refuse_poison
+from ..mutable.shadows import refuse_poison, unseen_read
 from ..mutable.text import has_printed, numbers_in, refuse_printed
 from ..numpy.devices import ARRAY_TYPES
 from .choosers import Chooser, Function, chooses_for, dotted_name
-from .contents import refuse_hidden_shadows
+from .reach import reaches_shadow, refuse_hidden_shadows
 
+_CONTAINERS = list, tuple, dict, set, collections.deque
 _SEEN_ALREADY = {*CONSTANT_TYPES, *HANDLES}
 _MENTIONS_HANDLE = re.compile(r"\b(Array)?Handle\b|\btraced\(")
 _ALSO_IF_PLAIN = re.compile("not (iterable|subscriptable|callable)|has no|unsupported operand")
@@ -43,6 +45,10 @@ def call_seen(run: Function, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+def choose_original(f: Any, args: tuple[Any, ...]) -> Function:
+    return f
+
+
 @chooses_for("fwdgrad")
 def choose_ours(f: Any, args: tuple[Any, ...]) -> Function:
     return f if _SEEN_ALREADY.issuperset(map(type, args)) else functools.partial(call_seen, f)
@@ -58,9 +64,13 @@ def _choose_primitive(f: Any, args: tuple[Any, ...]) -> Function:
 @chooses_for(" ".join(sys.stdlib_module_names))
 def choose_standard(f: Any, args: tuple[Any, ...]) -> Function:
     """The standard library passes containers on without looking inside, so they stay themselves."""
-    for x in args:
-        if type(x) not in CONSTANT_TYPES and (type(x) in HANDLES or seen(x) is not x):
+    if not CONSTANT_TYPES.issuperset(map(type, args)):
+        if any(type(x) in HANDLES or seen(x) is not x for x in args):
             return functools.partial(_call_standard, f)
+        if reaches_shadow(
+            [x for x in args if not issubclass(type(x), _CONTAINERS)], reads_all=False
+        ):
+            unseen_read(Suspicion)  # it may call a function or a special method of the user's
     return checking_text(f, args)
 
 
@@ -81,12 +91,12 @@ def choose_unseen(f: Any, args: tuple[Any, ...]) -> Function:
     return f
 
 
-runs_as_is: set[Chooser] = {choose_ours, choose_standard, choose_unseen}
+runs_as_is: set[Chooser] = {choose_original, choose_ours, choose_standard, choose_unseen}
 
 
 def call_unseen(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = seen_inside((args, kwargs))
-    refuse_hidden_shadows([getattr(f, "__wrapped__", None), *args, *kwargs.values()])
+    refuse_hidden_shadows([*args, *kwargs.values()])
     token = is_unseen.set(True)
     try:
         result = f(*args, **kwargs)
@@ -127,15 +137,14 @@ def checking_text(f: Function, args: tuple[Any, ...]) -> Function:
     """``f``, but it refuses to turn text that shows a traced value into numbers."""
     if not has_printed() or not (shown := {n for text in _texts(args) for n in numbers_in(text)}):
         return f
+    return functools.partial(_parse, f, shown)
 
-    @functools.wraps(f, updated=())
-    def parse(*args: Any, **kwargs: Any) -> Any:
-        result = f(*args, **kwargs)
-        if any(map(_has_fractions, _leaves(result))):
-            refuse_printed(shown)
-        return result
 
-    return parse
+def _parse(f: Function, shown: set[float], /, *args: Any, **kwargs: Any) -> Any:
+    result = f(*args, **kwargs)
+    if any(map(_has_fractions, _leaves(result))):
+        refuse_printed(shown)
+    return result
 
 
 def _texts(values: Any) -> Iterator[str]:

@@ -36,8 +36,8 @@ _STEPS = {
     "BEFORE_WITH": "with",
     "CALL_FUNCTION_EX": "call*",
     **dict.fromkeys(["KW_NAMES", "PRECALL", "CALL", "CALL_KW"], "call"),
-    **dict.fromkeys(["GET_ITER", "GET_YIELD_FROM_ITER", "LIST_EXTEND", "SET_UPDATE"], "iterate"),
-    **dict.fromkeys(["UNPACK_SEQUENCE", "UNPACK_EX"], "iterate"),
+    **dict.fromkeys(["GET_ITER", "GET_YIELD_FROM_ITER"], "iterate"),
+    **dict.fromkeys(["UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND", "SET_UPDATE"], "unpack"),
     **dict.fromkeys(["FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC", "CONVERT_VALUE"], "text"),
 }
 if _VERSION >= (3, 13):

@@ -17,7 +17,7 @@ from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, opened
 from fwdgrad.numpy.numpy_wrapper import composites
 from fwdgrad.numpy.rules.underived import Refusal
 from fwdgrad.rewriting.calls import call
-from fwdgrad.rewriting.contents import refuse_hidden_shadows
+from fwdgrad.rewriting.reach import refuse_hidden_shadows
 from fwdgrad.tracer import is_differentiated, plain
 
 from .callbacks import DerivativeFound, stopping

@@ -15,7 +15,7 @@ from fwdgrad.containers import map_leaves
 from fwdgrad.library.definitions import own_code, replaces
 from fwdgrad.mutable.handles import opened
 from fwdgrad.numpy.arrays import Array, Shape
-from fwdgrad.rewriting.contents import refuse_hidden_shadows
+from fwdgrad.rewriting.reach import refuse_hidden_shadows
 from fwdgrad.tracer import peek, plain
 
 from .matrices import ASSEMBLE, TracedSparse, as_traced, dense, is_traced, refuse

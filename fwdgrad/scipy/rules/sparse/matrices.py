@@ -20,7 +20,7 @@ from fwdgrad.mutable.calls import call_function
 from fwdgrad.mutable.handles import boxes_in, opened
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray, static
-from fwdgrad.rewriting.contents import refuse_hidden_shadows
+from fwdgrad.rewriting.reach import refuse_hidden_shadows
 
 from .products import summed_at
 

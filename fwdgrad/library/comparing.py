@@ -1,0 +1,112 @@
+"""Compiled functions that compare objects, whose classes may do that in Python."""
+
+from __future__ import annotations
+
+import bisect
+import builtins
+import collections
+import functools
+import heapq
+import importlib.util
+import operator
+from typing import Any
+
+from ..mutable.handles import HANDLES
+from ..numpy.arrays import SCALAR_TYPES
+from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.copies import copy_of, hook
+from ..rewriting.operations import compares_plainly, is_same
+from ..rewriting.protocols import unpacked
+from .iteration import callback
+
+_NUMBERS = {*SCALAR_TYPES, *HANDLES}
+
+
+class _Ordered:
+    """A key that compares as rewritten code would compare its value."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __lt__(self, other: Any) -> Any:
+        return self._compare("lt", other)
+
+    def __gt__(self, other: Any) -> Any:
+        return self._compare("gt", other)
+
+    def _compare(self, step: str, other: Any) -> Any:
+        other = other.value if type(other) is _Ordered else other
+        return hook(step).ask(self.value, other)(self.value, other)
+
+
+def _with_key(f: Function, /, *args: Any, key: Any = None, **options: Any) -> Any:
+    key = callback(key)
+
+    def ordered(item: Any) -> Any:
+        value = item if key is None else key(item)
+        return value if type(value) in _NUMBERS or compares_plainly(value) else _Ordered(value)
+
+    if len(args) == 1 and f is not list.sort:
+        args = (unpacked(args[0]),)
+    return f(*args, key=ordered, **options)
+
+
+@chooses_for(min, max, sorted, list.sort)
+def _choose_ordering(f: Any, args: tuple[Any, ...]) -> Function:
+    is_plain = _NUMBERS.issuperset(map(type, args)) or compares_plainly(args)
+    return f if is_plain else functools.partial(_with_key, f)
+
+
+def _search(method: Any, items: Any, wanted: Any, /, *limits: Any) -> Any:
+    if method.__name__ == "count":
+        return sum(is_same(item, wanted) for item in items)
+    for i in range(len(items))[slice(*limits, *[None] * (2 - len(limits)))]:
+        if is_same(items[i], wanted):
+            return i if method.__name__ == "index" else operator.delitem(items, i)
+    return method(method.__objclass__(), wanted)  # Python's error
+
+
+@chooses_for(
+    *[
+        getattr(kind, name)
+        for kind in (list, collections.deque)
+        for name in ("index", "count", "remove")
+    ],
+    *[tuple.index, tuple.count],
+)
+def _choose_search(f: Any, args: tuple[Any, ...]) -> Function:
+    is_plain = len(args) < 2 or compares_plainly(args[1])
+    return f if is_plain else functools.partial(_search, f)
+
+
+@functools.cache
+def _in_python(module: str) -> dict[str, Any]:
+    """The standard library keeps Python versions, for when it cannot import the compiled ones."""
+
+    def without_compiled(name: str, *args: Any, **kwargs: Any) -> Any:
+        if name == f"_{module}":
+            raise ImportError(name)
+        return __import__(name, *args, **kwargs)
+
+    namespace = {
+        "__name__": module,
+        "__builtins__": vars(builtins) | {"__import__": without_compiled},
+    }
+    exec(importlib.util.find_spec(module).loader.get_code(module), namespace)  # type: ignore[union-attr]
+    return namespace
+
+
+def _def_in_python(module: Any) -> None:
+    @chooses_for(f"_{module.__name__}")
+    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+        """The first item of the list stands for all of them."""
+        is_list = args and type(args[0]) is list
+        if is_list and compares_plainly((*args[0][:1], *args[1:])):
+            return f
+        return copy_of(_in_python(module.__name__)[f.__name__])
+
+
+_def_in_python(heapq)
+_def_in_python(bisect)
