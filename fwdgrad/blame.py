@@ -17,7 +17,7 @@ def without_frames(error: E, is_hidden: Callable[[FrameType], bool]) -> E:
     shortened = None
     for entry in reversed(_entries(error)):
         if not is_hidden(entry.tb_frame):
-            shortened = TracebackType(shortened, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+            entry.tb_next, shortened = shortened, entry
     return error.with_traceback(shortened)
 
 

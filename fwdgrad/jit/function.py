@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Sequence
@@ -118,7 +119,8 @@ class Jitted(FunctionLike):
                 trace.give_up("it writes into an array that outlives the call")
             return result
 
-        with Refusals() as refusals, Running(self._f, args, kwargs) as scope:
+        running = Running(self._f, args, kwargs)
+        with Refusals() as refusals, contextlib.closing(running), running as scope:
             result, outcome = record(run, call.inputs)
         if refusals.was_swallowed:
             return self._uncompiled(args, kwargs), "it catches an error that only recording causes"

@@ -16,7 +16,7 @@ from ..mutable.shadows import any_shadow_of, note_overwritten
 from ..mutable.subscripts import assign
 from ..numpy.array_methods import METHOD_NAMES, ArrayMethods
 from ..numpy.devices import ARRAY_TYPES
-from ..rewriting.calls import call
+from ..rewriting.calls import call, callee
 from ..rewriting.choosers import Function, chooses_for
 from ..rewriting.contents import are_inert
 from ..rewriting.operations import as_traced_array
@@ -28,6 +28,8 @@ def choose_array_method(f: Any, args: tuple[Any, ...]) -> Function:
     if f.__name__ in _ON_REAL_ARRAYS and args and type(args[0]) in ARRAY_TYPES:
         has_shadow = any_shadow_of(args[0]) is not None
         return _ON_REAL_ARRAYS[f.__name__] if has_shadow or not are_inert(args) else f
+    if f.__name__ == "__setitem__" and len(args) == 3 and type(args[0]) in ARRAY_TYPES:
+        return callee(operator.setitem, *args)
     if are_inert(args) or f.__name__ == "setflags":
         return checking_text(f, args)
     return functools.partial(call_seen, _call_method, f) if type(f) is not type else f

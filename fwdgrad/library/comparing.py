@@ -55,7 +55,8 @@ def _with_key(f: Function, /, *args: Any, key: Any = None, **options: Any) -> An
 
 @chooses_for(min, max, sorted, list.sort)
 def _choose_ordering(f: Any, args: tuple[Any, ...]) -> Function:
-    is_plain = _NUMBERS.issuperset(map(type, args)) or compares_plainly(args)
+    is_list = len(args) == 1 and type(args[0]) in (list, tuple)
+    is_plain = compares_plainly(args[0]) if is_list else _NUMBERS.issuperset(map(type, args))
     return f if is_plain else functools.partial(_with_key, f)
 
 

@@ -81,7 +81,7 @@ def _call_library(f: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_function(f, args, kwargs)
     except TypeError as error:
         if not has_definition(f):
-            refuse_if_about_handle(error, f)
+            refuse_if_about_handle(error, f, True)
         raise
 
 

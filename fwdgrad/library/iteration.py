@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
 import functools
 import itertools
@@ -63,7 +64,9 @@ _def_roles([list, tuple, set, frozenset, collections.deque], unpacked, _same)
 _def_roles([enumerate], iterable, _same)
 _def_roles(_named("islice cycle tee pairwise batched combinations permutations"), iterable, _same)
 _def_roles([list.extend, collections.deque.extend, collections.deque.extendleft], _same, unpacked)
-_def_roles([map, filter, *_named("starmap takewhile dropwhile filterfalse")], callback, iterable)
+_def_roles([map, filter, *_named("takewhile dropwhile filterfalse")], callback, iterable)
+_def_roles([itertools.starmap], callback, lambda rows: map(unpacked, iterable(rows)))
+_def_roles([builtins.__build_class__], callback, _same)
 _def_roles(_named("groupby"), iterable, callback)
 _def_roles([functools.reduce], callback, iterable, _same)
 _def_roles([functools.cmp_to_key, np.frompyfunc], callback, _same)
@@ -128,7 +131,8 @@ def _choose_getter(f: Any, args: tuple[Any, ...]) -> Function:
         return f
     maker, given = f.__reduce__()
     if type(f) is operator.methodcaller:
-        (name, *rest), named = (*getattr(maker, "args", ()), *given), getattr(maker, "keywords", {})
+        name, *rest = list(getattr(maker, "args", [])) + list(given)
+        named = getattr(maker, "keywords", {})
         return lambda x: call(call(getattr, x, name), *rest, **named)
 
     def part(x: Any, key: Any) -> Any:

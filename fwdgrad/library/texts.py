@@ -63,7 +63,7 @@ def _read(reader: Function, /, *args: Any, **kwargs: Any) -> Any:
     for leaf in leaves_of(result):
         for part in [leaf[name] for name in leaf] if hasattr(leaf, "columns") else [leaf]:
             if (numbers := np.asarray(part)).dtype.kind == "f":
-                refuse_printed(numbers.ravel().tolist())
+                refuse_printed(map(str, np.abs(numbers).ravel()))
     return result
 
 

@@ -16,6 +16,7 @@ from ..numpy.arrays import Array, zeros
 from ..numpy.devices import ARRAY_TYPES, download, on_device
 from ..numpy.integers import CountingBox, counting
 from ..numpy.numpy_boxes import is_foreign_box, only_options
+from ..numpy.numpy_wrapper import as_integer
 from ..tracer import active_traces, peek
 from .calls import call_function, call_ufunc
 from .flat import Flat, put, unflat
@@ -74,7 +75,10 @@ class _Scalar:
         return operator.index(contents(self))
 
     def __format__(self: Any, spec: str) -> str:
-        return printed(format(peek(value := contents(self)), spec), [value])
+        value = contents(self)
+        return printed(
+            format(as_integer(value) if spec.endswith("d") else peek(value), spec), [value]
+        )
 
     def __str__(self: Any) -> str:
         return printed(str(peek(value := contents(self))), [value])

@@ -5,8 +5,17 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from ..tracer import Trace
+
+
+class Printed(NamedTuple):
+    """The traced values that have been turned into text, and the levels of their traces."""
+
+    numbers: set[float]
+    text: bytearray
+    levels: set[float]
 
 
 class Scope:
@@ -18,7 +27,7 @@ class Scope:
         self.restores: dict[int, Callable[[], None]] = {}  # one for each array that has a shadow
         self.kept_alive: list[object] = []  # those of them whose memory would outlive them
         self.has_shadowed = False
-        self.printed: dict[float, set[float]] = {}  # see `text`
+        self.printed: Printed | None = None
         self.has_ended = False
 
 

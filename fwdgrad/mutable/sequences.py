@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,27 @@ from .handles import HANDLES, NOTHING_INSIDE, Arguments, Keywords, boxes_in
 
 _FLAT = {*NOTHING_INSIDE, *HANDLES}
 
+# For an object that has ``__array__``, each returns a handle if it holds traced values.
+converters: list[Callable[[Any], Any]] = []
+
 
 def listed(x: Any) -> Any:
     """``x`` with a list or tuple for each other sequence that holds handles, as a deque may."""
     kind = type(x)
     if not issubclass(kind, SEQUENCES):
+        if kind not in _FLAT and hasattr(kind, "__array__") and not has_own_arithmetic(kind):
+            for convert in converters:
+                x = convert(x)
         return x
     parts = x if _FLAT.issuperset(map(type, x)) else [listed(part) for part in x]
     if kind is list or kind is tuple:
         return x if parts is x else kind(parts)
     return (tuple if issubclass(kind, tuple) else list)(parts) if boxes_in(parts) else x
+
+
+def has_own_arithmetic(kind: type) -> bool:
+    """Whether NumPy leaves a step with such an operand to its class."""
+    return hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_priority__")
 
 
 def listed_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:

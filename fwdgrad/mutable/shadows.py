@@ -10,10 +10,12 @@ as long as the array lives, to tell a later differentiation which entries are `l
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from ..errors import DifferentiationError
 from ..numpy.arrays import Array, array_module, is_complex
 from ..numpy.devices import ARRAY_TYPES, address, download, on_device, overlap
 from ..numpy.indexing import Index
-from ..tracer import Box, active_traces, peek
+from ..tracer import Box, active_traces, peek, refuse_if_stale
 from .buffers import Buffer
 from .leftovers import is_left_over, left_over
 from .locations import is_nested
@@ -125,6 +127,36 @@ class Shadow(Buffer):
         self._write_real(array_module(root).asarray(_poison(self.layout.dtype)))
         if root.nbytes <= _CHECKED_AT_EACH_READ and not on_device(root):
             self._poisoned = root.tobytes()
+
+    @property
+    def is_traced(self) -> bool:
+        contents = self.contents
+        return isinstance(contents._value if is_left_over(contents) else contents, Box)
+
+    @contextlib.contextmanager
+    def uncovered(self) -> Iterator[None]:
+        """While it holds nothing traced, compiled code may use the memory, but not its leftovers."""
+        real: Array = self.real_view(self.layout)
+        values = peek(self.contents)
+        stale = (
+            self.contents._node != 0
+            if is_left_over(self.contents)
+            else np.zeros(values.shape, bool)
+        )
+        self._write_real(np.where(stale, _poison(values.dtype), values))
+        del shadows[id(self.root())]
+        try:
+            yield
+        finally:
+            spoiled = _is_poison(real) & ~_is_untouched(real)
+            stale = np.asarray(stale & _is_poison(real))
+            contents = real.copy("K")
+            np.copyto(contents, values, where=stale | spoiled)
+            self.contents = left_over(contents, stale)
+            self.layout[...], self.private, self.version = stale, False, self.version + 1
+            self.poison()
+        if spoiled.any():
+            refuse_if_stale(-1)
 
     def check_untouched(self, root: Array) -> None:
         if self._poisoned and root.tobytes() != self._poisoned:
@@ -299,7 +331,7 @@ def keeps_recorded_values(scope: Scope) -> bool:
 
 
 @functools.cache
-def _poison(dtype: np.dtype[Any]) -> Array:
+def _poison(dtype: Any) -> Array:
     parts = 1 + (dtype.kind == "c")
     if dtype.isnative and (bits := _SIGNALLING_BITS.get(dtype.itemsize // parts)):
         return np.full(parts, bits).view(dtype).reshape(())
@@ -307,14 +339,18 @@ def _poison(dtype: np.dtype[Any]) -> Array:
 
 
 def _is_untouched(values: Array) -> Array:
-    if bits := values.dtype.isnative and _SIGNALLING_BITS.get(values.real.itemsize):
+    bits: Any = _SIGNALLING_BITS.get(values.real.itemsize)
+    if bits and values.dtype.isnative:
         return values.real.view(bits.dtype) == bits
     return np.isnan(values)
 
 
-def _is_poison(nans: Array) -> Array:
+def _is_poison(values: Array) -> Array:
     with np.errstate(all="ignore"):
-        return (nans.real * 1).astype(np.float32).view(np.uint32) & 0x7FFFFFFF == _QUIET_BITS
+        return (
+            np.asarray(values.real * 1).astype(np.float32).view(np.uint32) & 0x7FFFFFFF
+            == _QUIET_BITS
+        )
 
 
 def refuse_poison(value: Any) -> None:

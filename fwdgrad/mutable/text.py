@@ -1,26 +1,26 @@
 """Text is for reading: a number that is parsed from a printed traced value has lost its derivative.
 
-So a scope remembers the numbers that it has printed, and the levels of the traces that they had.
+So a scope remembers what it has printed, and whatever parses a number checks it against that.
 """
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable
 
 from ..errors import DifferentiationError
 from ..tracer import Box, active_traces
-from .scopes import current_scope, open_scope
+from .scopes import Printed, current_scope, open_scope
 
-_NUMBER = re.compile(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
-_MOST_NUMBERS = 20_000  # so that a long run that prints does not grow; after that, any counts
-_ANY = math.inf
+_NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")  # text may keep a sign apart from it
+_NAME_OF_TYPE = re.compile(r"(?:float|complex|int)\d+")
+_SEPARATOR = re.compile(r"(?<=\d)[,_](?=\d{3})")
+_MOST_TEXT = 300_000  # characters, so that a long run does not grow; after that, any number counts
+_TELLING = 5  # significant characters, with which a number counts even as a part of a printed one
 
 
-def numbers_in(text: str) -> set[float]:
-    """Without their signs, which text may keep apart from them."""
-    return set(map(float, _NUMBER.findall(text)))
+def numbers_in(text: str) -> set[str]:
+    return set(_NUMBER.findall(_NAME_OF_TYPE.sub("", text)))
 
 
 def printed(text: str, values: Iterable[object], template: str = "") -> str:
@@ -32,29 +32,43 @@ def printed(text: str, values: Iterable[object], template: str = "") -> str:
                 levels.add(x._trace.level)
             x = x._value
     if levels and (scope := open_scope()):
-        is_full = len(scope.printed) >= _MOST_NUMBERS
-        for number in [_ANY] if is_full else numbers_in(text) - numbers_in(template):
-            scope.printed[number] = levels | scope.printed.get(number, levels)
+        known = scope.printed = scope.printed or Printed(set(), bytearray(), set())
+        known.levels.intersection_update(trace.level for trace in active_traces.get())
+        known.levels.update(levels)
+        if len(known.text) < _MOST_TEXT:
+            joined = _SEPARATOR.sub("", text)
+            numbers = (numbers_in(text) | numbers_in(joined)) - numbers_in(template)
+            known.numbers.update(map(float, numbers))
+            known.text.extend(f"{joined} ".encode(errors="replace"))
     return text
 
 
 def has_printed() -> bool:
-    return (scope := current_scope.get()) is not None and bool(scope.printed)
+    return (scope := current_scope.get()) is not None and scope.printed is not None
 
 
-def refuse_printed(numbers: Iterable[float]) -> None:
-    """Check numbers that have just been read from text."""
-    if not (scope := open_scope()):
+def was_printed(number: str) -> bool:
+    if not ((scope := open_scope()) and (known := scope.printed)):
+        return False
+    if float(number) in known.numbers or len(known.text) >= _MOST_TEXT:
+        return True
+    return len(number.lstrip("0.")) >= _TELLING and number.encode() in known.text
+
+
+def refuse_printed(numbers: Iterable[str]) -> None:
+    """Check numbers that are being read from text."""
+    if not ((scope := open_scope()) and scope.printed and any(map(was_printed, numbers))):
         return
-    levels: set[float] = set()
-    for number in numbers:
-        levels.update(scope.printed.get(abs(number), ()), scope.printed.get(_ANY, ()))
     for trace in reversed(active_traces.get()):
-        if trace.level in levels and not trace.ended:
+        if trace.level in scope.printed.levels and not trace.ended:
             if trace.differentiates:
-                raise DifferentiationError(
-                    "This number is read from text into which a traced value was printed, so its "
-                    "derivative is lost. Pass the value itself, or, if it is meant as a constant, "
-                    "print fwdgrad.stop_gradient(value)."
-                )
+                raise read_from_text()
             trace.give_up("it reads a number back from text")  # type: ignore[attr-defined]
+
+
+def read_from_text(kind: type[DifferentiationError] = DifferentiationError) -> DifferentiationError:
+    return kind(
+        "This number is read from text into which a traced value was printed, so its derivative is "
+        "lost. Pass the value itself, or, if it is meant as a constant, print "
+        "fwdgrad.stop_gradient(value)."
+    )

@@ -24,6 +24,10 @@ class CountingBox(ArrayBox):
     def as_integer(self) -> Array:
         return _as_integer(detach(self))
 
+    def __pow__(self, exponent: Any) -> Array:
+        power = ArrayBox.__pow__(self, exponent)  # type: ignore[operator]
+        return counting(power) if type(exponent) is int and exponent >= 0 else power
+
     def __index__(self) -> int:
         return operator.index(self.as_integer())
 

@@ -11,7 +11,7 @@ from ..containers import leaves_of, with_leaves_replaced
 from ..errors import DifferentiationError
 from ..mutable.handles import CONSTANT_TYPES, HANDLES, opened, seen_inside, wrapped
 from ..mutable.shadows import refuse_poison
-from ..numpy.arrays import order_to_keep
+from ..numpy.arrays import Array, order_to_keep
 from ..numpy.devices import ARRAY_TYPES, is_writeable, on_device
 from ..numpy.numpy_boxes import ArrayBox
 from ..rewriting.calls import callee
@@ -57,6 +57,9 @@ def _traced_as_handle(x: Any) -> Any:
 def _private(x: Any) -> Any:
     if type(x) in HANDLES or type(x) in ARRAY_TYPES:
         x = opened(x)
-    if type(x) in ARRAY_TYPES and (is_writeable(x) or x.base is not None):
-        return x.copy(order_to_keep(x))
-    return _traced_as_handle(x)
+    return private_copy(x) if type(x) in ARRAY_TYPES else _traced_as_handle(x)
+
+
+def private_copy(array: Array) -> Array:
+    can_change = is_writeable(array) or array.base is not None
+    return array.copy(order_to_keep(array)) if can_change else array

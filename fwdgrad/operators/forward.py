@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -78,7 +79,8 @@ def push_forward(
 def push_once(
     call: Call, inputs: Sequence[Any], tangents: Sequence[Any], trace: JVPTrace | None = None
 ) -> tuple[list[Any], list[Any], Structure | None]:
-    with Running(call.f, call.args, call.kwargs) as scope:
+    running = Running(call.f, call.args, call.kwargs)
+    with contextlib.closing(running), running as scope:
         with trace or JVPTrace() as trace:
             scope.traces.add(trace)
             result = call.run(trace.box(x, g, "the caller") for x, g in zip(inputs, tangents))

@@ -74,8 +74,9 @@ class Refusals:
             same = agree(numbers_of(values), self._untraced(call, call.leaves))
             same = same and agree(numbers_of(run_traced(nearby)), self._untraced(call, nearby))
         if not same:
-            if not isinstance(error, Suspicion):
-                error.add_note("The function caught this error, and so gave another result.")
+            if isinstance(error, Suspicion):
+                raise DifferentiationError(*error.args)
+            error.add_note("The function caught this error, and so gave another result than usual.")
             raise error
 
     def _untraced(self, call: Call, leaves: list[Any]) -> list[Array]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..mutable.flat import Flat, put
 from ..mutable.handles import boxes_in, seen
+from ..mutable.leftovers import MARKED_TYPES
 from ..mutable.subscripts import assign
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES
 from .calls import call, callee
@@ -22,7 +23,6 @@ from .members import (
     PLAIN_TYPES,
     is_followed,
     learn_plain,
-    may_have_shadow,
     python_method,
 )
 from .operations import as_traced_array
@@ -75,7 +75,7 @@ def _getattr_hook(name: str) -> Hook:
             return lambda x: _getattr(x, name)
         if name == "flat" and kind in DEVICE_TYPES:  # CuPy's own would hide the array from us
             return Flat
-        if name in _EXPOSE_MEMORY and may_have_shadow(kind) and seen(x) is not x:
+        if (name in _EXPOSE_MEMORY or kind in MARKED_TYPES) and seen(x) is not x:
             return lambda x: getattr(seen(x), name)
         if kind is not super:
             learn_plain(plain, kind)

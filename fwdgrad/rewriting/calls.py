@@ -180,7 +180,7 @@ def _choose_static(f: Any, args: tuple[Any, ...]) -> Function:
 
 # The parts of the standard library that compute, or that call the user's code.
 chooses_for(
-    """copy functools contextlib dataclasses collections typing statistics colorsys random heapq
-    bisect queue sched timeit cProfile string unittest.mock asyncio.threads
+    """copy functools contextlib dataclasses collections typing statistics colorsys heapq
+    bisect queue sched timeit cProfile string argparse configparser unittest.mock asyncio.threads
     asyncio.base_events.BaseEventLoop.run_in_executor"""
 )(choose_copy)

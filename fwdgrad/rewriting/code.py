@@ -38,7 +38,7 @@ class Hook:
 class CallSite:
     """``callee`` becomes ``chosen``, and ``original`` runs as it is on arguments of ``plain`` types."""
 
-    __slots__ = ("callee", "chosen", "original", "is_blank", "plain")
+    __slots__ = ("callee", "chosen", "is_blank", "original", "plain")
 
     def __init__(self) -> None:
         self.plain: Container[type] = ()

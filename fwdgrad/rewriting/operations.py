@@ -17,7 +17,7 @@ import numpy as np
 from ..mutable.calls import call_function
 from ..mutable.flat import seen_flat, unflat
 from ..mutable.handles import CONSTANT_TYPES, boxes_in, seen
-from ..mutable.sequences import listed
+from ..mutable.sequences import converters, has_own_arithmetic, listed
 from ..mutable.shadows import shadows
 from ..numpy.arrays import SEQUENCES
 from ..numpy.devices import ARRAY_TYPES, is_array
@@ -55,8 +55,10 @@ def as_traced_array(x: Any) -> Any:
 
 
 def _as_operand(x: Any, other: Any) -> Any:
-    defers = any(hasattr(type(x), name) for name in ("__array_ufunc__", "__array_priority__"))
-    return as_traced_array(x) if is_array(other) and not defers else seen(x)
+    return as_traced_array(x) if is_array(other) and not has_own_arithmetic(type(x)) else seen(x)
+
+
+converters.append(as_traced_array)
 
 
 def def_step(step: str, native: Function, choose: Function, plain: set[type], count: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -14,10 +15,12 @@ from ..mutable.scopes import open_scope
 from ..mutable.shadows import any_shadow_of, unseen_read
 from ..numpy.devices import ARRAY_TYPES
 from ..tracer import Box
-from .choosers import class_member
+from ..user_code import ENGINES
+from .choosers import class_member, dotted_name
 
 _MOST_OBJECTS = 400  # beyond these, only the NaN in the array's memory gives a read away
-_WITHOUT_DATA = Box, type, ModuleType, np.dtype, np.ufunc, type(np.sum)
+_ATOMS = CONSTANT_TYPES - {type}
+_WITHOUT_DATA = Box, np.dtype, np.ufunc, type(np.sum)
 _IMPLICIT = "lt le gt ge eq ne hash len bool index int float iter next getitem contains call array"
 _IMPLICIT_METHODS = {f"__{name}__" for name in _IMPLICIT.split()}
 
@@ -47,29 +50,38 @@ def reaches_shadow(values: Iterable[Any], reads_all: bool) -> bool:
                 is_whole = is_whole and type(x) not in (FunctionType, MethodType)
                 parts = _parts_of(x, names, is_whole)
             if len(queue) < _MOST_OBJECTS:
-                queue += [
-                    (y, is_whole) for y in parts[:_MOST_OBJECTS] if type(y) not in CONSTANT_TYPES
-                ]
+                queue += [(y, is_whole) for y in parts[:_MOST_OBJECTS] if type(y) not in _ATOMS]
     return False
 
 
 def _parts_of(x: Any, names: set[str], is_whole: bool) -> list[Any]:
     kind = type(x)
     if kind is FunctionType:
+        if _is_library(x):
+            return [*(x.__closure__ or ())]
         names.update(own := set(names_in(x.__code__)))
         return [*(x.__closure__ or ()), x.__defaults__, *map(x.__globals__.get, own)]
+    if issubclass(kind, type):
+        return [] if _is_library(x) else [class_member(x, name) for name in names]
+    if issubclass(kind, ModuleType):
+        return [] if _is_library(x) else [*map(object.__getattribute__(x, "__dict__").get, names)]
     if kind is np.flatiter:
         return [x.base]
     if kind is property:
         return [x.fget]
     if issubclass(kind, _WITHOUT_DATA):
         return []
-    if is_whole or not kind.__dictoffset__ or kind.__module__.startswith(("numpy", "scipy")):
+    if is_whole or not kind.__dictoffset__ or _is_library(kind):
         return gc.get_referents(x)
     if issubclass(kind, list | tuple | dict) or class_member(kind, "__dict__") is None:
         return gc.get_referents(x)
     attributes = class_member(kind, "__dict__").__get__(x)
     return [attributes[name] if name in attributes else class_member(kind, name) for name in names]
+
+
+def _is_library(x: Any) -> bool:
+    package = dotted_name(x).partition(".")[0]
+    return package in ENGINES or package in sys.stdlib_module_names or package == "numba"
 
 
 def names_in(code: CodeType) -> Iterator[str]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from ..errors import DifferentiationError
 from ..mutable.handles import seen_inside
 from ..mutable.scopes import Scope, current_scope, is_unseen, open_scope
+from ..tracer import active_traces
 from .calls import call
 from .choosers import Function
 from .copies import hot_copies, visits
@@ -22,41 +24,44 @@ class Running:
 
     def __init__(self, *roots: object) -> None:
         self._roots = roots
+        self._before = current_scope.get(), active_traces.get(), is_unseen.get()
+        self._own: Scope | None = None
 
     def __enter__(self) -> Scope:
-        self._was_unseen = is_unseen.set(False)
-        outer = open_scope()
-        self._scope = outer or Scope()
-        self._token = None if outer else current_scope.set(self._scope)
-        return self._scope
+        is_unseen.set(False)
+        if (scope := open_scope()) is None:
+            scope = self._own = Scope()
+            current_scope.set(scope)
+        return scope
 
     def __exit__(self, kind: type | None, *exception: object) -> None:
-        try:
-            if self._token is not None:
-                self._close(has_failed=kind is not None)
-        finally:
-            is_unseen.reset(self._was_unseen)
+        error = self.close()
+        if error is not None and kind is None:
+            raise error
 
-    def _close(self, has_failed: bool) -> None:
-        scope, errors = self._scope, []
-        while scope.restores:  # also after Ctrl-C, no array may be left without its values
+    def close(self) -> DifferentiationError | None:
+        """Ctrl-C can cut this short, even at its start. So the operators call it a second time."""
+        is_unseen.set(self._before[2])
+        if (scope := self._own) is None:
+            return None
+        errors = []
+        for restore in list(scope.restores.values()):
             try:
-                for key, restore in list(scope.restores.items()):
-                    restore()
-                    scope.restores.pop(key, None)
-            except (KeyboardInterrupt, TypeError) as error:
+                restore()
+            except DifferentiationError as error:
                 errors.append(error)
         scope.has_ended = True
         scope.kept_alive.clear()
-        current_scope.reset(self._token)  # type: ignore[arg-type]
+        current_scope.set(self._before[0])
+        active_traces.set(self._before[1])
         ran = list(visits.values())
         visits.clear()
         hot_copies.clear()
         forget()
         if scope.traces:
             sweep(scope, self._roots, ran)
-        if errors and not has_failed:
-            raise errors[0]
+        self._own = None
+        return errors[0] if errors else None
 
 
 def followed(f: Any) -> Function:

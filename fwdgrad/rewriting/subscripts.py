@@ -13,12 +13,14 @@ from ..mutable.flat import Flat, seen_flat
 from ..mutable.handles import CONSTANT_TYPES, HANDLES, boxes_in, seen
 from ..mutable.shadows import any_shadow_of, note_overwritten, shadows
 from ..mutable.subscripts import assign, read_real
+from ..mutable.text import has_printed, refuse_printed
 from ..numpy.devices import ARRAY_TYPES
 from .calls import call, callee
 from .choosers import Function, class_member, has_member
 from .members import PLAIN_TYPES, learn_plain, python_method
 from .operations import as_traced_array, compares_plainly, def_step, is_same
 from .protocols import iterable
+from .unfollowed import printed_in
 
 
 def by_first_operand(native: Function, name: str, plain: set[type]) -> Callable[..., Function]:
@@ -91,6 +93,8 @@ def _getitem(array: Any, index: Any) -> Any:
 def _choose_setitem(x: Any, index: Any, value: Any) -> Function:
     kind = type(x)
     if kind in ARRAY_TYPES and not x.dtype.hasobject:
+        if has_printed() and x.dtype.kind in "fc":
+            refuse_printed(printed_in([value]))
         if shadows and any_shadow_of(x):
             return _setitem
         if type(value) in CONSTANT_TYPES and type(index) in CONSTANT_TYPES:

@@ -10,6 +10,7 @@ import collections
 import functools
 import itertools
 import operator
+import threading
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -29,7 +30,9 @@ from .reach import names_in
 
 _PATIENCE = 20_000  # places in a row without a handle, after which we give up
 _TURN = 16  # places of one object in a row, so that a long list does not hold up the others
-_NOT_SEARCHED = ("numpy.", "fwdgrad.mutable", "fwdgrad.jit", "fwdgrad.linear", "logging.", "numba.")
+# Our own objects read their arrays without a hook, so they keep their handles.
+_NOT_SEARCHED = "fwdgrad.", "logging.", "numba."
+_WRAP_THE_USERS = "fwdgrad.operators.", "fwdgrad.jit.function."
 
 Place = tuple[Any, Callable[[Any], None]]  # a value, and how to put another there
 
@@ -150,8 +153,10 @@ class _Search:
             yield from _fixed([x.func, *x.args, x.keywords])
         elif issubclass(kind, tuple):
             yield from _fixed(x)
-        elif not dotted_name(kind).startswith(_NOT_SEARCHED) or dotted_name(kind).startswith(
-            "numpy.poly"
+        elif issubclass(kind, threading.local):
+            yield from _fixed([threading.local.__getattribute__(x, "__dict__")])
+        elif not (name := dotted_name(kind)).startswith(_NOT_SEARCHED) or name.startswith(
+            _WRAP_THE_USERS
         ):
             yield from _attributes(x)
 

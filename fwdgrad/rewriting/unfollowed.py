@@ -7,6 +7,7 @@ handle raises. What it does behind our back is checked for afterwards.
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import numbers
 import re
@@ -21,8 +22,8 @@ from ..containers import is_container, leaves_of
 from ..errors import DifferentiationError, Suspicion
 from ..mutable.handles import CONSTANT_TYPES, HANDLES, seen, seen_inside
 from ..mutable.scopes import is_unseen, open_scope
-from ..mutable.shadows import refuse_poison, unseen_read
-from ..mutable.text import has_printed, numbers_in, refuse_printed
+from ..mutable.shadows import refuse_poison, shadow_of, unseen_read
+from ..mutable.text import has_printed, numbers_in, read_from_text, refuse_printed, was_printed
 from ..numpy.devices import ARRAY_TYPES
 from .choosers import Chooser, Function, chooses_for, dotted_name
 from .reach import reaches_shadow, refuse_hidden_shadows
@@ -78,7 +79,7 @@ def _call_standard(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return f(*map(seen, args), **{name: seen(x) for name, x in kwargs.items()})
     except Exception as error:
-        refuse_if_about_handle(error, f)
+        refuse_if_about_handle(error, f, True)
         raise
 
 
@@ -95,6 +96,14 @@ runs_as_is: set[Chooser] = {choose_original, choose_ours, choose_standard, choos
 
 
 def call_unseen(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    with contextlib.ExitStack() as stack:
+        for x in (*args, *kwargs.values()):
+            if type(x) is np.ndarray and (shadow := shadow_of(x)) and not shadow.is_traced:
+                stack.enter_context(shadow.uncovered())
+        return _call_unseen(f, args, kwargs)
+
+
+def _call_unseen(f: Function, args: Any, kwargs: Any) -> Any:
     args, kwargs = seen_inside((args, kwargs))
     refuse_hidden_shadows([*args, *kwargs.values()])
     token = is_unseen.set(True)
@@ -103,7 +112,8 @@ def call_unseen(f: Function, /, *args: Any, **kwargs: Any) -> Any:
     except Exception as error:
         # Compiled code has its own words for a type that it does not know.
         is_mistyped = isinstance(error, TypeError) or type(error).__name__ == "TypingError"
-        refuse_if_about_handle(error, f, is_mistyped and holds_box((args, kwargs)))
+        is_traced = holds_box((args, kwargs))
+        refuse_if_about_handle(error, f, is_traced, is_certain=is_traced and is_mistyped)
         raise
     finally:
         is_unseen.reset(token)
@@ -119,29 +129,44 @@ def raise_hidden_refusal(error: BaseException) -> None:
         raise error.__cause__.with_traceback(error.__traceback__) from None
 
 
-def refuse_if_about_handle(error: Exception, f: Any, is_certain: bool = False) -> None:
+def refuse_if_about_handle(
+    error: Exception, f: Any, is_possible: bool, is_certain: bool = False
+) -> None:
     """Raise our own error in the place of one that only tracing has caused."""
     raise_hidden_refusal(error)
     is_about_handle = _MENTIONS_HANDLE.search(text := str(error)) and not _ALSO_IF_PLAIN.search(
         text
     )
-    if (is_certain or is_about_handle) and not isinstance(error, DifferentiationError):
-        raise DifferentiationError(
-            f"Cannot differentiate {dotted_name(f).removeprefix('builtins.')}: it needs plain "
-            "numbers. Give it a rule with fwdgrad.custom_jvp, or, if no derivative should flow "
-            "through it, wrap its arguments in fwdgrad.stop_gradient."
-        ) from error
+    if isinstance(error, DifferentiationError):
+        return
+    message = (
+        f"Cannot differentiate {dotted_name(f).removeprefix('builtins.')}: it needs plain numbers. "
+        "Give it a rule with fwdgrad.custom_jvp, or, if no derivative should flow through it, wrap "
+        "its arguments in fwdgrad.stop_gradient."
+    )
+    if is_certain or is_about_handle:
+        raise DifferentiationError(message) from error
+    if is_possible and not isinstance(error, TypeError | StopIteration):  # those are mostly tests
+        Suspicion(message)
 
 
 def checking_text(f: Function, args: tuple[Any, ...]) -> Function:
     """``f``, but it refuses to turn text that shows a traced value into numbers."""
-    if not has_printed() or not (shown := {n for text in _texts(args) for n in numbers_in(text)}):
-        return f
-    return functools.partial(_parse, f, shown)
+    shown = has_printed() and printed_in(args)
+    return functools.partial(_parse, f, shown) if shown else f
 
 
-def _parse(f: Function, shown: set[float], /, *args: Any, **kwargs: Any) -> Any:
-    result = f(*args, **kwargs)
+def printed_in(values: Any) -> list[str]:
+    return [number for text in _texts(values) for number in numbers_in(text) if was_printed(number)]
+
+
+def _parse(f: Function, shown: list[str], /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        result = f(*args, **kwargs)
+    except Exception:
+        if any(map(_MENTIONS_HANDLE.search, _texts(args))):  # as the text of a list does
+            read_from_text(Suspicion)
+        raise
     if any(map(_has_fractions, _leaves(result))):
         refuse_printed(shown)
     return result
@@ -151,7 +176,7 @@ def _texts(values: Any) -> Iterator[str]:
     for x in values:
         if isinstance(x, str | bytes):
             yield x if isinstance(x, str) else x.decode("latin-1")
-        elif type(x) is np.ndarray and x.dtype.kind in "SUT":
+        elif type(x) is np.ndarray and x.dtype.kind in "SUTO":
             yield from _texts(x.ravel().tolist())
         elif type(x) in (list, tuple) and x and not isinstance(x[0], numbers.Number):
             yield from _texts(x)

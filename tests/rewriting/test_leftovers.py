@@ -94,6 +94,7 @@ def left_by_a_call():
         lambda kept: math.sin(kept.number),
         lambda kept: np.sum([kept.number, 1.0]),
         lambda kept: float(kept.number),
+        lambda kept: kept.number.real,
         lambda kept: kept.array.sum(),
         lambda kept: kept.array.copy()[1],
         lambda kept: kept.work[0],
@@ -154,6 +155,9 @@ def test_a_cache_keeps_nothing_traced():
         lambda t: json.loads(json.dumps({"t": t}))["t"],
         lambda t: eval(f"2 * {t}"),
         lambda t: np.float32(str(t)),
+        lambda t: float(f"T{t:.6f}{t:.6f}"[1:9]),
+        lambda t: float(f"{1e4 * t:,.2f}".replace(",", "")),
+        lambda t: np.zeros(1).__setitem__(0, str(t)) or 0,
         lambda t: float(decimal.Decimal(str(t))),
         lambda t: np.array(["%.5f" % t]).astype(float)[0],  # noqa: UP031
         lambda t: np.loadtxt(io.StringIO(f"{t} 1"))[0],
@@ -205,7 +209,7 @@ def test_printing_and_logging_show_the_values(capsys, caplog):
 @pytest.mark.parametrize(
     "count",
     [
-        lambda n: len(range(1, 2 * n - 1)),
+        lambda n: len(range(1, 2 * n**2 - 1)),
         lambda n: np.zeros((n, n + 1)).size,
         lambda n: np.linspace(0, 1, n).sum(),
         lambda n: np.arange(9.0)[n] + [1, 2, 3, 4][n] + len([0] * n),

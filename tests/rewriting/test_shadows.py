@@ -149,7 +149,7 @@ def test_a_body_that_is_not_followed_cannot_read_or_write_it():
 
     with pytest.raises(DifferentiationError, match="reads an array"):
         grad(f)(X, reading)
-    with pytest.raises(DifferentiationError, match="has written|reads an array"):
+    with pytest.raises(DifferentiationError, match=r"has written|reads an array"):
         grad(f)(X, lambda _: writing(1.0))
 
 
@@ -166,6 +166,40 @@ def test_numba_cannot_be_given_it():
 
     with pytest.raises(DifferentiationError, match="plain numbers"):
         grad(f)(X)
+
+
+def test_numba_may_refill_a_workspace_but_not_read_what_was_left_in_it():
+    njit = pytest.importorskip("numba").njit
+    fill, total, work = njit(lambda a: a.fill(2.0)), njit(lambda a: a.sum()), np.zeros(3)
+
+    def f(x):
+        fill(work)
+        work[:] *= x
+        return work.sum()
+
+    for _ in range(2):
+        assert_allclose(grad(f)(X), [2, 2, 2])
+    with pytest.raises(DifferentiationError):
+        grad(lambda x: x[0] * total(work))(X)
+    assert_allclose(work, 2 * X)
+
+
+@pytest.mark.parametrize("operator", [grad, jacfwd])
+def test_the_input_may_be_the_array_that_the_function_stores_into(operator):
+    stored = X.copy()
+
+    def loss(p):
+        stored[:] = p
+        return np.where(stored > 1, stored**2, 0).sum()
+
+    assert_allclose(operator(loss)(stored), 2 * X * (X > 1))
+    assert_array_equal(stored, X)
+
+
+def test_memory_that_outlives_its_array_gets_its_values_back():
+    memory = bytearray(24)
+    deriv(lambda x: np.frombuffer(memory).__setitem__(..., x) or x)(X)
+    assert_array_equal(np.frombuffer(memory), X)
 
 
 def test_a_mapped_file_is_left_as_it_is(tmp_path):
