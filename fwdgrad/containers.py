@@ -61,7 +61,7 @@ def with_leaves_replaced(
     if isinstance(tree, tuple):
         parts = [with_leaves_replaced(replace, part, skipped, done) for part in tree]
         return tree if all(map(operator.is_, parts, tree)) else tuple.__new__(kind, parts)
-    if isinstance(tree, list | dict):
+    if issubclass(kind, list | dict):
         named, store = enumerate(tree) if kind is list else tree.items(), kind.__setitem__  # type: ignore[union-attr]
     else:
         fields = [field for field in dataclasses.fields(tree) if not field.metadata.get("static")]

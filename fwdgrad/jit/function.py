@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..containers import map_leaves
 from ..library.cupy_functions import connect as connect_cupy
-from ..mutable.shadows import keeps_recorded_values
+from ..mutable.shadows import recorded_state
 from ..operators.boundary import positions
 from ..operators.calling import call_user
 from ..operators.reruns import Refusals
 from ..rewriting.running import Running
-from ..tracer import active_traces
+from ..tracer import active_traces, plain
 from ..wrappers import FunctionLike, require_function
 from .arguments import Arguments, Uncompilable, flat_signature, own_copy
 from .graph import GuardFailed
@@ -112,11 +112,10 @@ class Jitted(FunctionLike):
         from .paths import record  # the compiler is loaded only once it is needed
 
         def run(boxes: list[Any]) -> Any:
-            trace: Any = active_traces.get()[-1]
-            scope.traces.add(trace)
+            scope.traces.add(active_traces.get()[-1])
             result = call_user(self._f, *call.rebuild(boxes))
-            if keeps_recorded_values(scope):
-                trace.give_up("it writes into an array that outlives the call")
+            for state in recorded_state(scope):
+                plain(state, "Keeping", "")  # a guard, so that other values are stored too
             return result
 
         running = Running(self._f, args, kwargs)

@@ -25,6 +25,7 @@ from ..rewriting.members import PLAIN_TYPES, python_method
 from ..rewriting.protocols import condition, followed_iterator, iterable, plain_iterables, unpacked
 
 _NUMBERS = {*SCALAR_TYPES, *HANDLES}
+_GETTERS = operator.attrgetter, operator.itemgetter, operator.methodcaller
 _CALLBACK_NAMES = ("key", "func")
 
 
@@ -73,8 +74,8 @@ _def_roles([functools.cmp_to_key, np.frompyfunc], callback, _same)
 _def_roles([re.sub, re.subn, re.Pattern.sub, re.Pattern.subn], _same, callback, _same)
 
 
-def _accumulate(items: Any, func: Any = None, **options: Any) -> Iterator[Any]:
-    return itertools.accumulate(iterable(items), callback(func or operator.add), **options)
+def _accumulate(iterable: Any, func: Any = None, **options: Any) -> Iterator[Any]:
+    return itertools.accumulate(_iter(iterable), callback(func or operator.add), **options)
 
 
 def _iter(x: Any, /, *sentinel: Any) -> Iterator[Any]:
@@ -127,7 +128,7 @@ chooses_for(operator.call)(lambda f, args: call)
 @chooses_for("operator.attrgetter operator.itemgetter operator.methodcaller")
 def _choose_getter(f: Any, args: tuple[Any, ...]) -> Function:
     """What such an object was made from shows in how it is pickled."""
-    if isinstance(f, type) or len(args) != 1 or type(args[0]) in PLAIN_TYPES:
+    if type(f) not in _GETTERS or len(args) != 1 or type(args[0]) in PLAIN_TYPES:
         return f
     maker, given = f.__reduce__()
     if type(f) is operator.methodcaller:

@@ -314,20 +314,19 @@ def leave(array: Array, scope: Scope) -> None:
     shadow.layout[...] = 1 + 1j if is_complex(array) else 1
 
 
-def keeps_recorded_values(scope: Scope) -> bool:
-    """Whether an array of the user's holds values from jit, which a compiled call would not store.
+def recorded_state(scope: Scope) -> list[Box]:
+    """The values from jit that arrays of the user's hold, which a compiled call would not store.
 
     Values that were being differentiated do not count: they are leftovers, of no further use.
     """
 
-    def is_state(shadow: Shadow) -> bool:
-        return (
-            shadow.scope is scope and isinstance(shadow.contents, Box) and not shadow.layout.any()
-        )
+    def found() -> list[Box]:
+        own = [shadow for shadow in list(shadows.values()) if shadow.scope is scope]
+        return [shadow.contents for shadow in own if shadow.is_traced and not shadow.layout.any()]
 
-    if any(map(is_state, list(shadows.values()))):
-        gc.collect()  # it may belong to objects that only refer to each other
-    return any(map(is_state, list(shadows.values())))
+    if found():
+        gc.collect()  # the array may belong to objects that only refer to each other
+    return found()
 
 
 @functools.cache

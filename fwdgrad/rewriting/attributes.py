@@ -21,6 +21,7 @@ from .copies import hook, hook_makers, hot_copies
 from .learning import forget, learn
 from .members import (
     PLAIN_TYPES,
+    def_hook,
     is_followed,
     learn_plain,
     python_method,
@@ -158,6 +159,13 @@ def _store_values(array: Any, name: str, value: Any) -> None:
         assign(getattr(array, name), ..., as_traced_array(value), f"through .{name}")
 
 
+def _choose_delattr(x: Any, name: str) -> Function:
+    if issubclass(type(x), type):
+        forget()
+    method = python_method(type(x), "__delattr__")
+    return delattr if method is None else callee(method, x, name)
+
+
 def load_attribute(x: Any, name: str) -> Any:
     return hook("getattr", name).ask(x)(x)
 
@@ -182,4 +190,6 @@ def _choose_object_getattribute(f: Any, args: tuple[Any, ...]) -> Function:
     return _getattribute if _has_name(args, 2) and type(args[0]) is not super else f
 
 
+chooses_for(delattr)(lambda f, args: _choose_delattr(*args) if _has_name(args, 2) else f)
+def_hook("delattr", _choose_delattr, set())
 hook_makers.update(getattr=_getattr_hook, setattr=_setattr_hook)

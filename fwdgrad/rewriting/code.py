@@ -21,6 +21,7 @@ from types import CodeType
 from typing import Any
 
 from bytecode import Bytecode, Instr, Label
+from bytecode.instr import InstrLocation
 
 from . import versions
 from .versions import JUMP_IF_FALSE, JUMP_IF_TRUE, call, constant
@@ -63,11 +64,12 @@ _OPERANDS = {
     "delitem": (2, [2]),
     "getattr": (1, [1]),
     "setattr": (2, [1]),
+    "delattr": (1, [1]),
     **dict.fromkeys(["neg", "pos", "invert"], (1, [1])),
 }
 # What puts the operands in the order in which the functions of `operator` take them.
 _SWAPS = {"setitem": (2, 3), "setattr": (2, 3), "contains": (2,)}
-_STATEMENTS = {"setitem", "delitem", "setattr"}  # they leave no result
+_STATEMENTS = {"setitem", "delitem", "setattr", "delattr"}  # they leave no result
 _REPLACING = {"iterate", "unpack", "truth", "text", "with"}
 _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 _GIVE_NEW_VALUES = {"COMPARE_OP", "IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH", "UNARY_NOT"}
@@ -76,6 +78,7 @@ _GIVE_NEW_VALUES = {"COMPARE_OP", "IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH", "UN
 def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
     """``is_hot`` says that all of the code runs often, and not only its loops."""
     program = Bytecode.from_code(code, conserve_exception_block_stackdepth=True)
+    _drop_far_columns(program)
     items = [part for item in program for part in versions.simplified(item)]
     in_loops, nulls = _positions_in_loops(items), _Nulls()
     result: list[Any] = []
@@ -103,6 +106,14 @@ def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
     return program.to_code(
         stacksize=2 * code.co_stacksize + 6, compute_exception_stack_depths=False
     )
+
+
+def _drop_far_columns(program: Bytecode) -> None:
+    """`bytecode` 0.19 packs columns from 128 on in a form that shifts all later line numbers."""
+    for item in program:
+        if isinstance(item, Instr) and (at := item.location) and at.lineno == at.end_lineno:  # noqa: SIM102
+            if (at.end_col_offset or 0) >= 128:
+                item.location = InstrLocation(at.lineno, at.lineno, None, None)
 
 
 def _loads_comprehension(item: Any) -> bool:
@@ -196,7 +207,7 @@ def _load(owner: Hook | CallSite, name: str) -> list[Instr]:
 
 def _hooked(step: str, item: Instr, before: list[Any], hooks: Hooks, is_hot: bool) -> list[Any]:
     """What takes the place of an instruction. ``before`` are the two that precede it."""
-    name = versions.attribute_name(item) if step in ("getattr", "setattr") else ""
+    name = versions.attribute_name(item) if step.endswith("attr") else ""
     hook, done = hooks(step, name), Label()
     if step in _REPLACING:
         depth = versions.operand_depth(item)
@@ -204,7 +215,7 @@ def _hooked(step: str, item: Instr, before: list[Any], hooks: Hooks, is_hot: boo
         asking = [*first, *_ask(hook, [depth]), *_put(depth), *last]
         return [*_guard(hook, [depth], done), *asking, done, item] if is_hot else [*asking, item]
     count, tested = _OPERANDS.get(step, (2, [2, 1]))
-    asking = [constant(name)] if step == "setattr" else []
+    asking = [constant(name)] if step in ("setattr", "delattr") else []
     count += len(asking)
     asking += [Instr("SWAP", depth) for depth in _SWAPS.get(step, ())]
     asking += [*_ask(hook, range(count, 0, -1)), *_sink(count), *call(count)]

@@ -29,6 +29,7 @@ _STEPS = {
     "DELETE_SUBSCR": "delitem",
     "LOAD_ATTR": "getattr",
     "STORE_ATTR": "setattr",
+    "DELETE_ATTR": "delattr",
     "UNARY_NEGATIVE": "neg",
     "UNARY_POSITIVE": "pos",
     "UNARY_INVERT": "invert",

@@ -124,7 +124,7 @@ functools.partial(obj, @)(@) | functools.reduce(lambda x, y: x + y, @) | eval('b
 SIMPLE = """
 a = @ | b = c = @ | a += @ | c *= 2 | other += @; other = Derived(2) | items.append(@) | note(@)
 a, b = @ | a, *c = @ | obj[@] = @ | obj[0:1] = @ | items[:1] = @ | del obj[@] | obj.size = @
-obj.size += 1 | items[0] += @ | assert @, note(@) | raise ValueError(note(@))
+obj.size += 1 | del obj.cached | items[0] += @ | assert @, note(@) | raise ValueError(note(@))
 """.replace("\n", " | ").split(" | ")[1:-1]
 COMPOUND = [
     "if @:\n$\nelif @:\n$\nelse:\n$",

@@ -89,6 +89,13 @@ def test_code_keeps_its_lines_and_its_variables(name):
             assert getattr(copy, attribute) == getattr(code, attribute)
 
 
+def test_a_long_line_shifts_no_line_number():
+    namespace = {"sys": sys}
+    long_lines = "".join(f"    y = {' ' * n}abs(x)\n" for n in range(110, 130))
+    exec(f"def f(x):\n{long_lines}    return x * sys._getframe().f_lineno", namespace)
+    assert deriv(namespace["f"])(1.0) == namespace["f"](1.0) == 22
+
+
 def test_code_that_cannot_be_rewritten_runs_as_it_is_with_one_warning(monkeypatch):
     def fail(*args):
         raise ValueError("an unknown instruction")

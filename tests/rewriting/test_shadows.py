@@ -217,8 +217,7 @@ def test_jit_does_not_drop_a_write_into_an_array_of_the_callers():
         return total.sum()
 
     compiled = jit(add)
-    with pytest.warns(RuntimeWarning, match="outlives"):
-        assert_allclose([compiled(X), compiled(2 * X)], [X.sum(), 3 * X.sum()])
+    assert_allclose([compiled(X), compiled(2 * X)], [X.sum(), 3 * X.sum()])
     assert_allclose(total, 3 * X)
 
 
