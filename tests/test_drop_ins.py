@@ -113,6 +113,7 @@ def test_outside_a_trace_results_are_numpys():
         lambda x: np.concatenate([[x[0]], x * x, [1]]),
         lambda x: np.mean(a=[x[0] ** 2, x[1]]),
         lambda x: np.full(2, x[0] * x[1]),
+        lambda x: np.ones(3, like=x) * x + np.eye(3, like=x) @ x,
         lambda x: np.linspace(x[0], x[1] ** 2, 3),
         lambda x: np.fromiter((y * y for y in x), float),
         lambda x: np.ones(2) * [x[0], x[1] ** 2],

@@ -58,6 +58,8 @@ def choose_for_library(f: Any, args: tuple[Any, ...]) -> Function:
         return checking_text(f, args)
     if type(f) is FunctionType and not has_definition(f):
         return copy_of(f)
+    if "like" in (getattr(getattr(f, "_implementation", None), "__kwdefaults__", None) or ()):
+        return f  # it only hands the call to the class of its like=
     return functools.partial(call_seen, _call_library, f)
 
 

@@ -10,14 +10,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from fwdgrad.checked import holds_box
 from fwdgrad.containers import leaves_of, map_leaves
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.library.definitions import replaces
-from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, opened
+from fwdgrad.mutable.handles import Arguments, Keywords, opened, seen_inside
+from fwdgrad.mutable.scopes import is_unseen
 from fwdgrad.numpy.numpy_wrapper import composites
 from fwdgrad.numpy.rules.underived import Refusal
-from fwdgrad.rewriting.calls import call
 from fwdgrad.rewriting.reach import refuse_hidden_shadows
+from fwdgrad.rewriting.running import followed
 from fwdgrad.tracer import is_differentiated, plain
 
 from .callbacks import DerivativeFound, stopping
@@ -41,16 +43,20 @@ def constants(what: str, fix: str, arguments: Any) -> Any:
 
 def call_or_refuse(func: Any, args: Arguments, kwargs: Keywords, what: str, fix: str) -> Any:
     """SciPy's own result, unless it turns out to depend on a value that has a derivative."""
-    if boxes_in((*args, *kwargs.values())):
+    args, kwargs = seen_inside((args, kwargs))
+    if holds_box((args, kwargs)):
         args, kwargs = constants(what, fix, (args, kwargs))
     refuse_hidden_shadows(x for x in args if _watched(x) is x)
     refuse_hidden_shadows(x for name, x in kwargs.items() if name not in _CALLBACK_NAMES)
     args = [_watched(x) for x in args]
     kwargs = {name: _watched(x) if name in _CALLBACK_NAMES else x for name, x in kwargs.items()}
+    token = is_unseen.set(True)
     try:
         return func(*args, **kwargs)
     except DerivativeFound:
         raise refusal(what, fix) from None
+    finally:
+        is_unseen.reset(token)
 
 
 def _watched(x: Any) -> Any:
@@ -61,7 +67,7 @@ def _watched(x: Any) -> Any:
 
 
 def _call_back(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return stopping.bare(call(fun, *args, **kwargs))
+    return stopping.bare(followed(fun)(*args, **kwargs))
 
 
 def list_as_refused(func: Any) -> None:

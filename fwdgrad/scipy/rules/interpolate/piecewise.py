@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PPoly
 
+from fwdgrad import numpy as drop_in
 from fwdgrad.checked import holds_box
 from fwdgrad.core import detach
 from fwdgrad.errors import DifferentiationError
@@ -75,7 +76,7 @@ def set_polynomial(self: Any, c: Array, x: Array, extrapolate: Any, axis: int) -
     holder, names = self, ("_c", "_x") if hasattr(PPoly, "_c") else ("c", "x")
     blank = PPoly.construct_fast(np.zeros((1, 1)), np.arange(2.0))
     if hasattr(blank, "_delegate_to"):  # SciPy 1.18 keeps them in an inner object
-        vars(self).update(vars(blank), _xp=np)
+        vars(self).update(vars(blank), _xp=drop_in)
         holder = self._delegate_to
     for name, array in zip(names, (c, x)):
         setattr(holder, name, wrapped(array) if holds_box(array) else array)
