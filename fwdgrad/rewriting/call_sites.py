@@ -22,6 +22,8 @@ from .members import PLAIN_TYPES
 from .protocols import unpacked
 from .unfollowed import choose_original
 
+_SIZED = PLAIN_TYPES | MOVING_OWNERS
+
 
 def call_hook(choose: Function, step: str) -> Hook:
     """The hook for one of the three kinds of call, from a function such as `callee`."""
@@ -57,7 +59,7 @@ def call_hook(choose: Function, step: str) -> Hook:
 
 def _plain_types(f: Any) -> set[type] | frozenset[type]:
     """If a chooser leaves ``f`` as it is for some arguments of these types, it does so for all."""
-    return PLAIN_TYPES if f is len else SCALAR_TYPES
+    return _SIZED if f is len else SCALAR_TYPES
 
 
 def _renewed(site: CallSite) -> CallSite:

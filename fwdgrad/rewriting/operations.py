@@ -19,14 +19,14 @@ from ..mutable.flat import seen_flat, unflat
 from ..mutable.handles import CONSTANT_TYPES, boxes_in, seen
 from ..mutable.sequences import converters, has_own_arithmetic, listed
 from ..mutable.shadows import shadows
-from ..numpy.arrays import SEQUENCES
+from ..numpy.arrays import PYTHON_DTYPES, SEQUENCES
 from ..numpy.devices import ARRAY_TYPES, is_array
 from ..numpy.numpy_boxes import ARITHMETIC, COMPARISONS
 from .calls import call, callee
 from .choosers import Function, chooses_for, class_member, has_member
 from .copies import hook, hot_copies
 from .learning import learn
-from .members import PLAIN_TYPES, def_hook, learn_plain, python_method
+from .members import PLAIN_TYPES, def_hook, learn_plain, may_have_shadow, python_method
 from .protocols import percent_format
 
 _SYMBOLS = dict(
@@ -145,6 +145,8 @@ def _compare_items(step: str, a: Any, b: Any) -> Any:
 def _attempt(kind: type, other: type, name: str, step: str) -> Function:
     """A call of one method of an operator, on operands of these types."""
     method = class_member(kind, name)
+    if kind in PYTHON_DTYPES and not may_have_shadow(other):
+        return method
     if type(method) is FunctionType and kind not in _SIMPLE and kind not in ARRAY_TYPES:
         return lambda x, y: (hot_copies.get(method) or callee(method, x, y))(x, y)
 
