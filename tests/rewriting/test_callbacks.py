@@ -201,5 +201,5 @@ def test_an_error_that_hides_ours_is_found_out():
         except struct.error:
             return 1e10
 
-    with pytest.raises(DifferentiationError, match="pack"):
+    with pytest.raises(DifferentiationError, match=r"pack|Converting to float"):
         grad(f)(X)

@@ -9,6 +9,7 @@ import json
 import logging
 import math
 import pickle
+import sys
 import types
 
 import numpy as np
@@ -235,6 +236,7 @@ def test_a_float_does_not_count():
         grad(lambda n: len(range(n / 1)) * n)(3)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="a handle then has a buffer, and no error")
 def test_jit_runs_uncompiled_what_catches_an_error_of_recording():
     def f(x):
         try:
