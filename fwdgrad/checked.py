@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
 from typing import Any
 
-from .containers import flatten, is_container, leaves_of, map_leaves, unflatten
-from .core import JVPNode, register_notrace
+from .containers import Structure, flatten, is_container, leaves_of, map_leaves, unflatten
+from .core import CONSTANT, JVPNode, register_notrace
 from .errors import DifferentiationError
+from .rule_types import Arguments, Function, JVPRule, Keywords, Rules, Tangent, Value
 from .tracer import Box, Primitive, active_traces, plain
 from .vspace import vspace
 from .wrappers import FunctionLike, require_function
@@ -17,9 +17,9 @@ from .wrappers import FunctionLike, require_function
 class CheckedPrimitive(Primitive):
     """A user's primitive, as traces see it."""
 
-    def __init__(self, fun: Callable[..., Any]) -> None:
+    def __init__(self, fun: Function) -> None:
         super().__init__(self._run_body, getattr(fun, "__name__", repr(fun)))
-        self.body, self.may_be_linear = fun, True
+        self.body, self.rules.may_be_linear = fun, True
 
     def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
         token = active_traces.set(())  # the body runs as it would outside any operator
@@ -43,7 +43,7 @@ class UserPrimitive(FunctionLike):
 
     __slots__ = ("__dict__", "__weakref__", "_primitive")  # functools.wraps does not copy a slot
 
-    def __init__(self, fun: Callable[..., Any]) -> None:
+    def __init__(self, fun: Function) -> None:
         require_function(fun, "primitive")
         functools.update_wrapper(self, fun, updated=())
         self._primitive = CheckedPrimitive(fun)
@@ -61,12 +61,12 @@ class UserPrimitive(FunctionLike):
         return self.__qualname__  # type: ignore[attr-defined]
 
 
-def primitive(fun: Callable[..., Any]) -> UserPrimitive:
+def primitive(fun: Function) -> UserPrimitive:
     """Make ``fun`` one step of a trace. It only ever sees plain values; give it a rule."""
     return UserPrimitive(fun)
 
 
-def notrace_primitive(fun: Callable[..., Any]) -> UserPrimitive:
+def notrace_primitive(fun: Function) -> UserPrimitive:
     """Make ``fun`` a primitive whose results have no derivative."""
     op = UserPrimitive(fun)
     register_notrace(JVPNode, op)
@@ -94,7 +94,7 @@ def holds_box(tree: Any) -> bool:
     return any(holds_box(getattr(tree, name, None)) for name in tree.__dataclass_fields__)
 
 
-def call_checked(op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def call_checked(op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
     """Call ``op`` so that traces also see the boxes in containers and keywords."""
     hidden = [arg for arg in args if not isinstance(arg, Box)]
     if not holds_box(hidden) and not holds_box(kwargs):
@@ -103,25 +103,31 @@ def call_checked(op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> 
 
     def run(*leaves: Any) -> Any:
         args, kwargs = unflatten(structure, leaves)
-        return op.fun(*args, **kwargs)
+        return op.kernel(*args, **kwargs)
 
-    flat = Primitive(run, op.name)
-    flat.may_be_linear = op.may_be_linear
-    if JVPNode in op.rules:
-        flat.rules[JVPNode] = op.rules[JVPNode] and functools.partial(_regroup, op, structure)
-    return flat(*leaves)
+    rule = op.rules.jvp
+    if rule is not None and rule is not CONSTANT:
+        rule = JVPRule(functools.partial(_regroup, op.name, rule, structure), "regrouped")
+    return Primitive(run, op.name, Rules(rule, may_be_linear=op.rules.may_be_linear))(*leaves)
 
 
 def _regroup(
-    op: Primitive, structure: Any, positions: Any, gs: Any, ans: Any, leaves: Any, _: Any
-) -> Any:
-    """Apply the rule of ``op``, which wants a tangent for each argument and not for each leaf."""
+    op_name: str,
+    rule: JVPRule,
+    structure: Structure | None,
+    positions: list[int],
+    gs: list[Tangent],
+    ans: Value,
+    leaves: Arguments,
+    _: Keywords,
+) -> Tangent:
+    """Apply a rule that wants a tangent for each argument and not for each leaf."""
     tangents = dict(zip(positions, gs))
     arg_positions, keyword_positions = unflatten(structure, range(len(leaves)))
     for name, tree in keyword_positions.items():
         if tangents.keys() & leaves_of(tree):
             raise DifferentiationError(
-                f"A traced value reached {op.name} as the keyword {name}=, unseen by its rule. "
+                f"A traced value reached {op_name} as the keyword {name}=, unseen by its rule. "
                 "Pass it by position, or wrap it in fwdgrad.stop_gradient."
             )
     argnums, arg_tangents = [], []
@@ -131,4 +137,4 @@ def _regroup(
             filled = [tangents[i] if i in tangents else vspace(leaves[i]).zeros() for i in own]
             argnums.append(argnum)
             arg_tangents.append(unflatten(shape, filled))
-    return op.rules[JVPNode](argnums, arg_tangents, ans, *unflatten(structure, leaves))
+    return rule.apply(argnums, arg_tangents, ans, *unflatten(structure, leaves))

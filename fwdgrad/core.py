@@ -10,20 +10,21 @@ from __future__ import annotations
 import contextvars
 import functools
 import itertools
-import threading
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable
+from typing import Literal, Self
 
 import numpy as np
 
 from .containers import flatten, is_container, leaves_like, unflatten
+from .definitions import as_primitive, set_jvp_rule
 from .errors import DifferentiationError
-from .tracer import Box, Primitive, Trace, as_primitive, current, primitive
+from .observers import Observation, Phase, observers, observers_within, report
+from .rule_types import Arguments, Form, Function, JVPRule, Keywords, Tangent, Term, Value
+from .tracer import Box, Primitive, Trace, current, peek, primitive
 from .vspace import vspace
 
-Rule = Callable[..., Any]
-
-ZERO: Any = object()  # a tangent known to be zero; not None, which a rule may return by mistake
+ZERO: Tangent = object()  # a tangent known to be zero; not None, which a rule may return by mistake
+CONSTANT = JVPRule(lambda argnums, gs, ans, args, kwargs: ZERO, "constant")
 
 
 class JVPNode:
@@ -31,64 +32,81 @@ class JVPNode:
 
     __slots__ = ("g",)
 
-    def __init__(self, g: Any) -> None:
+    def __init__(self, g: Tangent) -> None:
         self.g = g
 
 
-class _Decisions(threading.local):
-    """An integrator listens for steps such as ``t < a``, since its callback may jump at them."""
+class JVPBox(Box):
+    """A value with its tangent. The slot is left to subclasses, which may have slots of their own."""
 
-    listener: Callable[..., None] | None = None
+    __slots__ = ()
+
+    def __init__(self, value: Value, trace: Trace, node: JVPNode) -> None:
+        self._value, self._trace = value, trace
+        self._node: JVPNode = node  # type: ignore[misc]
+
+    @classmethod
+    def _pair(cls, value: Value, g: Tangent, trace: Trace) -> Value:
+        """A box for a value and what its rule returned. A subclass may adjust that first."""
+        return cls(value, trace, JVPNode(g))
 
 
-decisions = _Decisions()
+@functools.cache
+def _with_node(box_type: type[Box]) -> type[JVPBox]:
+    """Users derive the boxes for their own types from `Box`, which has no room for a tangent."""
+    return type(box_type.__name__, (box_type, JVPBox), {"__slots__": ("_node",)})
 
 
 class JVPTrace(Trace):
     def __enter__(self) -> Self:
         super().__enter__()
         with np.errstate(all="ignore"):  # only the function itself may warn, not our rules
-            self.quiet = contextvars.copy_context()
+            self._quiet = contextvars.copy_context()
         return self
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
-        self.quiet = contextvars.Context()  # the old one holds this trace, and would keep it alive
+        self._quiet = contextvars.Context()  # the old one holds this trace, and would keep it alive
 
-    def bypass(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if op.rules.get(JVPNode, ...) is None:  # to compare a value that was kept loses nothing
+    def process(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
+        """One step: open the boxes, compute the value, apply the rule, and box the two together."""
+        values: list[Value] = []
+        argnums, gs, compute = [], [], op.kernel
+        for arg in args:
+            if isinstance(arg, Box):
+                if arg._trace is self:
+                    argnums.append(len(values))
+                    gs.append(arg._node.g)  # type: ignore[attr-defined]
+                    arg = arg._value
+                if isinstance(arg, Box):
+                    compute = op  # a lower level still has to see the call
+            values.append(arg)
+        if (rule := op.rules.jvp) is None:
+            raise missing_rule(op.name)
+        ans = compute(*values, **kwargs)
+        context, is_observed = self._quiet.copy(), observers.get()
+        if is_observed:
+            context.run(observers.set, observers_within(Phase("rule", op.name, self)))
+        g = context.run(rule.apply, argnums, gs, ans, values, kwargs)
+        result = self.box(ans, g, op.name)
+        if is_observed:
+            report(Observation("primitive", self, args, result, op.name, op, kwargs, g))
+        return result
+
+    def bypass(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
+        if op.rules.jvp is CONSTANT:  # to compare a value that was kept loses nothing
             return op(*[x._value if self.owns(x) else x for x in args], **kwargs)
         return super().bypass(op, args, kwargs)
 
-    def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        values, argnums, gs = list(args), [], []
-        compute = op.fun
-        for argnum, arg in enumerate(args):
-            if isinstance(arg, Box):
-                if arg._trace is self:
-                    argnums.append(argnum)
-                    gs.append(arg._node.g)
-                    values[argnum] = arg = arg._value
-                if isinstance(arg, Box):
-                    compute = op  # a lower level still has to see the call
-        if JVPNode not in op.rules:
-            raise missing_rule(op.name)
-        ans, rule = compute(*values, **kwargs), op.rules[JVPNode]
-        g = ZERO if rule is None else self.quiet.copy().run(rule, argnums, gs, ans, values, kwargs)
-        if g is ZERO and decisions.listener:
-            decisions.listener(self, op, gs, ans, values)
-        return self.box(ans, g, op.name)
-
-    def box(self, value: Any, g: Any, source: str) -> Any:
+    def box(self, value: Value, g: Tangent, source: str) -> Value:
         """Pair a value with its tangent. A container of values becomes a container of boxes."""
         if g is ZERO:
             return value
         if g is None or (isinstance(g, Box) and g._trace.level >= self.level):
             g = self._check_suspect(g, source)
-        box_type = Box._types.get(type(value))
-        if box_type is not None:
-            g = box_type._fit(g, value)
-            return value if g is None else box_type(value, self, JVPNode(g))
+        if box_type := Box._types.get(type(value)) or Box._types.get(type(peek(value))):
+            kind = box_type if issubclass(box_type, JVPBox) else _with_node(box_type)  # type: ignore[arg-type]
+            return kind._pair(value, g, self)
         if not is_container(type(value)):
             vspace(value)  # refuses everything but what cannot vary
             return value
@@ -97,12 +115,12 @@ class JVPTrace(Trace):
         boxes = [x if x is None else self.box(x, g, source) for x, g in zip(leaves, gs)]
         return unflatten(structure, boxes)
 
-    def unbox(self, x: Any) -> tuple[Any, Any]:
+    def unbox(self, x: Value) -> tuple[Value, Tangent]:
         """The value and tangent of ``x``, which need not depend on this trace's input."""
         x = current(x)
         return (x._value, x._node.g) if self.owns(x) else (x, ZERO)
 
-    def _check_suspect(self, g: Any, source: str) -> Any:
+    def _check_suspect(self, g: Tangent | None, source: str) -> Tangent:
         if g is None:
             raise DifferentiationError(f"The rule of {source} returned None. Return the tangent.")
         g = current(g)
@@ -121,62 +139,77 @@ def missing_rule(name: str) -> DifferentiationError:
     )
 
 
-def defjvp_argnums(fun: Any, jvpmaker: Rule) -> None:
+def defjvp_argnums(fun: Function, jvpmaker: Function) -> None:
     """Set one rule for all arguments at once: ``jvpmaker(argnums, gs, ans, args, kwargs)``."""
-    as_primitive(fun).rules[JVPNode] = jvpmaker
+    set_jvp_rule(as_primitive(fun), JVPRule(jvpmaker, "joint", lambda argnum: jvpmaker))
 
 
-def defjvp_argnum(fun: Any, jvpmaker: Rule) -> None:
+def defjvp_argnum(fun: Function, jvpmaker: Function) -> None:
     """Set one rule for any one argument: ``jvpmaker(argnum, g, ans, args, kwargs)``."""
 
-    def rule_for(argnum: int) -> Rule:
+    def rule_for(argnum: int) -> Function:
         return lambda g, ans, /, *args, **kwargs: jvpmaker(argnum, g, ans, args, kwargs)
 
-    _sum_over_arguments(as_primitive(fun), rule_for)
+    _sum_over_arguments(as_primitive(fun), rule_for, "any argument", lambda argnum: jvpmaker)
 
 
 def defjvp(
-    fun: Any, *jvpfuns: Rule | Literal["same"] | None, argnums: Iterable[int] | None = None
+    fun: Function,
+    *jvpfuns: Function | Literal["same"] | None,
+    argnums: Iterable[int] | None = None,
 ) -> None:
     """Set a rule ``(g, ans, *args, **kwargs)`` for each argument, or for those in ``argnums``.
 
     ``"same"`` says that ``fun`` is linear in that argument, and None that its derivative is zero.
     """
     op = as_primitive(fun)
-    rules: dict[int, Rule] = {}
     positions = itertools.count() if argnums is None else argnums
-    for argnum, rule in zip(positions, jvpfuns, strict=argnums is not None):
-        if rule == "same":
-            rules[argnum] = _same(op, argnum)
-        elif rule is None or callable(rule):
-            rules[argnum] = rule or (lambda *args, **kwargs: ZERO)
+    terms = dict(zip(positions, jvpfuns, strict=argnums is not None))
+    rules: dict[int, Function] = {}
+    for argnum, term in terms.items():
+        if term == "same":
+            rules[argnum], op.rules.may_be_linear = same_function(op, argnum), True
+        elif term is None or callable(term):
+            rules[argnum] = term or (lambda *args, **kwargs: ZERO)
         else:
             raise TypeError(f"Each rule for {op.name} must be a function, 'same' or None.")
-    _sum_over_arguments(op, rules.get)
+    _sum_over_arguments(op, rules.get, "by argument", terms.get)
 
 
-def def_linear(fun: Any) -> None:
+def def_linear(fun: Function) -> None:
     """Declare ``fun`` linear in each of its arguments separately, as a matrix product is."""
     op = as_primitive(fun)
-    _sum_over_arguments(op, functools.partial(_same, op))
+    op.rules.may_be_linear = True
+    _sum_over_arguments(op, functools.partial(same_function, op), "by argument", lambda _: "same")
 
 
-def register_notrace(node_type: type, fun: Any) -> None:
+def register_notrace(node_type: type, fun: Function) -> None:
     """Declare ``fun`` piecewise constant: its results carry no tangent."""
     if node_type is not JVPNode:
         raise TypeError("The first argument of register_notrace must be JVPNode.")
-    as_primitive(fun).rules[JVPNode] = None
+    set_jvp_rule(as_primitive(fun), CONSTANT)
 
 
-def _same(op: Primitive, i: int) -> Rule:
-    op.may_be_linear = True
+def same_function(op: Primitive, i: int) -> Function:
+    """The rule for an argument that ``op`` is linear in: ``op`` itself, applied to the tangent."""
+    if i == 0:  # as it nearly always is, and then no arguments need be copied
+        return lambda g, ans, x, /, *args, **kwargs: op(g, *args, **kwargs)
     return lambda g, ans, /, *args, **kwargs: op(*args[:i], g, *args[i + 1 :], **kwargs)
 
 
-def _sum_over_arguments(op: Primitive, rule_for: Callable[[int], Rule | None]) -> None:
+def _sum_over_arguments(
+    op: Primitive,
+    rule_for: Callable[[int], Function | None],
+    form: Form,
+    written: Callable[[int], Term],
+) -> None:
     """The chain rule: the tangent of the answer is the sum of what each argument adds."""
 
-    def add_up(argnums: list[int], gs: list[Any], ans: Any, args: Any, kwargs: Any) -> Any:
+    def add_up(
+        argnums: list[int], gs: list[Tangent], ans: Value, args: Arguments, kwargs: Keywords
+    ) -> Tangent:
+        if len(gs) == 1 and (rule := rule_for(argnums[0])):  # a sum of one term
+            return rule(gs[0], ans, *args, **kwargs)
         total = ZERO
         for argnum, g in zip(argnums, gs):
             rule = rule_for(argnum)
@@ -189,11 +222,11 @@ def _sum_over_arguments(op: Primitive, rule_for: Callable[[int], Rule | None]) -
                 total = total + term if hasattr(ans, "__float__") else vspace(ans).add(total, term)
         return total
 
-    op.rules[JVPNode] = add_up
+    set_jvp_rule(op, JVPRule(add_up, form, written))
 
 
 @primitive
-def detach(x: Any) -> Any:
+def detach(x: Value) -> Value:
     """``x`` without its tangents, at every level."""
     return x
 

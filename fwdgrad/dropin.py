@@ -13,12 +13,17 @@ import sys
 import types
 from typing import Any
 
+import numpy as np
+
+from . import numpy as numpy_drop_in
+from .definitions import load_definitions
 from .errors import DifferentiationError
 from .library.stand_ins import StandIn
-from .mutable.handles import HANDLES, seen_inside
+from .mutable.handles import HANDLES
+from .mutable.opening import seen_inside
 from .mutable.scopes import open_scope
+from .names import dotted_name, is_compiled_function
 from .rewriting.calls import call
-from .rewriting.choosers import dotted_name, is_compiled_function, load_definitions
 from .rewriting.running import Running
 
 _PACKAGES = {"numpy", "scipy", "cupy"}
@@ -58,11 +63,16 @@ def _function_for(original: Any) -> DropIn:
 @functools.cache
 def _module_for(original: types.ModuleType) -> types.ModuleType:
     if original.__name__ in _PACKAGES:
-        return importlib.import_module(f"fwdgrad.{original.__name__}")
+        return sys.modules.get(f"fwdgrad.{original.__name__}", original)
     module = types.ModuleType(f"fwdgrad.{original.__name__}", original.__doc__)
+    module.__path__ = []
+    return serve(module, original)
+
+
+def serve(module: types.ModuleType, original: types.ModuleType) -> types.ModuleType:
+    """Let a module answer for the names of the original."""
     vars(module).update(
-        __path__=[],
-        __getattr__=lambda name: attribute(original, vars(module), name),
+        __getattr__=functools.partial(attribute, original, vars(module)),
         __dir__=lambda: dir(original),
     )
     return module
@@ -86,7 +96,7 @@ def attribute(original: types.ModuleType, namespace: dict[str, Any], name: str) 
     return namespace.setdefault(name, value)
 
 
-class _Finder:
+class _SubmoduleFinder:
     """Lets ``import fwdgrad.numpy.linalg`` find the drop-in for any submodule."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
@@ -104,4 +114,5 @@ class _Finder:
         pass
 
 
-sys.meta_path.append(_Finder())
+serve(numpy_drop_in, np)
+sys.meta_path.append(_SubmoduleFinder())

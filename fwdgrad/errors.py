@@ -33,3 +33,24 @@ class UnsupportedOption(DifferentiationError):
 
 class Suspicion(DifferentiationError):
     """It is made, and not raised. The operator raises it if untraced runs give other results."""
+
+
+def refusal(
+    what: str, fix: str, kind: type[DifferentiationError] = DifferentiationError
+) -> DifferentiationError:
+    """The error for a call that has no derivative here.
+
+    ``fix`` is a sentence without its full stop, as in ``refusal("spilu", "Use splu")``.
+    """
+    return kind(
+        f"Cannot differentiate {what}. {fix}, or, if no derivative should flow through it, wrap "
+        "what it uses in fwdgrad.stop_gradient."
+    )
+
+
+def needs_plain_numbers(
+    name: str, kind: type[DifferentiationError] = DifferentiationError
+) -> DifferentiationError:
+    return refusal(
+        f"{name}: it needs plain numbers", "Give it a rule with fwdgrad.custom_jvp", kind
+    )

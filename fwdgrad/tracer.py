@@ -9,11 +9,11 @@ trace, so traces nest to any depth and none knows of the others.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from .errors import DifferentiationError
+from .rule_types import Arguments, Function, Keywords, Rules, Value
 
 # Levels only grow, so the trace that began last is always on top and no two share a level.
 _levels = itertools.count()
@@ -37,24 +37,27 @@ class Trace:
         self.ended = True
         active_traces.reset(self._token)
 
-    def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def process(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
         """Carry out a call in which this trace has the top level."""
         raise NotImplementedError
 
-    def escape(self, box: Box, action: str, fix: str) -> Any:
+    def escape(self, box: Box, action: str, fix: str) -> Value:
         """Give up the content of a box to code that cannot be traced, if that loses nothing."""
         raise DifferentiationError(f"{action} would drop the derivative of a traced value. {fix}")
 
-    def release(self, box: Box) -> Any:
+    def give_up(self, reason: str) -> None:
+        """The function does something that no trace can follow, although no derivative is lost."""
+
+    def release(self, box: Box) -> Value:
         """What a box stands for once the trace has ended."""
         refuse_if_stale(self.level)
         return box._value
 
-    def bypass(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def bypass(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
         """Carry out a call in which this trace has the top level, but has ended."""
         return op(*map(current, args), **kwargs)
 
-    def owns(self, x: Any) -> bool:
+    def owns(self, x: object) -> bool:
         return isinstance(x, Box) and x._trace is self
 
 
@@ -69,45 +72,42 @@ def refuse_if_stale(level: float) -> None:
 
 
 class Box:
-    """A value, the trace that follows it, and the node in which the trace keeps what it knows."""
+    """A value, and the trace that follows it. Each kind of trace has a subclass for what it knows."""
 
-    __slots__ = ("_node", "_trace", "_value")
+    __slots__ = ("_trace", "_value")
     _types: ClassVar[dict[type, type[Box]]] = {}
 
-    def __init__(self, value: Any, trace: Trace, node: Any) -> None:
+    def __init__(self, value: Value, trace: Trace) -> None:
         self._value = value
         self._trace = trace
-        self._node = node
 
     @classmethod
     def register(cls, value_type: type) -> None:
-        """Make this the box for values of a type, and for boxes of those."""
-        Box._types[value_type] = Box._types[cls] = cls
-
-    @staticmethod
-    def _fit(tangent: Any, value: Any) -> Any:
-        """Bring what a rule returned into the vector space of ``value``; None if it has none."""
-        return tangent
+        """Make this the box in which forward mode carries values of a type."""
+        Box._types[value_type] = cls
 
 
 class Primitive:
-    """A function that traces treat as one step, without looking inside."""
+    """A function that traces treat as one step, without looking inside.
 
-    def __init__(self, fun: Callable[..., Any], name: str | None = None) -> None:
-        self.fun = fun
+    ``fun`` says what it computes. ``kernel`` computes that on plain values: it is ``fun``, unless
+    `numpy.kernels` has a way for large arrays or for the GPU.
+    """
+
+    def __init__(self, fun: Function, name: str | None = None, rules: Rules | None = None) -> None:
+        self.fun = self.kernel = fun
         self.name: str = name or getattr(fun, "__name__", repr(fun))
-        self.rules: dict[Any, Any] = {}  # each kind of trace keeps its rule here, under its own key
+        self.rules = rules or Rules()
         # The same function in terms of other primitives, for a trace that has no rule for this one.
-        self.expansion: Callable[..., Any] | None = None
-        self.may_be_linear = False  # whether a rule may apply it to a tangent, on trust
+        self.expansion: Function | None = None
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Value, **kwargs: Value) -> Value:
         top = None
         for arg in args:
             if isinstance(arg, Box) and (top is None or arg._trace.level > top.level):
                 top = arg._trace
         if top is None:
-            return self.fun(*args, **kwargs)
+            return self.kernel(*args, **kwargs)
         if top.ended:
             return top.bypass(self, args, kwargs)
         return top.process(self, args, kwargs)
@@ -116,53 +116,32 @@ class Primitive:
         return f"<primitive {self.name}>"
 
 
-def primitive(fun: Callable[..., Any]) -> Primitive:
+def primitive(fun: Function) -> Primitive:
     return Primitive(fun, fun.__name__.lstrip("_"))
 
 
-# NumPy hands calls of its own functions to a box, which looks up their primitives here.
-dispatched: dict[Any, Primitive] = {}
-
-
-def as_primitive(fun: Any) -> Primitive:
-    """The primitive that a call of ``fun`` on a box arrives at."""
-    if isinstance(fun, Primitive):
-        return fun
-    if hasattr(type(fun), "_primitive"):  # one of the user's
-        return fun._primitive
-    fun = getattr(fun, "_original", fun)  # of a drop-in
-    if fun not in dispatched:
-        if not (hasattr(fun, "nin") or hasattr(fun, "_implementation")):  # NumPy's two protocols
-            raise DifferentiationError(
-                f"{getattr(fun, '__name__', fun)} never hands its calls to fwdgrad, so a rule for "
-                "it would be ignored. Wrap it in fwdgrad.extend.primitive, and use the wrapper."
-            )
-        dispatched.setdefault(fun, Primitive(fun))
-    return dispatched[fun]
-
-
-def current(x: Any) -> Any:
+def current(x: Value) -> Value:
     """What ``x`` stands for now: a box that has outlived its trace is just its value."""
     while isinstance(x, Box) and x._trace.ended:
         x = x._trace.release(x)
     return x
 
 
-def plain(x: Any, action: str, fix: str) -> Any:
+def plain(x: Value, action: str, fix: str) -> Value:
     """The bare value of ``x``, to compute with. Every trace that follows it has to agree."""
     while isinstance(x := current(x), Box):
         x = x._trace.escape(x, action, fix)
     return x
 
 
-def peek(x: Any) -> Any:
+def peek(x: Value) -> Value:
     """The bare value of ``x``, for its type, its layout or its text. Never compute with it."""
     while isinstance(x, Box):
         x = x._value
     return x
 
 
-def is_differentiated(x: Any) -> bool:
+def is_differentiated(x: Value) -> bool:
     while isinstance(x := current(x), Box):
         if x._trace.differentiates:
             return True

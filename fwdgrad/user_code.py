@@ -14,7 +14,7 @@ ENGINES = {"numpy", "scipy", "cupy", "cupyx", "jax", "autograd", "fwdgrad"}
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 PACKAGE = os.path.dirname(__file__) + os.sep
-_GO_BETWEENS = tuple(PACKAGE + name for name in ("rewriting", "library", "dropin"))
+_FOLLOWING_CODE = tuple(PACKAGE + name for name in ("rewriting", "library", "dropin"))
 _adopted: set[str] = set()  # installed modules and packages that count as the user's
 
 
@@ -40,4 +40,4 @@ def _is_users(name: str, file: str) -> bool:
 
 def is_added_frame(frame: FrameType) -> bool:
     """Whether it lies between two of the user's only because we follow their code."""
-    return frame.f_code.co_filename.startswith(_GO_BETWEENS)
+    return frame.f_code.co_filename.startswith(_FOLLOWING_CODE)

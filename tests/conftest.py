@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from fwdgrad import speed_ups
+
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 # Shrinking a program takes minutes, so only the long run does it.
 settings.register_profile(
@@ -14,6 +16,16 @@ settings.register_profile(
 )
 settings.register_profile("long", max_examples=int(os.environ.get("EXAMPLES", 3000)), **_shared)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--speed-ups", default="on", choices=["on", "off", "forced"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def chosen_speed_ups(request):
+    with speed_ups.switched(request.config.getoption("--speed-ups")):
+        yield
 
 
 def pytest_itemcollected(item):

@@ -6,15 +6,15 @@ defined as NumPy's function of that name is.
 
 from typing import Any as _Any
 
+from ..dropin import attribute as _attribute
+
 
 def __getattr__(name: str) -> _Any:
     if name.startswith("__") and name not in ("__all__", "__version__"):
         raise AttributeError(name)  # tools that look at every module must not need CuPy
     import cupy
 
-    from ..dropin import attribute
-
-    return attribute(cupy, globals(), name)
+    return _attribute(cupy, globals(), name)
 
 
 def __dir__() -> list[str]:

@@ -14,7 +14,7 @@ import numpy as np
 from ..numpy.arrays import Array
 from . import cuda
 from .build import BuildError
-from .fuse import Buffer, CallStep, Kernel, Schedule
+from .fuse import Allocation, CallStep, Kernel, Schedule
 from .graph import GuardFailed, Node
 from .loops import loop_form
 from .steps import Step, Steps
@@ -84,7 +84,7 @@ class _Launch:
             tuple((self.buffers.index(buffer), offset != 0) for buffer, offset in pointers),
         )
 
-    def step(self, kernel: Any, slot_of: dict[Buffer, int]) -> Step:
+    def step(self, kernel: Any, slot_of: dict[Allocation, int]) -> Step:
         grid, block = cuda.launch_shape(self.form.loops)
         places, offsets, uploads = [slot_of[b] for b in self.buffers], self.offsets, self.uploads
         flags = int(self.form.has_guard)

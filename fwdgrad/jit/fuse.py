@@ -21,7 +21,7 @@ PART_SIZE, MAX_PARTS = 1 << 14, 32  # of the pieces of a reduction that threads 
 
 
 @dataclasses.dataclass(eq=False)
-class Buffer:
+class Allocation:
     """Contiguous memory, and the positions of the steps that use it."""
 
     node: Node
@@ -32,7 +32,7 @@ class Buffer:
 
 
 class Access(NamedTuple):
-    buffer: Buffer
+    buffer: Allocation
     view: View
 
 
@@ -71,7 +71,7 @@ class Kernel:
 class CallStep(NamedTuple):
     node: Node
     operands: list[Access]
-    results: dict[int, Buffer]
+    results: dict[int, Allocation]
 
 
 def _squeeze(shape: Shape) -> Shape:
@@ -100,7 +100,7 @@ class Schedule:
     ) -> None:
         self._reduction_parts = reduction_parts
         self.steps: list[Kernel | CallStep] = []
-        self.buffers: dict[Node, Buffer] = {}
+        self.buffers: dict[Node, Allocation] = {}
         self._last_reader = last_readers(nodes, outputs)
         self._home: dict[Node, Kernel] = {}  # where each elementwise node is computed
         self._latest: dict[Shape, Kernel] = {}
@@ -116,17 +116,17 @@ class Schedule:
             case "view" | "literal" | "zero":
                 pass
             case "input" | "constant":
-                self.buffers[node] = Buffer(node, in_python=True)
+                self.buffers[node] = Allocation(node, in_python=True)
             case "call":
                 self._call(node)
             case "result":
                 position = len(self.steps) - 1
-                buffer = self.buffers[node] = Buffer(node, position, position, position, True)
+                buffer = self.buffers[node] = Allocation(node, position, position, position, True)
                 self._calls[node.inputs[0]].results[node.attr] = buffer
             case "reduce":
                 self._reduce(node)
             case "join":
-                buffer = self.buffers[node] = Buffer(node)
+                buffer = self.buffers[node] = Allocation(node)
                 for region, piece in zip(node.attr, node.inputs):
                     self._store("store", Access(buffer, region), False, [piece])
             case "update" | "scatter":
@@ -187,10 +187,10 @@ class Schedule:
                 kernel.values[node] = kernel.emit("load", node.dtype, access=access)
         return kernel.values[node]
 
-    def _buffer(self, node: Node) -> Buffer:
+    def _buffer(self, node: Node) -> Allocation:
         """The memory of a node. One that lives in a register is stored from now on."""
         if node not in self.buffers:
-            self.buffers[node] = buffer = Buffer(node)
+            self.buffers[node] = buffer = Allocation(node)
             kernel = self._home.get(node) or self._kernel(node.shape, [node])
             self._emit_write(kernel, "store", Access(buffer, View.whole(node.shape)), False, [node])
         return self.buffers[node]
@@ -217,7 +217,7 @@ class Schedule:
         if not foreign and self._last_reader[base] is node:
             buffer = self._buffer(base)
         else:
-            buffer = Buffer(node)
+            buffer = Allocation(node)
             self._store("store", Access(buffer, View.whole(node.shape)), False, [base])
         self.buffers[node] = buffer
         if node.op == "update":
@@ -235,7 +235,7 @@ class Schedule:
         target = node
         if kernel.parts > 1:
             target = Node("partial", (), (kernel.parts, *node.shape), node.dtype, None)
-        buffer = self.buffers[target] = Buffer(target)
+        buffer = self.buffers[target] = Allocation(target)
         kept = tuple(1 if i in reduced else n for i, n in enumerate(shape))
         self._emit_write(
             kernel, "reduce", Access(buffer, View.whole(kept).broadcast(shape)), op, [operand]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..numpy.arrays import Shape
 from .elementwise import ELEMENTWISE
-from .fuse import MAX_PARTS, Buffer, Instruction, Kernel
+from .fuse import MAX_PARTS, Allocation, Instruction, Kernel
 
 _WORK_PER_PART = 1 << 17  # instructions; less is done before another thread has woken
 
@@ -28,10 +28,10 @@ class Loops(NamedTuple):
     body: tuple[Instruction, ...]  # with an Address for each access
 
 
-def loop_form(kernel: Kernel) -> tuple[Loops, list[tuple[Buffer, int]]]:
+def loop_form(kernel: Kernel) -> tuple[Loops, list[tuple[Allocation, int]]]:
     """The loops, and the buffer and element offset that each of their pointers stands for."""
     groups = _mergeable_axes(kernel)
-    pointers: dict[tuple[Buffer, int], int] = {}
+    pointers: dict[tuple[Allocation, int], int] = {}
     body = []
     for instruction in kernel.body:
         if instruction.access is not None:

@@ -9,31 +9,35 @@ from typing import Any
 
 import numpy as np
 
+from ..definitions import as_primitive
 from ..numpy import linear_core as core
 from ..numpy import numpy_jvps as table
 from ..numpy.arrays import PYTHON_DTYPES, Array, Shape, dtype_of, shape_of
 from ..numpy.devices import ARRAY_TYPES, download, is_array, on_device, upload
 from ..numpy.indexing import coordinates, is_basic, may_repeat, without_ellipsis
-from ..tracer import Box, Primitive, as_primitive, peek, primitive
+from ..rule_types import Rules
+from ..tracer import Box, Primitive, peek, primitive
+from .block_writes import write_block
+from .boxes import RecordedBox
 from .elementwise import UFUNCS
-from .frames import write_block
 from .graph import BOOL, DOUBLE, INDEX, Node
 from .simplify import Builder
 from .views import View
 
-LOWER = "lower"  # the key of these rules, (graph, ans, *args), in a primitive
 COMPILED_DTYPES = {np.dtype(kind) for kind in (bool, np.int32, np.int64, np.float32, np.float64)}
 _SMALL_PRODUCT = 1024  # multiplications; beyond that BLAS is worth a call
 
 _NEVER_RAISE = {"add", "subtract", "multiply", "negative", "absolute", "tanh", "arctan"}
 
-Rule = Callable[..., Node | None]
+Rule = Callable[..., Node | None]  # (graph, ans, *args, **kwargs)
+
+lowerings: dict[Rules, Rule] = {}  # by the rules of a primitive, which all its spellings share
 
 
 def lowers(*ops: Primitive) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         for op in ops:
-            op.rules[LOWER] = rule
+            lowerings[op.rules] = rule
         return rule
 
     return register
@@ -41,8 +45,8 @@ def lowers(*ops: Primitive) -> Callable[[Rule], Rule]:
 
 def node_of(graph: Builder, x: Array, dtype: Any = None) -> Node:
     """The node of a recorded value, or a new one for a constant."""
-    if isinstance(x, Box):
-        return x._node if dtype is None else graph.cast(x._node, dtype)
+    if isinstance(x, RecordedBox):
+        return x._graph_node if dtype is None else graph.cast(x._graph_node, dtype)
     with np.errstate(all="ignore"):
         if is_array(x):
             return graph.cast(graph.constant(x), dtype or x.dtype)
@@ -109,7 +113,7 @@ def _same_numbers(graph: Builder, ans: Array, x: Array, *options: Any) -> Node:
 
 @lowers(upload)
 def _upload(graph: Builder, ans: Array, x: Array) -> Node | None:
-    return x._node if ans.size == 1 else None  # a kernel takes one number as a parameter
+    return x._graph_node if ans.size == 1 else None  # a kernel takes one number as a parameter
 
 
 # ----- Reductions -----
@@ -152,22 +156,22 @@ def _matmul(graph: Builder, ans: Array, a: Array, b: Array) -> Node | None:
 
 @lowers(core.reshape)
 def _reshape(graph: Builder, ans: Array, x: Array, shape: Shape) -> Node:
-    return graph.reshape(x._node, shape_of(ans))
+    return graph.reshape(x._graph_node, shape_of(ans))
 
 
 @lowers(core.broadcast_to)
 def _broadcast_to(graph: Builder, ans: Array, x: Array, shape: Shape) -> Node:
-    return graph.broadcast(x._node, shape)
+    return graph.broadcast(x._graph_node, shape)
 
 
 @lowers(core.transpose)
 def _transpose(graph: Builder, ans: Array, x: Array, axes: Shape) -> Node:
-    return graph.viewed(x._node, lambda view: view.transposed(axes))
+    return graph.viewed(x._graph_node, lambda view: view.transposed(axes))
 
 
 @lowers(core.roll)
 def _roll(graph: Builder, ans: Array, x: Array, shift: int, axis: int) -> Node:
-    return graph.viewed(x._node, lambda view: view.rolled(shift, axis))
+    return graph.viewed(x._graph_node, lambda view: view.rolled(shift, axis))
 
 
 @lowers(core.concatenate)

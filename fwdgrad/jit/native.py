@@ -18,7 +18,7 @@ import numpy as np
 from ..numpy.arrays import Array
 from ..threads import thread_count
 from . import build
-from .fuse import Buffer, CallStep, Kernel, Schedule
+from .fuse import Allocation, CallStep, Kernel, Schedule
 from .graph import GuardFailed
 from .loops import Loops, loop_form
 from .render import render
@@ -135,11 +135,11 @@ def _load_both(text: str) -> tuple[ctypes.CDLL, Any]:
     return library, _launcher()
 
 
-def _pack(buffers: list[Buffer]) -> tuple[dict[Buffer, int], int]:
+def _pack(buffers: list[Allocation]) -> tuple[dict[Allocation, int], int]:
     """Offsets in scratch memory, and its size. A buffer takes the place of a dead one of its size."""
     events = [(b.first, False, i) for i, b in enumerate(buffers)]
     events += [(b.last, True, i) for i, b in enumerate(buffers)]
-    offsets: dict[Buffer, int] = {}
+    offsets: dict[Allocation, int] = {}
     free: dict[int, list[int]] = defaultdict(list)
     end = 0
     for _, dies, i in sorted(events):

@@ -50,14 +50,14 @@ class Path:
         self.source, self.build_failure = "", ""
         self._run: Callable[[Sequence[Any]], list[Any]]
 
-    def _own_memory(self, trace: RecordTrace, leaf: Box) -> list[Node]:
+    def _own_memory(self, trace: RecordTrace, leaf: Any) -> list[Node]:
         """A node for the leaf that shares its memory with no argument, constant or other output."""
-        node = leaf._node
+        node = leaf._graph_node
         if trace.failure:
             return []
         if not can_compile(leaf) or node.size == 0 or trace.stays_on_host(leaf):
             copied = _fresh_copy(leaf)
-            return [copied._node] if trace.owns(copied) else []
+            return [copied._graph_node] if trace.owns(copied) else []
         if node.op in _WITHOUT_OWN_MEMORY or node in self._outputs:
             node = trace.graph.copy(node, key=("output", len(self._outputs)))
         return [node]
@@ -94,9 +94,9 @@ class Path:
 
 def _untransposed(leaf: Any) -> tuple[Box, Callable[[Any], Any]]:
     """A result that is a transpose, as a Jacobian is, is stored as it was before, and then viewed."""
-    strides = leaf._node.view.strides
+    strides = leaf._graph_node.view.strides
     order = tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
-    if leaf._node.op != "view" or 0 in strides or order == tuple(sorted(order)):
+    if leaf._graph_node.op != "view" or 0 in strides or order == tuple(sorted(order)):
         return leaf, restorer(leaf._value)
     stored = core.transpose(leaf, order)
     back = operator.methodcaller("transpose", [order.index(axis) for axis in sorted(order)])

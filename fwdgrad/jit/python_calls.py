@@ -38,7 +38,7 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-class Call:
+class PythonCall:
     """A step that stays in Python. Its results have to have the shapes that they had at first."""
 
     def __init__(self, name: str, fun: Any, arguments: Any, traced: list[int], ans: Any) -> None:

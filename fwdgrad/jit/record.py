@@ -15,11 +15,11 @@ from ..containers import flatten, leaves_of, map_leaves, unflatten
 from ..numpy import linear_core as core
 from ..numpy.arrays import PYTHON_DTYPES, SCALAR_TYPES, dtype_of, shape_of
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, download, is_writeable, on_device
-from ..numpy.numpy_boxes import ArrayBox
 from ..tracer import Box, Primitive, Trace, current, peek, primitive
+from .boxes import RecordedBox
 from .graph import BOOL, GuardFailed, Node
-from .lower import COMPILED_DTYPES, LOWER, can_compile, node_of, position_in
-from .python_calls import Call
+from .lower import COMPILED_DTYPES, can_compile, lowerings, node_of, position_in
+from .python_calls import PythonCall
 from .simplify import Builder
 
 MAX_NODES = 150_000
@@ -43,7 +43,7 @@ def _changed(contents: list[tuple[Any, bytes]]) -> bool:
 
 def _may_be_dropped(op: Primitive, operands: Sequence[Any]) -> bool:
     """Whether no data can make a call raise, as indices, masks and Python's own numbers can."""
-    if LOWER not in op.rules and op is not core.cumsum:
+    if op.rules not in lowerings and op is not core.cumsum:
         return False
     return all(type(x) not in PYTHON_DTYPES and x.dtype.kind in "fc" for x in operands)
 
@@ -51,7 +51,7 @@ def _may_be_dropped(op: Primitive, operands: Sequence[Any]) -> bool:
 def _is_harmless(op: Primitive) -> bool:
     """Whether a call does nothing worse than raise, whatever its operands hold."""
     is_ufunc = isinstance(op.fun, np.ufunc)
-    return is_ufunc or LOWER in op.rules or op in (core.cumsum, position_in, _require_bits)
+    return is_ufunc or op.rules in lowerings or op in (core.cumsum, position_in, _require_bits)
 
 
 @primitive
@@ -86,7 +86,7 @@ class RecordTrace(Trace):
     def _boxed(self, value: Any, node: Node) -> Box:
         if self.stays_on_host(value):
             self.graph.on_host.add(node)
-        return ArrayBox(value, self, node)
+        return RecordedBox(value, self, node)
 
     def process(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         self._uses += 1
@@ -96,30 +96,30 @@ class RecordTrace(Trace):
             self.give_up("it uses a value that another thread is differentiating")
         if self.failure:
             return op(*values, **kwargs)
-        if op.expansion is not None and LOWER not in op.rules:
+        if op.expansion is not None and op.rules not in lowerings:
             return op.expansion(*args, **kwargs)
         if kwargs.get("in_place") and not self.owns(args[0]):
             args[0] = args[0].copy()  # as it is before the write
         ans = self._evaluate(op, values, kwargs)
         self._check_state(ans)
         if (
-            LOWER in op.rules
+            op.rules in lowerings
             and not self.failure
             and is_numeric(ans)
             and not self.stays_on_host(ans)
             and all(map(can_compile, (ans, *args)))
         ):
-            node = op.rules[LOWER](self.graph, ans, *args, **kwargs)
+            node = lowerings[op.rules](self.graph, ans, *args, **kwargs)
             if node is not None:
-                return ArrayBox(ans, self, node)
+                return RecordedBox(ans, self, node)
         return self._call(op, args, values, kwargs, ans)
 
     def _evaluate(self, op: Primitive, values: list[Any], kwargs: dict[str, Any]) -> Any:
         """Run one step, and notice if it does more than turn its arguments into an answer."""
         uses = self._uses
-        watched = [] if LOWER in op.rules else _contents(values)
+        watched = [] if op.rules in lowerings else _contents(values)
         try:
-            ans = op.fun(*values, **kwargs)
+            ans = op.kernel(*values, **kwargs)
         except Exception:
             self.give_up(f"it catches an error from {op.name}")  # which other data might not raise
             raise
@@ -159,7 +159,7 @@ class RecordTrace(Trace):
         kwargs = map_leaves(graph.snapshots.take, kwargs)
         if op is core.scatter:
             kwargs["in_place"] = False
-        step = Call(op.name, op.fun, (kept, kwargs), traced, ans)
+        step = PythonCall(op.name, op.kernel, (kept, kwargs), traced, ans)
         call = graph.add("call", [self._operand(args[i]) for i in traced], (), None, step)
         step.is_harmless = _is_harmless(op)
         if all(map(self.stays_on_host, leaves or [None])):
@@ -173,10 +173,10 @@ class RecordTrace(Trace):
                 boxes[i] = self._boxed(x, node)
         return unflatten(structure, boxes)
 
-    def _operand(self, box: Box) -> Node:
+    def _operand(self, box: RecordedBox) -> Node:
         """A number that was moved to the device gets there through a kernel, with no transfer."""
-        was_moved = box._node.source in self.graph.on_host and on_device(box)
-        return self.graph.copy(box._node) if was_moved else box._node
+        was_moved = box._graph_node.source in self.graph.on_host and on_device(box)
+        return self.graph.copy(box._graph_node) if was_moved else box._graph_node
 
     def escape(self, box: Box, action: str, fix: str) -> Any:
         self._uses += 1
@@ -193,6 +193,6 @@ class RecordTrace(Trace):
         if self.stays_on_host(box) or value.dtype not in COMPILED_DTYPES or not comparable:
             _require_bits(box, value.tobytes())
         elif value.dtype == BOOL and value.all():
-            graph.guard(box._node)
+            graph.guard(box._graph_node)
         else:
-            graph.guard(graph.apply("equal", BOOL, box._node, node_of(graph, value)))
+            graph.guard(graph.apply("equal", BOOL, box._graph_node, node_of(graph, value)))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..numpy.arrays import Array
-from .fuse import Buffer, CallStep, Schedule
+from .fuse import Allocation, CallStep, Schedule
 from .python_calls import contiguous
 from .views import viewer
 
@@ -20,7 +20,7 @@ class Steps:
     Slot 0 is left to the back end.
     """
 
-    def __init__(self, schedule: Schedule, buffers: Iterable[Buffer], xp: Any) -> None:
+    def __init__(self, schedule: Schedule, buffers: Iterable[Allocation], xp: Any) -> None:
         self.slot_of = {buffer: slot for slot, buffer in enumerate(buffers, 1)}
         self._empty = xp.empty
         self._constants: list[Any] = [None] * (1 + len(self.slot_of))

@@ -1,6 +1,6 @@
 """What rewritten code calls in the place of the functions of Python, NumPy and CuPy.
 
-`definitions` has the general rule for NumPy and SciPy, and the ways to make an exception from it.
+`numpy_calls` has the general rule for NumPy and SciPy, and the ways to make an exception from it.
 The functions that run NumPy's own Python code are defined here too, and not in `numpy/rules/`.
 
 `random`, `sampling` and `polynomial_series` are loaded when the user's code turns to them.

@@ -10,17 +10,19 @@ import numpy as np
 
 from ..mutable.calls import call_function
 from ..mutable.flat import put
-from ..mutable.handles import HANDLES, boxes_in, opened, seen
+from ..mutable.handles import HANDLES
+from ..mutable.opening import boxes_in, opened, seen
 from ..mutable.sequences import listed
 from ..mutable.shadows import any_shadow_of, note_overwritten
 from ..mutable.subscripts import assign
-from ..numpy.array_methods import METHOD_NAMES, ArrayMethods
+from ..numpy.array_methods import SAME_AS_FUNCTION, ArrayMethods
 from ..numpy.devices import ARRAY_TYPES
 from ..rewriting.calls import call, callee
-from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.choosers import chooses_for
 from ..rewriting.contents import are_inert
 from ..rewriting.operations import as_traced_array
 from ..rewriting.unfollowed import call_seen, call_unseen, checking_text
+from ..rule_types import Function
 
 
 @chooses_for("numpy.ndarray numpy.generic")
@@ -44,7 +46,7 @@ def _call_method(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
             return call(getattr(operator, name), array, *args)
         given = tuple(map(as_traced_array, args))
         if boxes_in((*given, *kwargs.values())):
-            if name in METHOD_NAMES:
+            if getattr(np, name, None) in SAME_AS_FUNCTION:
                 return call_function(getattr(np, name), (array, *given), kwargs)
             if name in ("clip", "compress"):
                 return getattr(ArrayMethods, name)(array, *given, **kwargs)

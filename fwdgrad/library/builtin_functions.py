@@ -14,21 +14,22 @@ import numpy as np
 
 from ..mutable.buffers import complex_from
 from ..mutable.calls import call_function
-from ..mutable.handles import HANDLES, boxes_in, opened, seen, wrapped
+from ..mutable.handles import HANDLES
 from ..mutable.leftovers import MARKED_TYPES
+from ..mutable.opening import boxes_in, opened, seen, wrapped
 from ..numpy import linear_core as core
 from ..numpy.array_methods import python_scalar
 from ..numpy.arrays import SCALAR_TYPES, Array, dtype_of, shape_of
-from ..numpy.devices import DEVICE_TYPES
 from ..rewriting.attributes import load_attribute
 from ..rewriting.calls import call
-from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.choosers import chooses_for
 from ..rewriting.copies import hook
 from ..rewriting.members import PLAIN_TYPES, python_method
 from ..rewriting.operations import as_traced_array
 from ..rewriting.protocols import condition
 from ..rewriting.subscripts import by_first_operand
 from ..rewriting.unfollowed import choose_original, choose_standard
+from ..rule_types import Function
 from ..tracer import Box, peek
 
 # These depend on the frame that calls them, or care only about which object they are given.
@@ -150,13 +151,6 @@ def _choose_type(f: Any, args: tuple[Any, ...]) -> Function:
         return f
     kind = type(args[0])
     return _type if kind in MARKED_TYPES or str(kind.__module__).startswith("fwdgrad.") else f
-
-
-@chooses_for(isinstance)
-def _choose_isinstance(f: Any, args: tuple[Any, ...]) -> Function:
-    """A handle passes for its value by its ``__class__``, but must not do so for CuPy."""
-    is_on_device = DEVICE_TYPES and args and type(args[0]) in HANDLES
-    return (lambda x, kinds: isinstance(peek(x), kinds)) if is_on_device else f
 
 
 def _getattr(x: Any, name: str, /, *default: Any) -> Any:

@@ -12,13 +12,15 @@ from typing import Any
 from ..checked import holds_box
 from ..containers import with_leaves_replaced
 from ..errors import DifferentiationError
-from ..mutable.handles import CONSTANT_TYPES, HANDLES, seen_inside
+from ..mutable.handles import HANDLES
+from ..mutable.opening import CONSTANT_TYPES, seen_inside
 from ..mutable.scopes import is_unseen
 from ..rewriting.calls import call
-from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.choosers import chooses_for
 from ..rewriting.learning import learn, until_forgotten
 from ..rewriting.reach import reaches_shadow
 from ..rewriting.unfollowed import checking_text
+from ..rule_types import Function
 
 _Cache = type(functools.cache(len))
 

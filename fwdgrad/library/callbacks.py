@@ -9,14 +9,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..mutable.calls import call_function
-from ..mutable.handles import boxes_in, opened, seen, wrapped
+from ..mutable.opening import boxes_in, opened, seen, wrapped
 from ..mutable.subscripts import assign
 from ..numpy.arrays import Array, shape_of
 from ..numpy.linear_core import laid_out_as
 from ..numpy.rules.common import corner
 from ..rewriting.calls import call
 from ..rewriting.operations import as_traced_array
-from .definitions import def_followed, def_on_handles, own_code, replaces
+from .numpy_calls import def_followed, def_on_handles, own_code, replaces
 
 def_followed(np.piecewise, np.apply_over_axes)
 

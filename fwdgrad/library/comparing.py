@@ -11,15 +11,13 @@ import importlib.util
 import operator
 from typing import Any
 
-from ..mutable.handles import HANDLES
-from ..numpy.arrays import SCALAR_TYPES
-from ..rewriting.choosers import Function, chooses_for
+from ..mutable.handles import NUMBER_TYPES
+from ..rewriting.choosers import chooses_for
 from ..rewriting.copies import copy_of, hook
 from ..rewriting.operations import compares_plainly, is_same
 from ..rewriting.protocols import unpacked
+from ..rule_types import Function
 from .iteration import callback
-
-_NUMBERS = {*SCALAR_TYPES, *HANDLES}
 
 
 class _Ordered:
@@ -46,7 +44,7 @@ def _with_key(f: Function, /, *args: Any, key: Any = None, **options: Any) -> An
 
     def ordered(item: Any) -> Any:
         value = item if key is None else key(item)
-        return value if type(value) in _NUMBERS or compares_plainly(value) else _Ordered(value)
+        return value if type(value) in NUMBER_TYPES or compares_plainly(value) else _Ordered(value)
 
     if len(args) == 1 and f is not list.sort:
         args = (unpacked(args[0]),)
@@ -56,7 +54,7 @@ def _with_key(f: Function, /, *args: Any, key: Any = None, **options: Any) -> An
 @chooses_for(min, max, sorted, list.sort)
 def _choose_ordering(f: Any, args: tuple[Any, ...]) -> Function:
     is_list = len(args) == 1 and type(args[0]) in (list, tuple)
-    is_plain = compares_plainly(args[0]) if is_list else _NUMBERS.issuperset(map(type, args))
+    is_plain = compares_plainly(args[0]) if is_list else NUMBER_TYPES.issuperset(map(type, args))
     return f if is_plain else functools.partial(_with_key, f)
 
 

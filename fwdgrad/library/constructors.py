@@ -10,16 +10,16 @@ import numpy as np
 
 from ..containers import map_leaves
 from ..core import detach
+from ..definitions import Kind, define
 from ..errors import DifferentiationError
-from ..mutable.calls import call_function, handle_function
-from ..mutable.handles import boxes_in, opened, wrapped
+from ..mutable.calls import call_function
+from ..mutable.opening import boxes_in, opened, wrapped
 from ..numpy.arrays import Array
 from ..numpy.moduli import with_tangent_of
-from ..numpy.numpy_wrapper import composites, static
-from ..numpy.rules.underived import Refusal
+from ..numpy.numpy_wrapper import static
 from ..rewriting.protocols import iterable
 from ..rewriting.unfollowed import checking_text
-from .definitions import replaces
+from .numpy_calls import replaces
 
 
 def _start_and_step(
@@ -29,7 +29,6 @@ def _start_and_step(
     return 0 if stop is None else start, 1 if step is None else step
 
 
-@handle_function(np.arange)
 def _arange(*args: Any, **kwargs: Any) -> Array:
     """The number of points is piecewise constant."""
     args, kwargs = map_leaves(opened, (args, kwargs))
@@ -41,6 +40,9 @@ def _arange(*args: Any, **kwargs: Any) -> Array:
     return wrapped(points)
 
 
+define(np.arange, Kind.COMPOSITE, on_handles=_arange)
+
+
 @replaces(np.ndenumerate)
 def _ndenumerate(arr: Any) -> Iterable[tuple[Any, Any]]:
     if not boxes_in([arr]):
@@ -49,7 +51,7 @@ def _ndenumerate(arr: Any) -> Iterable[tuple[Any, Any]]:
     return ((index, array[index]) for index in np.ndindex(array.shape))
 
 
-@replaces(np.nditer)
+@replaces(np.nditer, kind=Kind.REFUSED, reason="it works on memory")
 def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
     try:
         return np.nditer(op, *args, **kwargs)
@@ -60,10 +62,6 @@ def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
             "np.nditer works on an array's memory, where a traced value cannot be. Loop over "
             "np.ndindex(a.shape), and read or assign a[index]."
         ) from error
-
-
-# For the support table, which reads the registry.
-composites[np.nditer] = Refusal(np.nditer, "it works on memory")  # type: ignore[assignment]
 
 
 @replaces(np.fromiter)

@@ -10,21 +10,24 @@ from typing import Any
 import numpy as np
 
 from ..containers import map_leaves
+from ..definitions import define
 from ..errors import DifferentiationError
 from ..mutable import calls
-from ..mutable.handles import HANDLES, NOTHING_INSIDE, boxes_in, opened, wrapped
-from ..mutable.methods import to_host
+from ..mutable.handles import HANDLES, to_host
+from ..mutable.opening import boxes_in, opened, wrapped
 from ..numpy import numpy_vspaces
-from ..numpy.array_methods import ArrayMethods, answer_for, public_names
-from ..numpy.arrays import PLAIN_TYPES, array_module
+from ..numpy.array_methods import ArrayMethods
+from ..numpy.arrays import array_module
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, on_device, upload
-from ..numpy.numpy_boxes import ArrayBox
-from ..rewriting.choosers import Function, chooses_for, class_member
+from ..numpy.kernels.gpu import attach_gpu_kernels
+from ..numpy.numpy_boxes import JVPArrayBox
+from ..rewriting.choosers import chooses_for, class_member
 from ..rewriting.contents import are_inert
 from ..rewriting.unfollowed import call_seen, call_unseen, runs_as_is
-from ..tracer import Box
+from ..rule_types import Function
+from ..tracer import Box, peek
 from .array_methods import choose_array_method
-from .definitions import call_ufunc_method, replaces
+from .numpy_calls import call_ufunc_method, replaces
 
 _NAMESAKE_MODULES = {
     "cupy": "numpy",
@@ -40,12 +43,12 @@ def connect() -> None:
     if DEVICE_TYPES or not hasattr(cupy := sys.modules.get("cupy"), "ndarray"):
         return
     assert cupy is not None
-    ArrayBox.register(cupy.ndarray)
-    answer_for(public_names(cupy.ndarray))
+    JVPArrayBox.register(cupy.ndarray)
+    attach_gpu_kernels()
     numpy_vspaces.register(cupy.ndarray)
     replaces(cupy.get_array_module)(_get_array_module)
     replaces(cupy.asnumpy)(_asnumpy)
-    for types in (ARRAY_TYPES, PLAIN_TYPES, NOTHING_INSIDE, DEVICE_TYPES):
+    for types in (ARRAY_TYPES, DEVICE_TYPES):
         types.add(cupy.ndarray)
 
 
@@ -70,10 +73,7 @@ def _names_in(module_name: str) -> dict[int, str]:
 def _namesake_of(func: Any) -> Any:
     for ours, theirs in _NAMESAKE_MODULES.items():
         if ours in sys.modules and (name := _names_in(ours).get(id(func))):
-            namesake = getattr(sys.modules[theirs], name)
-            if theirs.startswith("scipy"):
-                importlib.import_module("fwdgrad.scipy.rules").load(theirs)
-            return namesake
+            return getattr(sys.modules[theirs], name)
     return None
 
 
@@ -116,9 +116,15 @@ runs_as_is.add(_choose)
 
 
 def _override_kernel(box: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """CuPy calls this where NumPy would call ``__array_ufunc__``, and in ``array += box``."""
     result = _call(kernel, *args, **kwargs)
     return result if type(box) in HANDLES else map_leaves(opened, result)  # a rule works on boxes
 
 
-ArrayMethods.__cupy_override_elementwise_kernel__ = _override_kernel  # type: ignore[attr-defined]
+define(ArrayMethods.__cupy_override_elementwise_kernel__, on_boxes=_override_kernel)
+
+
+@chooses_for(isinstance)
+def _choose_isinstance(f: Any, args: tuple[Any, ...]) -> Function:
+    """The handle of a CuPy array cannot answer by its ``__class__``, as other handles do."""
+    is_on_device = DEVICE_TYPES and args and type(args[0]) in HANDLES
+    return (lambda x, kinds: isinstance(peek(x), kinds)) if is_on_device else f

@@ -9,8 +9,9 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..mutable.text import has_printed, numbers_in, refuse_printed
-from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.choosers import chooses_for
 from ..rewriting.copies import rewritten_code
+from ..rule_types import Function
 from ..user_code import is_added_frame
 
 

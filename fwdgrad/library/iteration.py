@@ -15,16 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from ..mutable.handles import HANDLES
-from ..numpy.arrays import SCALAR_TYPES
+from ..mutable.handles import NUMBER_TYPES
 from ..numpy.devices import ARRAY_TYPES
 from ..rewriting.calls import call, choose_copy, chooser_of
-from ..rewriting.choosers import Function, chooses_for, has_member
+from ..rewriting.choosers import chooses_for, has_member
 from ..rewriting.copies import copy_of, hook
 from ..rewriting.members import PLAIN_TYPES, python_method
 from ..rewriting.protocols import condition, followed_iterator, iterable, plain_iterables, unpacked
+from ..rule_types import Function
 
-_NUMBERS = {*SCALAR_TYPES, *HANDLES}
 _GETTERS = operator.attrgetter, operator.itemgetter, operator.methodcaller
 _CALLBACK_NAMES = ("key", "func")
 
@@ -153,13 +152,13 @@ def _fold(native: Function, step: str, items: Any, /, *args: Any, **kwargs: Any)
 
     def numbers() -> Iterator[Any]:
         for item in items:
-            if type(item) not in _NUMBERS:
+            if type(item) not in NUMBER_TYPES:
                 others.append(item)
                 return
             yield item
 
     start = (*args, *kwargs.values())
-    is_number = _NUMBERS.issuperset(map(type, start))
+    is_number = NUMBER_TYPES.issuperset(map(type, start))
     total, choose = native(numbers() if is_number else (), *args, **kwargs), hook(step).ask
     for item in itertools.chain(others, items):
         total = choose(total, item)(total, item)
@@ -172,7 +171,7 @@ def _def_fold(native: Function, step: Any) -> None:
     @chooses_for(native)
     def choose(f: Any, args: tuple[Any, ...]) -> Function:
         is_list = len(args) == 1 and type(args[0]) in (list, tuple)
-        return f if not args or (is_list and _NUMBERS.issuperset(map(type, args[0]))) else fold
+        return f if not args or (is_list and NUMBER_TYPES.issuperset(map(type, args[0]))) else fold
 
 
 _def_fold(sum, operator.add)

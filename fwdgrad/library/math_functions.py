@@ -12,16 +12,19 @@ from typing import Any
 import numpy as np
 
 from ..checked import call_checked, holds_box
-from ..core import JVPNode, detach
-from ..mutable.handles import opened, wrapped
+from ..core import CONSTANT, detach
+from ..definitions import as_primitive
+from ..mutable.handles import Handle
+from ..mutable.opening import opened, wrapped
 from ..numpy import linear_core as core
 from ..numpy.array_methods import python_scalar
 from ..numpy.arrays import SCALAR_TYPES, Array, dtype_of
 from ..numpy.moduli import as_root, with_tangent_of
 from ..numpy.rules.ufuncs import smooth_length
-from ..rewriting.choosers import chooses_for
+from ..rewriting.choosers import choosers_by_type, chooses_for
 from ..rewriting.protocols import iterable
-from ..tracer import Box, Primitive, as_primitive
+from ..rule_types import Function, Rules
+from ..tracer import Box, Primitive
 from .builtin_functions import as_number
 
 _SAME_NAME = """sin cos tan sinh cosh tanh exp exp2 expm1 log log2 log10 log1p sqrt cbrt fabs copysign
@@ -33,6 +36,10 @@ _SPECIAL = {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}
 
 
 def _call(original: Any, traced: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if (
+        len(args) == 1 and type(x := args[0]) is Handle and not kwargs
+    ):  # as below, in the usual case
+        return wrapped(traced(x._value)) if isinstance(x._value, Box) else original(x._value)
     values = [
         opened(list(iterable(x))) if _may_hide_boxes(x) else as_number(x, "__float__") for x in args
     ]
@@ -52,9 +59,12 @@ def _replacing(module: Any, name: str) -> Callable[[Callable[..., Any]], Callabl
     def register(traced: Callable[..., Any]) -> Callable[..., Any]:
         if hasattr(module, name):  # some are newer than Python 3.11
             ours = functools.partial(_call, getattr(module, name), traced)
-            chooses_for(getattr(module, name))(
-                lambda f, args: f if SCALAR_TYPES.issuperset(map(type, args)) else ours
-            )
+
+            @chooses_for(getattr(module, name))
+            def choose(f: Function, args: tuple[object, ...]) -> Function:
+                return f if SCALAR_TYPES.issuperset(map(type, args)) else ours
+
+            choosers_by_type.add(choose)
         return traced
 
     return register
@@ -63,6 +73,8 @@ def _replacing(module: Any, name: str) -> Callable[[Callable[..., Any]], Callabl
 def _number(x: Any, kind: type = float) -> Array:
     if not isinstance(x, Box):
         return math.ldexp(x, 0) if kind is float else kind(x)  # float would read a string too
+    if kind is float and type(x._value) in (float, np.float64):
+        return x
     if x.shape or (kind is float and dtype_of(x).kind == "c"):  # type: ignore[attr-defined]
         kind(np.ones(x.shape, dtype_of(x))[()].tolist())  # type: ignore[attr-defined]  # Python's error
     return x if dtype_of(x) == kind else core.cast(x, np.dtype(kind))
@@ -71,13 +83,10 @@ def _number(x: Any, kind: type = float) -> Array:
 @functools.cache
 def _primitive(module: Any, name: str) -> Primitive:
     if name in _SPECIAL:
-        importlib.import_module("fwdgrad.scipy.rules").load("scipy.special")
         ufunc = getattr(importlib.import_module("scipy.special"), _SPECIAL[name])
     else:
         ufunc = getattr(np, _UFUNCS[name])
-    op = Primitive(getattr(module, name), f"{module.__name__}.{name}")
-    op.rules = as_primitive(ufunc).rules
-    return op
+    return Primitive(getattr(module, name), f"{module.__name__}.{name}", as_primitive(ufunc).rules)
 
 
 def _by_ufunc(module: Any, name: str, *args: Any) -> Array:
@@ -94,7 +103,8 @@ def _log(module: Any, x: Any, *base: Any) -> Array:
 
 for _module in (math, cmath):
     for _name in _UFUNCS | _SPECIAL:
-        _replacing(_module, _name)(functools.partial(_by_ufunc, _module, _name))
+        if _name not in ("log", "fabs"):
+            _replacing(_module, _name)(functools.partial(_by_ufunc, _module, _name))
     _replacing(_module, "log")(functools.partial(_log, _module))
 
 
@@ -104,9 +114,7 @@ def _exactly(original: Any, args: Any, formula: Array) -> Array:
 
 
 def _constant(original: Any, *args: Any, **kwargs: Any) -> Any:
-    op = Primitive(original)
-    op.rules[JVPNode] = None
-    return call_checked(op, args, kwargs)
+    return call_checked(Primitive(original, rules=Rules(CONSTANT)), args, kwargs)
 
 
 @_replacing(math, "fabs")

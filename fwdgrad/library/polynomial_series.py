@@ -14,11 +14,12 @@ import numpy as np
 from numpy import polynomial
 from numpy.polynomial import polyutils
 
-from ..mutable.calls import call_function, on_handles
+from ..definitions import define, table
+from ..mutable.calls import call_function
 from ..numpy.arrays import Array
 from ..rewriting.calls import call
 from ..tracer import peek
-from .definitions import def_helper, own_code, replaces
+from .numpy_calls import def_helper, own_code, replaces
 from .polynomials import Definition, divisor, in_numpys_shape, roots_by, varies
 
 _PACKAGE = "numpy.polynomial"
@@ -105,15 +106,16 @@ def _roots_in(module: Any, prefix: str) -> Definition:
 def _def_basis(module: Any, prefix: str) -> None:
     for name in module.__all__:
         func, job = getattr(module, name), name.removeprefix(prefix)
-        if type(getattr(func, "_implementation", func)) is not types.FunctionType:
+        is_python = type(getattr(func, "_implementation", func)) is types.FunctionType
+        if not is_python or id(func) in table:  # all bases have the same function to trim
             continue
         ours = functools.partial(_SPECIAL[job], func) if job in _SPECIAL else own_code(func)
         if job == "roots":
             ours = _roots_in(module, prefix)
         def_helper(func, ours, _PACKAGE)
         is_safe = job.startswith(_KEEP_THEIR_SHAPE) or job == "interpolate"
-        on_handles[func] = ours if is_safe else in_numpys_shape(func, ours)
-        replaces(func)(on_handles[func])
+        definition = ours if is_safe else in_numpys_shape(func, ours)
+        define(func, on_handles=replaces(func)(definition))
 
 
 def_helper(polyutils.trimseq, lambda c: c if varies(c) else polyutils.trimseq(c), _PACKAGE)

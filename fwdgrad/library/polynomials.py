@@ -20,13 +20,14 @@ from ..containers import leaves_of, map_leaves
 from ..core import defjvp
 from ..errors import DifferentiationError
 from ..mutable.calls import call_function
-from ..mutable.handles import boxes_in, opened, wrapped
+from ..mutable.opening import boxes_in, opened, wrapped
+from ..names import full_name
 from ..numpy.arrays import Array, array_module
 from ..numpy.linear_core import scale
-from ..numpy.numpy_wrapper import asarray, full_name
+from ..numpy.numpy_wrapper import asarray
 from ..rewriting.calls import call
 from ..tracer import Primitive, is_differentiated, peek
-from .definitions import def_followed, def_helper, def_on_handles, own_code
+from .numpy_calls import def_followed, def_helper, def_on_handles, own_code
 
 Definition = Callable[..., Any]
 

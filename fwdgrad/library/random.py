@@ -13,12 +13,12 @@ import numpy as np
 
 from ..containers import map_leaves
 from ..mutable.calls import call_function
-from ..mutable.handles import boxes_in, opened, seen, wrapped
+from ..mutable.opening import boxes_in, opened, seen, wrapped
 from ..mutable.subscripts import assign
 from ..numpy.arrays import Array
 from ..numpy.numpy_wrapper import static
 from ..rewriting.choosers import chooses_for
-from .definitions import replaces
+from .numpy_calls import replaces
 from .sampling import SAMPLERS, fixed
 
 _GENERATORS = (np.random.Generator, np.random.RandomState)
@@ -71,7 +71,7 @@ def _seeded(make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 for _kind in _GENERATORS:
     for _name, _member in vars(_kind).items():
-        if _name[0] != "_" and callable(_member):
+        if _name[0] != "_" and _name != "shuffle" and callable(_member):
             replaces(_member)(functools.partial(_draw, _name))
     chooses_for(vars(_kind)["shuffle"])(_choose_shuffle)
 for _make in (np.random.default_rng, *_GENERATORS, *_SOURCES):

@@ -7,7 +7,6 @@ variate, and do the rest in traced arithmetic. Each function takes the real gene
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +14,9 @@ import numpy as np
 
 from ..containers import map_leaves
 from ..core import JVPNode, defjvp, detach, register_notrace
+from ..definitions import load_definitions
 from ..numpy.arrays import Array, Shape
-from ..numpy.linear_core import getitem, scale, to_dtype
+from ..numpy.linear_core import getitem, to_dtype
 from ..numpy.numpy_wrapper import asarray
 from ..numpy.rules.common import as_shape
 from ..tracer import Primitive, is_differentiated, peek, plain, primitive
@@ -102,26 +102,19 @@ def _standard_gamma(
         kwargs["out"] = np.empty_like(peek(out))
     constant = fixed(detach(shape), "a traced shape for gamma")
     draw = generator.standard_gamma(constant, size, *args, **kwargs)
-    return _gamma_variate(shape, draw)
+    if is_differentiated(shape):
+        load_definitions("scipy.special")  # which has the rule
+    return gamma_variate(shape, draw)
 
 
 @primitive
-def _gamma_variate(shape: Array, draw: Array) -> Array:
+def gamma_variate(shape: Array, draw: Array) -> Array:
     """The draw, which moves with the shape so as to stay the same quantile of its distribution.
 
     NumPy draws by rejection, so this is not the slope for a fixed seed, which jumps. But it gives
     the right derivative of every expectation.
     """
     return draw
-
-
-def _gamma_variate_rule(g: Array, ans: Array, shape: Array, draw: Array) -> Array:
-    importlib.import_module("fwdgrad.scipy.rules").load("scipy.special")
-    slopes = importlib.import_module("fwdgrad.scipy.rules.special")
-    return scale(g, slopes.gamma_quantile_in_a(shape, ans))
-
-
-defjvp(_gamma_variate, _gamma_variate_rule)
 
 
 # ----- The multivariate normal -----

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from ..containers import leaves_of
-from ..mutable.handles import CONSTANT_TYPES
+from ..definitions import Chooser
+from ..mutable.opening import CONSTANT_TYPES
 from ..mutable.text import has_printed, printed, refuse_printed
 from ..numpy.devices import download
 from ..rewriting.calls import choose_copy
-from ..rewriting.choosers import Chooser, Function, chooses_for
+from ..rewriting.choosers import chooses_for
 from ..rewriting.protocols import Shown, shown, with_plain_values
 from ..rewriting.unfollowed import checking_text, choose_standard, runs_as_is
+from ..rule_types import Function
 from ..tracer import peek
-from .definitions import choose_for_library
+from .numpy_calls import choose_for_library
 
 _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log"}
 

@@ -9,15 +9,17 @@ from typing import Any
 
 from ..errors import listener
 from ..mutable.scopes import current_scope
+from ..observers import observers
 from ..rewriting.calls import call
-from ..rewriting.choosers import Function, chooses_for
+from ..rewriting.choosers import chooses_for
 from ..rewriting.copies import copy_of
 from ..rewriting.protocols import iterable
 from ..rewriting.unfollowed import choose_standard
+from ..rule_types import Function
 from ..tracer import active_traces
 
 # Only ours: the user's context variables, and NumPy's error state, do not pass to a thread.
-_CARRIED: tuple[Any, ...] = current_scope, active_traces, listener
+_CARRIED: tuple[Any, ...] = current_scope, active_traces, listener, observers
 _POOLS = {"concurrent.futures.thread": "ThreadPoolExecutor", "multiprocessing.pool": "ThreadPool"}
 
 

@@ -6,43 +6,46 @@ some of them. Each row then goes through an operation by itself, and a missing r
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from .. import speed_ups
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, zeros
-from ..numpy.linear_maps import Linearity
+from ..rule_types import Arguments, Keywords, Value
+from ..tracer import Primitive
 
 Rows = dict[int, Array]
 
-LONG = 8192  # elements in a tangent; the call for a shorter row costs more than it saves
 MOST_ROWS = 32
 _MOVERS = {core.reshape, core.transpose, core.broadcast_to, core.getitem, core.roll}
 _MOVERS |= {core.cast, core.copy, core.reduce_sum, core.concatenate, core.stack}
 
 
-def suits_rows(linearity: Linearity, tangents: list[Any], result: Array) -> bool:
+def suits_rows(op: Primitive, tangents: list[Value], result: Array) -> bool:
     """Whether the tangents are in rows already, or are short ones that are about to be long."""
-    if not (linearity.elementwise or linearity.op in _MOVERS):
+    if not (op in _MOVERS or (op.rules.linearity and op.rules.linearity.elementwise)):
         return False
-    whole = [x for x in tangents if type(x._node) is not dict]
+    whole = [x for x in tangents if type(x._rows) is not dict]
     in_rows = len(whole) < len(tangents)
-    return (in_rows or result.size >= LONG) and all(8 * x.size <= result.size for x in whole)
+    return (in_rows or result.size >= speed_ups.long) and all(
+        8 * x.size <= result.size for x in whole
+    )
 
 
-def _rows_of(node: Any) -> Rows:
-    if type(node) is dict:
-        return node
-    if type(node) is not np.ndarray:  # a batch that is itself traced may be zero only at this point
-        return dict(enumerate(node))
-    return {k: node[k] for k in np.flatnonzero(node.any(tuple(range(1, node.ndim)))).tolist()}
+def _rows_of(batch: Array | Rows) -> Rows:
+    if isinstance(batch, dict):
+        return batch
+    if (
+        type(batch) is not np.ndarray
+    ):  # a batch that is itself traced may be zero only at this point
+        return dict(enumerate(batch))
+    return {k: batch[k] for k in np.flatnonzero(batch.any(tuple(range(1, batch.ndim)))).tolist()}
 
 
 def row_by_row(
-    linearity: Linearity, argnums: list[int], args: Any, kwargs: Any, result: Array
+    op: Primitive, argnums: list[int], args: Arguments, kwargs: Keywords, result: Array
 ) -> Rows:
-    op, given, found = linearity.op, {i: _rows_of(args[i]._node) for i in argnums}, {}
+    given, found = {i: _rows_of(args[i]._rows) for i in argnums}, {}
     for k in sorted(set().union(*given.values())):
         present = [i for i in argnums if k in given[i]]
         if op in (core.add, core.subtract) and len(present) == 1:

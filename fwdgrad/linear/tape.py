@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..containers import flatten, is_container, leaves_of, map_leaves, unflatten
-from ..numpy.arrays import SCALAR_TYPES, Array, shape_of, zeros
+from ..numpy.arrays import SCALAR_TYPES, Array, Shape, shape_of, zeros
 from ..numpy.devices import is_array
-from ..numpy.linear_maps import Linearity
 from ..numpy.numpy_wrapper import asarray
 from ..numpy.snapshots import Snapshots
-from ..tracer import Primitive, current, peek
-from .batch_rules import result_example
-from .tangents import LinearTrace, TangentBox, example
+from ..observers import observers
+from ..rule_types import Arguments, Keywords, Value
+from ..tracer import Primitive, Trace, current, peek
+from .tangents import LinearTrace, TangentBox, example, result_example
 
 _IMMUTABLE = {*SCALAR_TYPES, slice, type(None)}
 
@@ -28,24 +28,37 @@ pick = Primitive(lambda results, i: leaves_of(results)[i], "pick")
 class Step:
     """One operation. Only later steps refer to it, so what no result needs is freed at once."""
 
-    __slots__ = ("argnums", "args", "example", "kwargs", "number", "op")
+    __slots__ = ("argnums", "args", "example", "kwargs", "number", "op", "origin")
     next_number = itertools.count().__next__
 
-    def __init__(self, op: Any, argnums: list[int], args: Any, kwargs: Any, example: Any) -> None:
+    def __init__(self, op: Any, argnums: list[int], args: Any, kwargs: Any, example: Value) -> None:
         self.op, self.kwargs, self.example = op, kwargs, example
         self.args, self.argnums = args, argnums  # steps at argnums, and constants elsewhere
         self.number = self.next_number()
+        self.origin = observers.get()  # from which `explain` knows the line that it comes from
+
+
+class TapeBox(TangentBox):
+    """The result of a step."""
+
+    __slots__ = ("_step",)
+
+    def __init__(self, trace: Trace, step: Step) -> None:
+        self._value, self._trace, self._step = step.example, trace, step
+        self.shape, self.dtype = step.example.shape, step.example.dtype  # type: ignore[misc]
 
 
 class Tape(LinearTrace):
+    box_type = TapeBox
+
     def __init__(self) -> None:
         super().__init__()
         self._snapshots = Snapshots()
 
-    def input(self, shape: Any, like: Array) -> TangentBox:
-        return self._box(Step(None, [], (), {}, example(shape, like)))
+    def input(self, shape: Shape, like: Array) -> TapeBox:
+        return TapeBox(self, Step(None, [], (), {}, example(shape, like)))
 
-    def keep(self, constant: Any) -> Any:
+    def keep(self, constant: Value) -> Value:
         """A constant that nobody can overwrite before the tape is run."""
         kind = type(constant)
         if kind in _IMMUTABLE or (kind is tuple and _IMMUTABLE.issuperset(map(type, constant))):
@@ -54,16 +67,23 @@ class Tape(LinearTrace):
             return self._snapshots.take(constant)
         return map_leaves(self.keep, constant) if is_container(type(constant)) else constant
 
-    def apply(self, linearity: Linearity, argnums: list[int], args: Any, kwargs: Any) -> Any:
-        result = result_example(linearity, argnums, args, kwargs)
-        step = Step(linearity.op, argnums, self._kept(args), kwargs, result)
-        return TangentBox(result, self, step)
+    def step_of(self, tangent: Value) -> Step | None:
+        """The step that gives a tangent, or None if that is zero."""
+        return None if self.is_zero(tangent := current(tangent)) else tangent._step
 
-    def apply_opaque(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any) -> Any:
+    def apply(self, op: Primitive, argnums: list[int], args: Arguments, kwargs: Keywords) -> Value:
+        result = result_example(op, argnums, args, kwargs)
+        return TapeBox(self, Step(op, argnums, self._kept(args), kwargs, result))
+
+    def apply_opaque(
+        self, op: Primitive, argnums: list[int], args: Arguments, kwargs: Keywords
+    ) -> Value:
         probe = [np.zeros_like(peek(x))[()] if self.owns(x) else peek(x) for x in args]
-        return self.record(op, argnums, args, kwargs, op.fun(*probe, **kwargs))
+        return self.record(op, argnums, args, kwargs, op.kernel(*probe, **kwargs))
 
-    def record(self, op: Primitive, argnums: list[int], args: Any, kwargs: Any, like: Any) -> Any:
+    def record(
+        self, op: Primitive, argnums: list[int], args: Arguments, kwargs: Keywords, like: Value
+    ) -> Value:
         """Add a step whose result, which may be a container, has the shapes of ``like``."""
         leaves, structure = flatten(like)
         examples = [example(shape_of(x), x) for x in map(asarray, leaves)]
@@ -71,17 +91,12 @@ class Tape(LinearTrace):
             op, argnums, self._kept(args), self.keep(kwargs), unflatten(structure, examples)
         )
         if structure is None:
-            return self._box(step)
+            return TapeBox(self, step)
         picks = [Step(pick, [0], (step, i), {}, x) for i, x in enumerate(examples)]
-        return unflatten(structure, map(self._box, picks))
+        return unflatten(structure, [TapeBox(self, step) for step in picks])
 
-    def _kept(self, args: Sequence[Any]) -> list[Any]:
-        return [
-            x._node if type(x) is TangentBox and x._trace is self else self.keep(x) for x in args
-        ]
-
-    def _box(self, step: Step) -> TangentBox:
-        return TangentBox(step.example, self, step)
+    def _kept(self, args: Arguments) -> list[Value]:
+        return [x._step if type(x) is TapeBox and x._trace is self else self.keep(x) for x in args]
 
 
 def steps_to(outputs: Iterable[Step | None], since: int = 0) -> list[Step]:

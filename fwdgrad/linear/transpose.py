@@ -11,11 +11,13 @@ from ..containers import flatten, unflatten
 from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, shape_of, zeros
-from ..numpy.linear_maps import TRANSPOSE, Linearity, has_transpose
+from ..numpy.linear_core import fitted
+from ..numpy.linear_core.subscripts import Patch, Private
+from ..numpy.linear_maps import has_transpose
+from ..observers import Phase, during, observers
 from ..tracer import Box
 from .batch import Batch
 from .tape import Recording, Step, pick
-from .transpose_rules import Patch, Private, fitted
 
 
 class ReverseOnly(DifferentiationError):
@@ -58,8 +60,8 @@ class Cotangents:
         args = list(step.args)
         for i in step.argnums:
             args[i] = args[i].example
-        if Linearity in op.rules:
-            parts = op.rules[TRANSPOSE](step.argnums, ct, args, kwargs)
+        if op.rules.linearity:
+            parts = op.rules.transpose.apply(step.argnums, ct, args, kwargs)
         else:
             parts = _ask_user(step, ct, args)
         for i, part in zip(step.argnums, parts):
@@ -83,7 +85,7 @@ def _ask_user(step: Step, ct: Any, args: list[Any]) -> list[Any]:
     def pull(*leaves: Array) -> list[Any]:
         own = unflatten(structure, [core.copy(x, "C") if shape_of(x) else x for x in leaves])
         filled = [zeros(x.shape, x) if i in step.argnums else x for i, x in enumerate(args)]
-        return step.op.rules[TRANSPOSE](step.argnums, own, filled, step.kwargs)
+        return step.op.rules.transpose.apply(step.argnums, own, filled, step.kwargs)
 
     try:
         return pull(*cts)
@@ -91,7 +93,7 @@ def _ask_user(step: Step, ct: Any, args: list[Any]) -> list[Any]:
         batches = [x._trace for x in cts if isinstance(x, Box) and isinstance(x._trace, Batch)]
         if not batches:
             raise
-    return batches[0].by_rows(pull, cts)
+    return batches[0].one_by_one(pull, cts)
 
 
 def transposed(recording: Recording, cts: Sequence[Array | None], once: bool = False) -> list[Any]:
@@ -102,7 +104,11 @@ def transposed(recording: Recording, cts: Sequence[Array | None], once: bool = F
             if step is not None and ct is not None:
                 found.add(step, ct)
         for step in reversed(recording.steps):
-            found.pass_back(step)
+            if observers.get():
+                with during(Phase("backward pass", origin=step.origin)):
+                    found.pass_back(step)
+            else:
+                found.pass_back(step)
             if once:
                 step.args = step.kwargs = None
     return [found.totals.get(step) for step in recording.inputs]

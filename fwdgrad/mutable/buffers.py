@@ -10,7 +10,7 @@ import numpy as np
 from ..core import defjvp
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, array_module, shape_of
-from ..numpy.devices import is_array, is_writeable, on_device
+from ..numpy.devices import is_array, is_writeable
 from ..numpy.indexing import Index, is_basic
 from ..tracer import Box, peek, primitive
 from .locations import is_nested, locate, slowest_first
@@ -32,7 +32,7 @@ class Buffer:
         bare = peek(value)
         if is_writeable(bare) and bare.shape == shape_of(value) and is_nested(bare):
             return Buffer(bare.view(), value)
-        return Buffer(np.empty_like(bare if on_device(bare) else np.asarray(bare)), value)
+        return Buffer(np.empty_like(array_module(bare).asarray(bare)), value)
 
     def note_write(self, view: Array, index: Index, value: Array, accumulate: bool) -> None:
         """Called before ``view[index] = value``. A `Shadow` keeps track of what is traced."""

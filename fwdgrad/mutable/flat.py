@@ -9,18 +9,27 @@ import numpy as np
 
 from ..containers import map_leaves
 from ..numpy.arrays import Array
-from ..numpy.devices import DEVICE_TYPES, download
-from ..numpy.numpy_boxes import COMPARISONS
+from ..numpy.devices import download
 from ..numpy.numpy_wrapper import asarray, static
-from .handles import opened, seen
+from ..rule_types import Value
+from .opening import opened, seen
 from .subscripts import assign
+
+
+def _comparison(ufunc: np.ufunc) -> Callable[[Flat, Value], Array]:
+    return lambda self, other: ufunc(self.copy(), unflat(other))
 
 
 class Flat:
     """What ``array.flat`` is for a handle, or for a real array that may come to hold traced values."""
 
-    def __init__(self, base: Any) -> None:
+    def __init__(self, base: Value) -> None:
         self._array, self.index = base, 0
+
+    __eq__, __ne__ = _comparison(np.equal), _comparison(np.not_equal)  # type: ignore[assignment]
+    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
+    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
+    __hash__ = object.__hash__
 
     @property
     def base(self) -> Array:
@@ -42,20 +51,20 @@ class Flat:
     def coords(self) -> tuple[int, ...]:
         return self._element(self.index)
 
-    def _element(self, i: Any) -> tuple[int, ...]:
+    def _element(self, i: Value) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(range(len(self))[i], self.base.shape)))
 
-    def _places(self, index: Any) -> Array:
+    def _places(self, index: Value) -> Array:
         if type(index) is slice:
             return np.arange(*index.indices(len(self)))
         return np.arange(len(self)).flat[plain_option(index)]
 
-    def __getitem__(self, index: Any) -> Array:
+    def __getitem__(self, index: Value) -> Array:
         if isinstance(index, int | np.integer):
             return self.base[self._element(index)]
         return self.base[None][np.unravel_index(self._places(index), (1, *self.base.shape))]
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: Value, value: Value) -> None:
         if isinstance(index, int | np.integer):
             assign(self.base, self._element(index), value, "through .flat")
         else:
@@ -69,21 +78,13 @@ class Flat:
         return np.array(array, dtype, copy=copy)
 
 
-def _comparison(ufunc: Any) -> Callable[[Flat, Any], Array]:
-    return lambda self, other: ufunc(self.copy(), unflat(other))
-
-
-for _name, _ufunc in COMPARISONS.items():
-    setattr(Flat, f"__{_name}__", _comparison(_ufunc))
-
-
-def plain_option(x: Any) -> Any:
+def plain_option(x: Value) -> Value:
     """On the host, where the places to write to are worked out."""
     x = static(opened(x), "an index or a mask")
-    return map_leaves(download, x) if DEVICE_TYPES else x
+    return map_leaves(download, x)
 
 
-def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+def put(a: Value, ind: Value, v: Value, mode: Any = "raise") -> None:
     np.put(np.empty(1), 0, 0, mode)  # NumPy's error for an unknown mode
     places, values = np.ravel(plain_option(ind)), np.ravel(asarray(opened(unflat(v))))
     if not (places.size and values.size):
@@ -97,12 +98,12 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     assign(a[None], np.unravel_index(places, (1, *a.shape)), values, "with np.put")
 
 
-def unflat(value: Any) -> Any:
+def unflat(value: Value) -> Value:
     """The elements of a `Flat`, which NumPy accepts as a value to store."""
     return value.copy() if type(value) is Flat else value
 
 
-def seen_flat(x: Any) -> Any:
+def seen_flat(x: Value) -> Value:
     """`seen`, also for NumPy's own ``array.flat``."""
     if type(x) is np.flatiter and (handle := seen(x.base)) is not x.base:
         flat = Flat(handle)

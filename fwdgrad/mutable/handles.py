@@ -1,201 +1,298 @@
-"""Handles: what the user's function sees in place of boxes."""
+"""Handles: what the user's function sees in place of boxes. Each passes for its array or scalar."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..containers import is_container, map_leaves, with_leaves_replaced
+from .. import numpy as numpy_drop_in
+from ..definitions import definition_of
 from ..errors import DifferentiationError
-from ..numpy import dispatch
 from ..numpy.array_methods import ArrayMethods
-from ..numpy.arrays import SCALAR_TYPES, Array
-from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES
-from ..numpy.numpy_boxes import ArrayBox
-from ..tracer import Box, Primitive, Trace, active_traces, current, peek, plain
-from .buffers import Buffer
-from .leftovers import MARKED_TYPES, left_over, unmarked
-from .shadows import Shadow, has_same_form, shadow_of, shadows
+from ..numpy.arrays import SCALAR_TYPES, Array, Order, zeros
+from ..numpy.devices import ARRAY_TYPES, class_to_show, download
+from ..numpy.integers import CountingBox, counting
+from ..numpy.numpy_boxes import ArrayBox, is_foreign_box, only_options
+from ..numpy.numpy_wrapper import as_integer
+from ..numpy.operators import MUL, InPlaceOperators, Operator
+from ..rule_types import Arguments, Function, Keywords, Value
+from ..tracer import active_traces, peek
+from .calls import call_function, call_ufunc
+from .flat import Flat, put, unflat
+from .opening import (
+    NOTHING_INSIDE,
+    BaseArrayHandle,
+    BaseHandle,
+    boxes_in,
+    buffer_of,
+    contents,
+    handle_classes,
+    opened,
+    view_on,
+    wrapped,
+)
+from .sequences import listed, with_holder_listed
+from .subscripts import read, store, write
+from .text import printed
+
+_METADATA = {"flags", "strides", "setflags", "device"}
 
 
-class _Surface(Trace):
-    """Above every level, and followed by none: to the engine a handle is just its contents."""
-
-    differentiates = False
-
-    def __init__(self) -> None:
-        self.level, self.ended = math.inf, True
-
-    def release(self, box: Any) -> Any:
-        return contents(box)
-
-    def bypass(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        values = [current(arg) for arg in args]
-        return wrapped(op(*values, **kwargs), values)
-
-
-SURFACE = _Surface()
-
-
-class Handle(ArrayMethods):
-    """A traced scalar. ``_value`` is its box."""
+class Handle(BaseHandle):
+    """A traced scalar, and all that an array has in common with one."""
 
     __slots__ = ()
-
-    def __init__(self, value: Array) -> None:
-        self._value, self._trace, self._node = value, SURFACE, None
-
     __iter__: Any = None
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that isinstance(x, np.ndarray) and np.isscalar(x) answer as for the value."""
-        kind = type(peek(self))
-        return type(self) if kind in DEVICE_TYPES else kind  # CuPy would take it for its own
+        return class_to_show(self)
 
+    def _binary(self, op: Operator, other: Value, is_reflected: bool = False) -> Value:
+        own, kind = self._value if type(self) is Handle else contents(self), type(other)
+        if kind is Handle:
+            value = other._value
+        elif kind in SCALAR_TYPES:
+            value = other
+        elif kind is ArrayHandle or kind is np.ndarray:
+            value = opened(other)
+        elif is_foreign_box(other):
+            return NotImplemented
+        elif hasattr(kind, "nnz"):
+            return _leave_to_sparse(other, op.method if is_reflected else op.reflected_method, self)
+        elif kind is list and op is MUL and not self.shape and self.dtype.kind == "i":
+            return other * operator.index(self)  # under jit
+        else:  # a scalar may leave the step to a vector class of the user's, and so converts none
+            value = opened(other := listed(other) if type(self) is ArrayHandle else other)
+        if isinstance(own, ArrayBox):
+            return wrapped(own._binary(op, value, is_reflected))
+        if isinstance(value, ArrayBox):
+            return wrapped(value._binary(op, own, not is_reflected))
+        if type(other) in (list, tuple) and boxes_in(value):
+            inputs = (other, self) if is_reflected else (self, other)
+            return call_ufunc(op.ufunc, "__call__", inputs, {})
+        return op.fun(value, own) if is_reflected else op.fun(own, value)
 
-class ArrayHandle(Handle):
-    """An array. The first view or write gives it a `Buffer`, in ``_node``.
+    def _unary(self, op: Operator) -> Value:
+        own = contents(self)
+        return wrapped(own._unary(op) if isinstance(own, ArrayBox) else op.fun(own))
 
-    Then ``_array`` is a real view of that buffer's layout, and ``_value`` holds the contents as they
-    were at ``_version``. ``_pins`` are the indices, traced by jit, that the view depends on.
-    """
+    def __array_function__(
+        self, func: Function, types: Collection[type], args: Arguments, kwargs: Keywords
+    ) -> Value:
+        if not (args and args[0] is self):
+            args, kwargs = with_holder_listed(self, args, kwargs)
+        return call_function(func, args, kwargs)
 
-    # Some of NumPy's compiled code takes an out= for an array unchecked. With this many slots it
-    # finds an aligned pointer in the place of the flags, and so raises instead of writing.
-    __slots__ = ("_array", "_pins", "_unused", "_version", "__weakref__")  # noqa: RUF023
-    __hash__ = None  # type: ignore[assignment]
-    _array: Array
-    _pins: tuple[Any, ...]
-    _version: int
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, /, *inputs: Value, **kwargs: Value
+    ) -> Value:
+        if any(map(is_foreign_box, inputs)):
+            return NotImplemented
+        return call_ufunc(ufunc, method, inputs, kwargs and only_options(kwargs))
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Value:
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]  # its error
+        return numpy_drop_in
 
-HANDLES = (Handle, ArrayHandle)
-Arguments = Sequence[Any]
-Keywords = dict[str, Any]
-NOTHING_INSIDE = {*SCALAR_TYPES, str, type(None), slice, np.ndarray, type}
-CONSTANT_TYPES = NOTHING_INSIDE - {np.ndarray}  # an array may have a shadow
+    def __array_wrap__(self, array: Array, context: Any = None, scalar: bool = False) -> Array:
+        return array[()] if scalar else array
 
+    def __getitem__(self, index: Value) -> Array:
+        return wrapped(self._value[opened(index)])
 
-def buffer_of(handle: ArrayHandle) -> Buffer:
-    if handle._node is None:
-        buffer = Buffer.holding(handle._value)
-        if handle._node is None:  # unless another thread was quicker
-            handle._array, handle._version, handle._pins = buffer.layout, 0, ()
-            handle._node = buffer
-    return handle._node
+    def __index__(self) -> int:
+        return operator.index(contents(self))
 
-
-def view_on(buffer: Buffer, array: Array, value: Array = None, pins: Any = ()) -> ArrayHandle:
-    """A handle for a view of the buffer's layout. Its contents are ``value``, or are found later."""
-    view = ArrayHandle(array if value is None else value)
-    view._node, view._array, view._pins = buffer, array, pins
-    view._version = -1 if value is None else buffer.version
-    return view
-
-
-def seen(x: Any) -> Any:
-    """What ``x`` stands for in rewritten code: a handle if it has a shadow or is a leftover."""
-    kind = type(x)
-    if kind in ARRAY_TYPES:
-        return through(shadow, x) if shadows and (shadow := shadow_of(x)) else x
-    if kind in MARKED_TYPES and any(trace.differentiates for trace in active_traces.get()):
-        return Handle(left_over(unmarked(x), np.True_))
-    if shadows and issubclass(kind, np.ndarray) and shadow_of(x):
-        raise DifferentiationError(
-            f"A {kind.__name__} shares its memory with an array that holds traced values, and "
-            "would miss their derivatives. Use the plain array."
+    def __format__(self, spec: str) -> str:
+        value = contents(self)
+        return printed(
+            format(as_integer(value) if spec.endswith("d") else peek(value), spec), [value]
         )
-    return x
+
+    def __str__(self) -> str:
+        return printed(str(peek(value := contents(self))), [value])
+
+    def __repr__(self) -> str:
+        return printed(repr(value := contents(self)), [value])
+
+    def _other_attribute(self, name: str) -> Value:
+        if name.startswith("_"):
+            raise AttributeError(f"{type(peek(self)).__name__!r} object has no attribute {name!r}")
+        value = contents(self)
+        if type(value) is np.ndarray:  # a write to it would not reach the other views
+            value = value.view()
+            value.flags.writeable = False
+        return getattr(value, name)
 
 
-def seen_inside(tree: Any) -> Any:
-    """`seen` for each leaf. A container in which that changes nothing stays itself."""
-    return with_leaves_replaced(seen, tree, CONSTANT_TYPES) if shadows or MARKED_TYPES else tree
+def _leave_to_sparse(matrix: Value, method_name: str, handle: Handle) -> Value:
+    """SciPy's own method would convert the handle, so we call our definition of that method."""
+    method = getattr(type(matrix), f"__{method_name}__", None)
+    choose = definition_of(method).choose
+    return choose(method, (matrix, handle))(matrix, handle) if choose else NotImplemented
 
 
-def through(shadow: Shadow, array: Array) -> ArrayHandle:
-    """The handle for a real array, by way of the shadow of its memory."""
-    if array is not shadow.root() or not getattr(array.flags, "writeable", True):
-        return view_on(shadow, shadow.layout_of(array))
-    if shadow.handle is None or not has_same_form(array, shadow.handle._array):
-        is_whole = has_same_form(array, shadow.layout)
-        shadow.handle = view_on(shadow, shadow.layout if is_whole else shadow.layout_of(array))
-    return shadow.handle
+def _part(func: Function) -> property:
+    def setter(self: ArrayHandle, value: Value) -> None:
+        if func is np.imag and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        func(self)[...] = value
+
+    return property(lambda self: func(self), setter)
 
 
-def is_at_hand(handle: ArrayHandle) -> bool:
-    """Whether its contents can be had for free, and can be kept."""
-    buffer = handle._node
-    if buffer is None or handle._version == buffer.version:
-        return True
-    return handle._array is buffer.layout and not buffer.private
+class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
+    """An array that is traced, or that shares its memory with one."""
+
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
+    flags: Any  # NumPy's or CuPy's, by way of `_other_attribute`
+
+    def _in_place(self, op: Operator, other: Value) -> Value:
+        if is_foreign_box(other):
+            return NotImplemented
+        return store(self, op.fun(self, listed(other)), op.ufunc)
+
+    def __len__(self) -> int:
+        return len(self._value)
+
+    def __iter__(self) -> Iterator[Array]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __reversed__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self))[::-1])
+
+    def __getitem__(self, index: Value) -> Array:
+        result = read(self, index)
+        if type(result) is Handle and type(self._value) is CountingBox:
+            result._value = counting(result._value)
+        return result
+
+    def __setitem__(self, index: Value, value: Value) -> None:
+        write(self, index, unflat(value))
+
+    def __delitem__(self, index: Value) -> None:
+        raise ValueError("cannot delete array elements")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
+        array = ArrayMethods.__array__(self, dtype)
+        array.flags.writeable = bool(copy) or not active_traces.get()  # a write would be lost
+        return array
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Array:
+        np.empty(0).to_device(device, stream=stream)  # NumPy's error for any but its own
+        return self
+
+    def __buffer__(self, flags: int) -> memoryview:
+        return memoryview(self.__array__())
+
+    def __copy__(self) -> Array:
+        return np.copy(self, "K")
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.__copy__()
+
+    def _other_attribute(self, name: str) -> Value:
+        if name in _METADATA:
+            return getattr(buffer_of(self) and self._array, name)
+        if name == "get" and hasattr(peek(self), name):
+            return functools.partial(to_host, self)
+        return super()._other_attribute(name)
+
+    @property
+    def base(self) -> Array:
+        buffer = buffer_of(self)
+        return None if self._array is buffer.layout else view_on(buffer, buffer.layout)
+
+    def _set_shape(self, shape: Value) -> None:
+        view = self.reshape(shape)
+        if type(view) is not ArrayHandle or view._buffer is not self._buffer:
+            raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`.")
+        self._value, self._array, self._version = view._value, view._array, view._version
+
+    shape = property(lambda self: self._value.shape, _set_shape)
+    flat = property(Flat, lambda self, values: put(self, np.arange(self.size), values))
+    real, imag = _part(np.real), _part(np.imag)
+
+    # The methods that differ from those of a box.
+
+    def copy(self, order: Order = "C") -> Array:
+        return np.copy(self, order)
+
+    def astype(
+        self,
+        dtype: Any,
+        order: Order = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
+        if not copy and self.dtype == dtype:  # noqa: SIM102
+            if order not in ("C", "F") or self.flags[f"{order}_CONTIGUOUS"]:
+                return self
+        return wrapped(ArrayMethods.astype(contents(self), dtype, order, casting))
+
+    def conj(self, out: Value = None) -> Array:
+        return self if self.dtype.kind != "c" and out is None else np.conjugate(self, out=out)
+
+    conjugate = conj
+
+    def view(self, *args: Value, **kwargs: Value) -> Array:
+        buffer_of(self)
+        array = self._array.view(*args, **kwargs)
+        if type(array) not in ARRAY_TYPES:
+            raise DifferentiationError(f"A traced array cannot become a {type(array).__name__}.")
+        if array.dtype != self.dtype:
+            return super()._other_attribute("view")(*args, **kwargs)
+        return view_on(buffer_of(self), array, None, self._pins)
+
+    def fill(self, value: Value) -> None:
+        write(self, ..., np.reshape(value, ()))
+
+    def put(self, indices: Value, values: Value, mode: Any = "raise") -> None:
+        put(self, indices, values, mode)
+
+    def sort(self, axis: Value = -1, *args: Value, **kwargs: Value) -> None:
+        write(self, ..., np.sort(self, operator.index(axis), *args, **kwargs))
+
+    def partition(self, kth: Value, axis: Value = -1, *args: Value, **kwargs: Value) -> None:
+        write(self, ..., np.partition(self, kth, operator.index(axis), *args, **kwargs))
+
+    def resize(self, *shape: Value, refcheck: bool = True) -> None:
+        _resize(self, shape[0] if len(shape) == 1 else shape)
 
 
-def contents(handle: Any) -> Array:
-    buffer = handle._node
-    if buffer is not None and handle._version != buffer.version:
-        with buffer.lock:
-            handle._value, handle._version = buffer.read(pinned(handle)), buffer.version
-    return handle._value
+HANDLES = handle_classes.scalar, handle_classes.array = Handle, ArrayHandle
+NUMBER_TYPES = {*SCALAR_TYPES, *HANDLES}
+NOTHING_INSIDE.update(HANDLES)
 
 
-def pinned(handle: ArrayHandle) -> Array:
-    """The view, whose address is about to be relied on: jit has to guard what led to it."""
-    for entry in handle._pins:
-        plain(entry, "Indexing", "")
-    return handle._array
+def to_host(
+    a: Value, stream: Any = None, order: Order = "C", out: Value = None, blocking: bool = True
+) -> Array:
+    """CuPy's ``a.get()``."""
+    host = wrapped(download(opened(a)))[...]
+    return (
+        call_function(np.copy, (host, order), {}) if out is None else store(out, host, "get", "no")
+    )
 
 
-def opened(x: Any) -> Any:
-    """``x`` with contents in place of the handles in it, or in its nested lists and tuples."""
-    kind = type(x)
-    if kind is Handle or kind is ArrayHandle:
-        return x._value if x._node is None else contents(x)
-    if kind is tuple or kind is list:
-        return x if CONSTANT_TYPES.issuperset(map(type, x)) else kind([opened(part) for part in x])
-    if kind in CONSTANT_TYPES or (handle := seen(x)) is x:
-        return x
-    return contents(handle)
-
-
-def opened_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-    return tuple(map(opened, args)), kwargs and {name: opened(x) for name, x in kwargs.items()}
-
-
-def wrapped(x: Any, operands: Sequence[Any] = ()) -> Any:
-    """What the engine computed from ``operands``, as the user is to see it."""
-    if isinstance(x, ArrayBox):
-        bare = x._value
-        while isinstance(bare, Box):
-            bare = bare._value
-        is_whole = type(bare) in ARRAY_TYPES or isinstance(bare, np.ndarray)
-        return ArrayHandle(x) if is_whole else Handle(x)
-    kind: Any = type(x)
-    if kind in ARRAY_TYPES:
-        is_shared = x.base is not None or any(x is peek(operand) for operand in operands)
-        return x.copy("K") if is_shared else x
-    return map_leaves(lambda leaf: wrapped(leaf, operands), x) if is_container(kind) else x
-
-
-def boxes_in(values: Any) -> list[Any]:
-    """The handles and boxes that are `seen` among the values, or in lists and tuples of them."""
-    found = []
-    for x in values:
-        kind = type(x)
-        if kind is list or kind is tuple:
-            if not CONSTANT_TYPES.issuperset(map(type, x)):
-                found += boxes_in(x)
-        elif kind not in CONSTANT_TYPES and issubclass(type(x := seen(x)), Box):
-            found.append(x)
-    return found
-
-
-def call_engine(func: Any, args: Arguments, kwargs: Keywords) -> Any:
-    """A function of NumPy's, on the contents of the handles among its arguments."""
-    args, kwargs = opened_call(args, kwargs)
-    result = dispatch.call_function(func, args, kwargs)
-    return wrapped(result, (*args, *kwargs.values()))
+def _resize(handle: ArrayHandle, shape: Value) -> None:
+    """As NumPy: the elements in memory order, cut off or padded with zeros."""
+    size = int(np.prod(shape))
+    if size == handle.size and handle.flags.c_contiguous:
+        handle.shape = shape
+        return
+    if handle.base is not None or not handle.flags.forc:
+        raise ValueError("cannot resize this array: it does not own its data")
+    flat, order = opened(np.ravel(handle, "K")), "C" if handle.flags.c_contiguous else "F"
+    padded: Array = np.concatenate([flat, zeros((max(size - flat.size, 0),), flat)])
+    handle._value, handle._buffer = np.copy(padded[:size].reshape(shape, order=order)), None

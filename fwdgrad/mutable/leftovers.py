@@ -2,24 +2,24 @@
 
 Such a value may be a stale cache, and arithmetic would take it for a constant. So it may only be
 compared, moved or overwritten. Between calls it is a plain array or a marked scalar. During a call
-it is in a box of `Leftovers`, whose node says which of its entries are left over.
+it is in a box of `Leftovers`, which says which of its entries are left over.
 """
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from ..core import JVPNode
+from ..core import CONSTANT
 from ..numpy import linear_core as core
 from ..numpy.array_methods import as_python
 from ..numpy.arrays import Array, is_complex, shape_of
 from ..numpy.devices import download
 from ..numpy.numpy_boxes import ArrayBox
+from ..rule_types import Arguments, Keywords, Value
 from ..tracer import Box, Primitive, Trace, peek, refuse_if_stale
 from .buffers import complex_from
 
@@ -28,6 +28,16 @@ _MOVERS = dict.fromkeys([core.getitem, core.reshape, core.transpose, core.broadc
 _MOVERS |= {core.copy: 1, core.real: 1, core.imag: 1, core.scatter: 2, complex_from: 2}
 
 MARKED_TYPES: dict[type, type] = {}  # for each class of marked scalars, the plain class
+
+
+class LeftoverBox(ArrayBox):
+    """``_stale`` says which entries of the value are left over."""
+
+    __slots__ = ("_stale",)
+    _trace: Leftovers
+
+    def __init__(self, value: Array, trace: Leftovers, stale: Array) -> None:
+        self._value, self._trace, self._stale = value, trace, stale
 
 
 class Leftovers(Trace):
@@ -39,26 +49,26 @@ class Leftovers(Trace):
         # Above every running trace, so that each step on these values arrives here first.
         self.level, self.ended, self.source_level = 2.0**62, True, source_level
 
-    def release(self, box: Box) -> Any:
+    def release(self, box: Box) -> Value:
         refuse_if_stale(self.source_level)
         return box._value
 
-    def bypass(self, op: Primitive, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def bypass(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
         values = [x._value if is_left_over(x) else x for x in args]
-        if op.rules.get(JVPNode, ...) is None:  # piecewise constant, as a comparison is
+        if op.rules.jvp is CONSTANT:  # piecewise constant, as a comparison is
             return op(*values, **kwargs)
         if op is core.cast or op is as_python:
-            return left_over(op(*values), args[0]._node, self.source_level)
+            return left_over(op(*values), args[0]._stale, self.source_level)
         if op not in _MOVERS:
             return super().bypass(op, args, kwargs)
         count = _MOVERS[op]
-        masks = [x._node if is_left_over(x) else _mask_for(x, False) for x in args[:count]]
-        mask = op.fun(*masks, *[download(peek(x)) for x in args[count:]], **kwargs)
+        masks = [x._stale if is_left_over(x) else _mask_for(x, False) for x in args[:count]]
+        mask = op.kernel(*masks, *[download(peek(x)) for x in args[count:]], **kwargs)
         return left_over(op(*values, **kwargs), mask, self.source_level)
 
 
-def is_left_over(x: Any) -> bool:
-    return type(x) is ArrayBox and type(x._trace) is Leftovers
+def is_left_over(x: object) -> TypeGuard[LeftoverBox]:
+    return type(x) is LeftoverBox
 
 
 def left_over(value: Array, mask: Array, source_level: float = -1) -> Array:
@@ -66,7 +76,7 @@ def left_over(value: Array, mask: Array, source_level: float = -1) -> Array:
     mask = _mask_for(value, mask)
     # An array is mostly overwritten from its start, so its last entry saves a pass for each write.
     is_needed = mask.size and (mask.flat[-1] or mask.any())
-    return ArrayBox(value, Leftovers(source_level), mask) if is_needed else value
+    return LeftoverBox(value, Leftovers(source_level), mask) if is_needed else value
 
 
 def _mask_for(value: Array, mask: Array) -> Array:
@@ -77,13 +87,13 @@ def _mask_for(value: Array, mask: Array) -> Array:
     return mask.astype(bool, copy=False)
 
 
-def marked(number: Any) -> Any:
+def marked(number: Value) -> Value:
     """An equal number, of a subclass that tells a later differentiation where it came from."""
     plain_type: Any = type(number)
     return _marked_type(plain_type)(number)
 
 
-def unmarked(x: Any) -> Any:
+def unmarked(x: Value) -> Value:
     return MARKED_TYPES[type(x)](x) if type(x) in MARKED_TYPES else x
 
 

@@ -16,7 +16,7 @@ from ..numpy import linear_core as core
 from ..numpy.arrays import Array, Shape, shape_of
 from ..numpy.devices import address
 from ..numpy.indexing import Index
-from ..numpy.rules.common import transposed
+from ..numpy.rules.common import permuted
 
 
 class Location(NamedTuple):
@@ -29,7 +29,7 @@ class Location(NamedTuple):
 
     def as_view(self, selected: Array) -> Array:
         x = getattr(core, self.part)(selected) if self.part else selected
-        x = transposed(x, tuple(map(self.order.index, sorted(self.order))))
+        x = permuted(x, tuple(map(self.order.index, sorted(self.order))))
         lengths = tuple([n if axis in self.order else 1 for axis, n in enumerate(self.shape)])
         return core.to_shape(x if x.shape == lengths else core.reshape(x, lengths), self.shape)
 
@@ -40,7 +40,7 @@ class Location(NamedTuple):
         value = core.to_shape(value, self.shape)
         if len(self.order) < len(self.shape):
             value = value[tuple(slice(None) if i in self.order else -1 for i in range(value.ndim))]
-        return transposed(value, tuple(map(sorted(self.order).index, self.order)))
+        return permuted(value, tuple(map(sorted(self.order).index, self.order)))
 
 
 def slowest_first(shape: Shape, strides: Shape) -> list[int]:

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..numpy.arrays import SEQUENCES
-from .handles import HANDLES, NOTHING_INSIDE, Arguments, Keywords, boxes_in
-
-_FLAT = {*NOTHING_INSIDE, *HANDLES}
+from ..rule_types import Arguments, Keywords, Value
+from .opening import NOTHING_INSIDE, BaseHandle, boxes_in
 
 # For an object that has ``__array__``, each returns a handle if it holds traced values.
-converters: list[Callable[[Any], Any]] = []
+converters: list[Callable[[Value], Value]] = []
 
 
-def listed(x: Any) -> Any:
+def listed(x: Value) -> Value:
     """``x`` with a list or tuple for each other sequence that holds handles, as a deque may."""
     kind = type(x)
+    if kind in NOTHING_INSIDE:
+        return x
     if not issubclass(kind, SEQUENCES):
-        if kind not in _FLAT and hasattr(kind, "__array__") and not has_own_arithmetic(kind):
+        if hasattr(kind, "__array__") and not has_own_arithmetic(kind):
             for convert in converters:
                 x = convert(x)
         return x
-    parts = x if _FLAT.issuperset(map(type, x)) else [listed(part) for part in x]
+    parts = x if NOTHING_INSIDE.issuperset(map(type, x)) else [listed(part) for part in x]
     if kind is list or kind is tuple:
         return x if parts is x else kind(parts)
     return (tuple if issubclass(kind, tuple) else list)(parts) if boxes_in(parts) else x
@@ -39,13 +39,17 @@ def listed_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]
     return listed(args), kwargs and {name: listed(x) for name, x in kwargs.items()}
 
 
-def showing(handle: Any, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-    """A call that NumPy has given to that handle, which it may have found in any iterable."""
+def with_holder_listed(
+    handle: BaseHandle, args: Arguments, kwargs: Keywords
+) -> tuple[Arguments, Keywords]:
+    """NumPy may have found the handle in any iterable, such as a dict's values. That becomes a list."""
 
-    def shown(x: Any) -> Any:
+    def shown(x: Value) -> Value:
         is_numeric = type(x) is np.ndarray and not x.dtype.hasobject
         may_hide = (
-            not (is_numeric or type(x) in HANDLES) and hasattr(x, "__len__") and np.iterable(x)
+            not (is_numeric or issubclass(type(x), BaseHandle))
+            and hasattr(x, "__len__")
+            and np.iterable(x)
         )
         return list(x) if may_hide and any(part is handle for part in x) else x
 

@@ -22,7 +22,15 @@ import numpy as np
 
 from ..errors import DifferentiationError
 from ..numpy.arrays import Array, array_module, is_complex
-from ..numpy.devices import ARRAY_TYPES, address, download, on_device, overlap
+from ..numpy.devices import (
+    ARRAY_TYPES,
+    address,
+    can_read_without_waiting,
+    download,
+    is_array,
+    overlap,
+    view_of_memory,
+)
 from ..numpy.indexing import Index
 from ..tracer import Box, active_traces, peek, refuse_if_stale
 from .buffers import Buffer
@@ -87,7 +95,7 @@ class Shadow(Buffer):
         level = None
         while isinstance(value, Box) and level is None:
             if is_left_over(value):
-                level = value._trace.source_level  # type: ignore[attr-defined]
+                level = value._trace.source_level
             elif value._trace.differentiates:
                 level = value._trace.level
             value = value._value
@@ -114,7 +122,7 @@ class Shadow(Buffer):
         if level is not None:
             mask = self._written_since(self._counted(level))
             if is_left_over(self.contents):
-                mask = mask + self.contents._node
+                mask = mask + self.contents._stale
             self.contents, self.private = left_over(contents, mask, level), False
             self.version += 1
 
@@ -125,7 +133,7 @@ class Shadow(Buffer):
         if not root.flags.owndata:
             self.scope.kept_alive.append(root)
         self._write_real(array_module(root).asarray(_poison(self.layout.dtype)))
-        if root.nbytes <= _CHECKED_AT_EACH_READ and not on_device(root):
+        if root.nbytes <= _CHECKED_AT_EACH_READ and can_read_without_waiting(root):
             self._poisoned = root.tobytes()
 
     @property
@@ -139,7 +147,7 @@ class Shadow(Buffer):
         real: Array = self.real_view(self.layout)
         values = peek(self.contents)
         stale = (
-            self.contents._node != 0
+            self.contents._stale != 0
             if is_left_over(self.contents)
             else np.zeros(values.shape, bool)
         )
@@ -198,9 +206,7 @@ def has_same_form(a: Array, b: Array) -> bool:
 def same_view(view: Array, source: Array, target: Array) -> Array:
     """The view of the memory of ``target`` that ``view`` is of the memory of ``source``."""
     offset = 0 if view is source or not view.size else address(view) - address(source)
-    if on_device(view):
-        return type(view)(view.shape, view.dtype, target.data + offset, view.strides)
-    return np.ndarray(view.shape, view.dtype, target.ravel("K"), offset, view.strides)
+    return view_of_memory(target, offset, view)
 
 
 def _root_of(array: Array) -> Array:
@@ -355,7 +361,7 @@ def _is_poison(values: Array) -> Array:
 def refuse_poison(value: Any) -> None:
     """Raise if a number or an array was computed from the real memory behind a shadow."""
     value = peek(value)
-    is_number = isinstance(value, float | complex | np.inexact | np.ndarray) or on_device(value)
+    is_number = isinstance(value, float | complex | np.inexact) or is_array(value)
     if is_number and getattr(value, "dtype", np.dtype(float)).kind in "fc":
         numbers = np.asarray(download(value))
         if (nans := np.isnan(numbers)).any() and _is_poison(numbers[nans]).any():

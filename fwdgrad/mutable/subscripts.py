@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import speed_ups
 from ..checked import holds_box
 from ..containers import leaves_of, map_leaves
 from ..errors import DifferentiationError
@@ -15,20 +16,22 @@ from ..numpy.devices import (
     ARRAY_TYPES,
     address,
     is_array,
+    is_host_data,
     is_writeable,
-    on_device,
-    on_one_side,
-    to_device,
+    placed_for_store,
 )
 from ..numpy.indexing import Index, is_basic, normal_index
 from ..numpy.numpy_wrapper import asarray, static
+from ..rule_types import Function, Value
 from ..tracer import Box, is_differentiated, peek, plain
-from .handles import (
-    ArrayHandle,
+from .locations import index_into_whole, is_nested
+from .opening import (
+    BaseArrayHandle,
     boxes_in,
     buffer_of,
     contents,
-    is_at_hand,
+    handle_classes,
+    has_current_contents,
     opened,
     pinned,
     seen,
@@ -36,20 +39,46 @@ from .handles import (
     view_on,
     wrapped,
 )
-from .locations import index_into_whole, is_nested
 from .sequences import listed
 from .shadows import give_shadow
 
 
-def read(handle: ArrayHandle, index: Any) -> Array:
+def _normal(index: Value) -> Index:
+    if type(index) is int:
+        return (index,)
+    return index if type(index) is tuple and _are_ints(index) else normal_index(opened(index))
+
+
+def _are_ints(index: Index) -> bool:
+    for entry in index:  # noqa: SIM110  # all() takes three times as long over so few
+        if type(entry) is not int:
+            return False
+    return True
+
+
+def _whole_if_element(handle: BaseArrayHandle, index: Index) -> Array | None:
+    """The contents of a whole NumPy array, if the index names one element, as most in a loop do."""
+    if (buffer := handle._buffer) is None:
+        contents, array = handle._value, peek(handle._value)
+    elif (array := handle._array) is buffer.layout and not handle._pins:
+        contents = buffer.contents
+    else:
+        return None
+    is_element = type(array) is np.ndarray and 0 < len(index) == array.ndim and speed_ups.are_on
+    return contents if is_element and _are_ints(index) else None
+
+
+def read(handle: BaseArrayHandle, index: Value) -> Array:
     """``handle[index]``."""
-    index = (index,) if type(index) is int else normal_index(opened(index))
-    at_hand = is_at_hand(handle)
+    index = _normal(index)
+    if (whole := _whole_if_element(handle, index)) is not None:  # as below, with fewer questions
+        return wrapped(core.getitem(whole, *index))
+    is_current = has_current_contents(handle)
     if _gathers(index):
-        if at_hand or handle._array is not handle._node.layout:
+        if is_current or handle._array is not buffer_of(handle).layout:
             return wrapped(core.getitem(contents(handle), *index))
-        return wrapped(handle._node.select(index))
-    if at_hand:
+        return wrapped(buffer_of(handle).select(index))
+    if is_current:
         value = core.getitem(contents(handle), *index)
         if not is_array(peek(value)):
             return wrapped(value)
@@ -57,8 +86,8 @@ def read(handle: ArrayHandle, index: Any) -> Array:
     pins = tuple(entry for entry in index if isinstance(entry, Box))
     array = handle._array[tuple(map(peek, index)) if pins else index]
     if is_array(array) and array.base is not None:
-        return view_on(buffer, array, value if at_hand else None, handle._pins + pins)
-    if at_hand:
+        return view_on(buffer, array, value if is_current else None, handle._pins + pins)
+    if is_current:
         return wrapped(value)
     if handle._array is buffer.layout:
         return wrapped(buffer.select(index))
@@ -72,7 +101,7 @@ def _gathers(index: Index) -> bool:
     return any(shape_of(x) or dtype_of(x).kind == "b" for x in arrays)
 
 
-def read_real(array: Array, index: Any) -> Array:
+def read_real(array: Array, index: Value) -> Array:
     """``array[index]`` for a real array, and an index that jit may be recording."""
     if array.dtype.kind not in "biufc" or not boxes_in([index]):
         return array[index]
@@ -82,10 +111,17 @@ def read_real(array: Array, index: Any) -> Array:
     return wrapped(core.getitem(array, *index))
 
 
-def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False) -> None:
+def write(handle: BaseArrayHandle, index: Value, value: Value, accumulate: bool = False) -> None:
     """``handle[index] = value``, or with ``accumulate``, ``np.add.at(handle, index, value)``."""
-    buffer = buffer_of(handle)
-    index, value = normal_index(opened(index)), seen(value)
+    buffer, index = buffer_of(handle), _normal(index)
+    if type(value) is handle_classes.scalar and _whole_if_element(handle, index) is not None:
+        view, number = handle._array, value._value
+        if number.dtype is view.dtype and view.flags.writeable:  # as below, with nothing to check
+            with buffer.lock:
+                buffer.note_write(view, index, number, accumulate)
+                buffer.scatter(index, number, accumulate)
+            return
+    value = seen(value)
     basic = is_basic(index) and not accumulate
     if basic and _is_same_view(value, handle, index):
         return  # the last step of a[i] += b, which has written already
@@ -94,19 +130,18 @@ def write(handle: ArrayHandle, index: Any, value: Any, accumulate: bool = False)
     value = opened(listed(value))
     if isinstance(value, list | tuple | range):
         value = asarray(value)
-    if on_device(value) and not on_device(handle):
-        on_one_side([handle, value])  # raises
     with buffer.lock:
         _write(handle, index, value, accumulate, basic)
 
 
-def _write(handle: ArrayHandle, index: Index, value: Any, accumulate: bool, basic: bool) -> None:
-    buffer = handle._node
+def _write(
+    handle: BaseArrayHandle, index: Index, value: Value, accumulate: bool, basic: bool
+) -> None:
+    buffer = buffer_of(handle)
     view = pinned(handle)
     target = view[index if ... in index else (*index, ...)] if basic else view[_peeked(index)]
     value = _storable(value, target, is_element=basic and not target.ndim and ... not in index)
-    if on_device(view):
-        value = to_device(on_one_side([view, value])[1])
+    value = placed_for_store(value, view)
     if not (target.size or holds_box(index)):  # under jit, the next call's mask may select more
         return
     if basic and target.shape == view.shape and target.strides == view.strides:
@@ -134,15 +169,15 @@ def _covers(view: Array, whole: Array) -> bool:
     return view.size == whole.size and view.dtype == whole.dtype and is_nested(view)
 
 
-def _is_same_view(value: Any, handle: ArrayHandle, index: Index) -> bool:
-    if type(value) is not ArrayHandle or value._node is not handle._node:
+def _is_same_view(value: Value, handle: BaseArrayHandle, index: Index) -> bool:
+    if type(value) is not handle_classes.array or value._buffer is not handle._buffer:
         return False
     a, b = value._array, handle._array[index if ... in index else (*index, ...)]
     same = a.shape == b.shape and a.strides == b.strides and address(a) == address(b)
     return same and a.dtype == b.dtype and is_writeable(b) and not value._pins + handle._pins
 
 
-def refuse_truncation(value: Any, elements: Any) -> None:
+def refuse_truncation(value: Value, elements: Value) -> None:
     if is_differentiated(value):
         raise DifferentiationError(
             f"Storing a traced value in an array of {elements} would drop its derivative. "
@@ -150,10 +185,10 @@ def refuse_truncation(value: Any, elements: Any) -> None:
         )
 
 
-def _storable(value: Any, target: Array, is_element: bool) -> Array:
+def _storable(value: Value, target: Array, is_element: bool) -> Array:
     """``value`` with the dtype of the target, after NumPy's own checks."""
     dtype, shape = target.dtype, shape_of(target)
-    if not isinstance(value, Box) and not on_device(value):
+    if is_host_data(value):
         if isinstance(value, float) and dtype == np.float64:
             return np.float64(value)
         converted = np.empty(() if is_element else np.shape(value), dtype)
@@ -177,7 +212,9 @@ def _storable(value: Any, target: Array, is_element: bool) -> Array:
     return value
 
 
-def store(out: Any, result: Any, func: Any, casting: Any = "same_kind", where: Any = True) -> Any:
+def store(
+    out: Value, result: Value, func: Function | str, casting: Any = "same_kind", where: Value = True
+) -> Value:
     """Put a result where ``out=`` says."""
     result = asarray(opened(result))
     if not is_array(out):
@@ -192,7 +229,7 @@ def store(out: Any, result: Any, func: Any, casting: Any = "same_kind", where: A
     return out
 
 
-def _check_cast(result: Any, out: Any, casting: Any, func: Any) -> None:
+def _check_cast(result: Value, out: Value, casting: Any, func: Function | str) -> None:
     """Raise NumPy's own error if the result may not be cast, by way of a ufunc that keeps a dtype."""
     nothing = np.empty(0, result)
     try:
@@ -203,14 +240,14 @@ def _check_cast(result: Any, out: Any, casting: Any, func: Any) -> None:
         raise
 
 
-def assign(target: Any, index: Any, value: Any, how: str, accumulate: bool = False) -> None:
+def assign(target: Value, index: Value, value: Value, how: str, accumulate: bool = False) -> None:
     """``target[index] = value``, where the target may be a real array too."""
     target = seen(target)
     if type(target) in ARRAY_TYPES and target.dtype.kind in "fc" and target.size:
         is_traced = boxes_in([index, listed(value)])
         if is_traced and getattr(target.flags, "writeable", True):
             target = through(give_shadow(target), target)
-    if type(target) is ArrayHandle:
+    if type(target) is handle_classes.array:
         write(target, index, value, accumulate)
         return
     if isinstance(target, Box):

@@ -63,7 +63,7 @@ def refuse_printed(numbers: Iterable[str]) -> None:
         if trace.level in scope.printed.levels and not trace.ended:
             if trace.differentiates:
                 raise read_from_text()
-            trace.give_up("it reads a number back from text")  # type: ignore[attr-defined]
+            trace.give_up("it reads a number back from text")
 
 
 def read_from_text(kind: type[DifferentiationError] = DifferentiationError) -> DifferentiationError:

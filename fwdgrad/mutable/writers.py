@@ -2,27 +2,44 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..definitions import Kind, define
 from ..numpy.arrays import Array
 from ..numpy.devices import is_array
+from ..numpy.dispatch import dispatch
 from ..numpy.indexing import normal_index
 from ..numpy.linear_core import to_dtype
-from ..numpy.numpy_wrapper import asarray, static
+from ..numpy.numpy_wrapper import asarray, call_writer, static
+from ..rule_types import Function, Value
 from ..tracer import peek
-from .calls import handle_function, on_handles
 from .flat import plain_option, put
-from .handles import ArrayHandle, buffer_of, call_engine, opened, seen
+from .handles import HANDLES, ArrayHandle
+from .opening import buffer_of, call_engine, opened, seen
 from .subscripts import assign, store
 
 
-def _by_positions(func: Any, target_name: str, values_name: str) -> None:
+def _writer(func: Function) -> Callable[[Function], Function]:
+    """Define ``func`` on handles. A rule has none, and can only write constants into a plain array."""
+
+    def register(definition: Function) -> Function:
+        on_boxes = lambda *args, **kwargs: call_writer(func, args, kwargs)  # noqa: E731
+        define(func, Kind.COMPOSITE, on_handles=definition, on_boxes=on_boxes)
+        return definition
+
+    return register
+
+
+def _by_positions(func: Function, target_name: str, values_name: str) -> None:
     """Let ``func`` write the positions of its values, and then write the values to those places."""
 
-    def definition(*args: Any, **kwargs: Any) -> None:
+    @_writer(func)
+    def definition(*args: Value, **kwargs: Value) -> None:
         given = dict(zip(_parameters(func), args)) | kwargs
         target, values = given.pop(target_name), asarray(opened(given.pop(values_name)))
         places = np.full(target.shape, -1)
@@ -32,10 +49,8 @@ def _by_positions(func: Any, target_name: str, values_name: str) -> None:
         written = np.nonzero(places >= 0) if target.ndim else (places >= 0)
         assign(target, written, np.ravel(values)[places[written]], f"with np.{func.__name__}")
 
-    on_handles[func] = definition
 
-
-def _parameters(func: Any) -> list[str]:
+def _parameters(func: Function) -> list[str]:
     return ["a", "mask", "values"] if func is np.putmask else [*inspect.signature(func).parameters]
 
 
@@ -43,11 +58,11 @@ _by_positions(np.fill_diagonal, "a", "val")
 _by_positions(np.place, "arr", "vals")
 _by_positions(np.putmask, "a", "values")
 _by_positions(np.put_along_axis, "arr", "values")
-on_handles[np.put] = put
+_writer(np.put)(put)
 
 
-@handle_function(np.copyto)
-def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+@_writer(np.copyto)
+def _copyto(dst: Value, src: Value, casting: Any = "same_kind", where: Value = True) -> None:
     src = opened(src)
     src = src if np.isscalar(peek(src)) else asarray(src)
     example = peek(src) if np.isscalar(peek(src)) else np.zeros((), src.dtype)
@@ -55,8 +70,8 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     assign(dst, ..., src if where is True else np.where(where, src, dst), "with np.copyto")
 
 
-@handle_function(np.ufunc.at)
-def _at(ufunc: Any, a: Any, indices: Any, *operands: Any) -> None:
+@_writer(np.ufunc.at)
+def _at(ufunc: np.ufunc, a: Value, indices: Value, *operands: Value) -> None:
     how, operands = f"with {ufunc.__name__}.at", tuple(asarray(opened(x)) for x in operands)
     if ufunc in (np.add, np.subtract):
         terms = operands[0]
@@ -77,20 +92,25 @@ def _at(ufunc: Any, a: Any, indices: Any, *operands: Any) -> None:
         assign(a, index, ufunc(seen(a)[index], *[x[now] for x in rest]), how)
 
 
-@handle_function(np.nan_to_num)
-def _nan_to_num(x: Any, copy: Any = True, *args: Any, **kwargs: Any) -> Array:
+def _nan_to_num(x: Value, copy: Any = True, *args: Value, **kwargs: Value) -> Array:
     result = call_engine(np.nan_to_num, (x, True, *args), kwargs)
     return result if copy or not is_array(x) else store(x, result, np.nan_to_num)
 
 
-def _def_sharing(func: Any) -> None:
-    @handle_function(func)
-    def definition(a: Any, b: Any, *args: Any, **kwargs: Any) -> bool:
-        if type(a) is type(b) is ArrayHandle and buffer_of(a) is buffer_of(b):
-            static(a._pins + b._pins, "an index")
-            return func(a._array, b._array, *args, **kwargs)
-        return False
+def _share(func: Function, a: Value, b: Value, *args: Value, **kwargs: Value) -> bool:
+    if type(a) is type(b) is ArrayHandle and buffer_of(a) is buffer_of(b):
+        static(a._pins + b._pins, "an index")
+        return func(a._array, b._array, *args, **kwargs)
+    return False
 
 
-_def_sharing(np.shares_memory)
-_def_sharing(np.may_share_memory)
+def _describe(func: Function, /, *args: Value, **kwargs: Value) -> Value:
+    """Old contents have the same shape and dtype. To read new ones makes the next write copy."""
+    return dispatch(func, [x._value if type(x) in HANDLES else opened(x) for x in args], kwargs)
+
+
+define(np.nan_to_num, on_handles=_nan_to_num)
+for _func in (np.shares_memory, np.may_share_memory):
+    define(_func, Kind.CONSTANT, on_handles=functools.partial(_share, _func))
+for _question in (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj):
+    define(_question, on_handles=functools.partial(_describe, _question))

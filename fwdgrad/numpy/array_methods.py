@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..core import detach
+from ..definitions import as_primitive, definition_of
 from ..errors import DifferentiationError
-from ..tracer import Box, Primitive, as_primitive, current, is_differentiated, peek, plain
-from .arrays import PYTHON_DTYPES, SCALAR_TYPES, Array, Shape
-from .devices import download, on_device
-from .dispatch import call_function
+from ..rule_types import Function, Value
+from ..tracer import Primitive, current, is_differentiated, peek, plain
+from .arrays import PYTHON_DTYPES, SCALAR_TYPES, Array, Order, Shape
+from .devices import CUPY_ATTRIBUTES, from_device
+from .dispatch import dispatch
 from .numpy_wrapper import call_opaque
+from .operators import Operators
+
+T = TypeVar("T")
+
+SAME_AS_FUNCTION: set[Function] = set()
 
 _GIVE_A_RULE = (
     "The code that asks for it cannot be followed, as compiled code cannot. Give that code a rule "
@@ -23,7 +29,27 @@ _GIVE_A_RULE = (
 )
 
 
-class ArrayMethods(Box):
+def _as_method(func: Function) -> Function:
+    """For a method that takes the same arguments as the function of its name."""
+    SAME_AS_FUNCTION.add(func)
+    return lambda self, *args, **kwargs: func(self, *args, **kwargs)
+
+
+def _with_other_attributes(cls: type[T]) -> type[T]:
+    """Send each attribute of an array or a scalar that the class lacks to ``_other_attribute``.
+
+    A ``__getattr__`` would be simpler, but it keeps Python from speeding up the reading of slots,
+    which costs a scalar step a fifth of its time.
+    """
+    names = {name for kind in (np.ndarray, np.memmap, *SCALAR_TYPES) for name in dir(kind)}
+    for name in names.union(CUPY_ATTRIBUTES):
+        if not name.startswith("_") and not hasattr(cls, name):
+            setattr(cls, name, property(operator.methodcaller("_other_attribute", name)))
+    return cls
+
+
+@_with_other_attributes
+class ArrayMethods(Operators):
     """The attributes and methods of an array, all of which lead to NumPy's functions."""
 
     __slots__ = ()
@@ -116,6 +142,42 @@ class ArrayMethods(Box):
     def __repr__(self) -> str:
         return repr(peek(self)) if self._trace.ended else f"traced({peek(self)!r})"
 
+    def __cupy_override_elementwise_kernel__(self, /, *args: Value, **kwargs: Value) -> Value:
+        """CuPy calls this where NumPy would call ``__array_ufunc__``, and in ``array += x``."""
+        definition = definition_of(ArrayMethods.__cupy_override_elementwise_kernel__).on_boxes
+        assert definition is not None  # it is defined along with CuPy's functions
+        return definition(self, *args, **kwargs)
+
+    all = _as_method(np.all)
+    any = _as_method(np.any)
+    argmax = _as_method(np.argmax)
+    argmin = _as_method(np.argmin)
+    argpartition = _as_method(np.argpartition)
+    argsort = _as_method(np.argsort)
+    choose = _as_method(np.choose)
+    conj = _as_method(np.conj)
+    conjugate = _as_method(np.conjugate)
+    cumprod = _as_method(np.cumprod)
+    cumsum = _as_method(np.cumsum)
+    diagonal = _as_method(np.diagonal)
+    dot = _as_method(np.dot)
+    max = _as_method(np.max)
+    mean = _as_method(np.mean)
+    min = _as_method(np.min)
+    nonzero = _as_method(np.nonzero)
+    prod = _as_method(np.prod)
+    ravel = _as_method(np.ravel)
+    repeat = _as_method(np.repeat)
+    round = _as_method(np.round)
+    searchsorted = _as_method(np.searchsorted)
+    squeeze = _as_method(np.squeeze)
+    std = _as_method(np.std)
+    sum = _as_method(np.sum)
+    swapaxes = _as_method(np.swapaxes)
+    take = _as_method(np.take)
+    trace = _as_method(np.trace)
+    var = _as_method(np.var)
+
     # Methods whose arguments differ from those of the function of the same name.
 
     def reshape(self, *shape: Any, **options: Any) -> Array:
@@ -124,16 +186,16 @@ class ArrayMethods(Box):
     def transpose(self, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)  # type: ignore[call-overload]
 
-    def copy(self, order: str = "C") -> Array:
+    def copy(self, order: Order = "C") -> Array:
         return np.copy(self, order) if self.shape else self  # type: ignore[call-overload]
 
-    def flatten(self, order: str = "C") -> Array:
+    def flatten(self, order: Order = "C") -> Array:
         return np.ravel(self, order).copy()  # type: ignore[call-overload]
 
     def astype(
         self,
         dtype: Any,
-        order: str = "K",
+        order: Order = "K",
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
@@ -141,7 +203,7 @@ class ArrayMethods(Box):
         np.empty(0, self.dtype).astype(
             dtype, casting="unsafe" if casting == "same_value" else casting
         )
-        result = call_function(np.astype, (current(self), dtype), {})
+        result = dispatch(np.astype, (current(self), dtype), {})
         return result if order == "K" else result.copy(order)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Array:
@@ -160,38 +222,10 @@ class ArrayMethods(Box):
         return [row.tolist() for row in self] if self.shape else python_scalar(self)
 
 
-as_python = Primitive(lambda x: x.item() if hasattr(x, "item") else x, "item")
-as_python.rules = as_primitive(np.positive).rules
+as_python = Primitive(
+    lambda x: x.item() if hasattr(x, "item") else x, "item", as_primitive(np.positive).rules
+)
 
 
 def python_scalar(x: Array) -> Array:
-    return as_python(download(x) if on_device(x) else x)
-
-
-def as_method(func: Any) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: func(self, *args, **kwargs)
-
-
-METHOD_NAMES = """all any argmax argmin argpartition argsort choose conj conjugate cumprod cumsum
-    diagonal dot max mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take
-    trace var""".split()
-for _name in METHOD_NAMES:
-    setattr(ArrayMethods, _name, as_method(getattr(np, _name)))
-
-
-def answer_for(names: Iterable[str]) -> None:
-    """Send those of these attributes that we do not define to ``_other_attribute``.
-
-    A ``__getattr__`` would be simpler, but it keeps Python from speeding up the reading of slots,
-    which costs a scalar step a fifth of its time.
-    """
-    for name in names:
-        if not hasattr(ArrayMethods, name):
-            setattr(ArrayMethods, name, property(operator.methodcaller("_other_attribute", name)))
-
-
-def public_names(*types: type) -> set[str]:
-    return {name for kind in types for name in dir(kind) if not name.startswith("_")}
-
-
-answer_for(public_names(np.ndarray, np.memmap, *SCALAR_TYPES))
+    return as_python(from_device(x))

@@ -5,17 +5,19 @@ from __future__ import annotations
 import functools
 import sys
 from collections import UserList, deque
-from typing import Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
 from ..tracer import peek
-from .devices import DEVICE_TYPES, on_device
+from .devices import DEVICE_TYPES, on_device, to_device
 
 Array: TypeAlias = Any  # an array or a scalar, plain or in a box
-ArrayLike: TypeAlias = Any  # a composite's parameter that is converted to an Array on the way in
-Axis: TypeAlias = Any  # None, an int or a tuple of ints
+# A composite converts its arguments of these two types on the way in.
+ArrayLike: TypeAlias = Annotated[Any, "becomes an Array"]
+Axis: TypeAlias = Annotated[Any, "becomes a plain int, a tuple of them, or None"]
 Shape: TypeAlias = tuple[int, ...]
+Order: TypeAlias = Literal["C", "F", "A", "K"]  # of the elements in memory
 
 PYTHON_DTYPES: dict[type, np.dtype[Any]] = {
     kind: np.dtype(kind) for kind in (bool, int, float, complex)
@@ -48,6 +50,17 @@ def zeros(shape: Shape, like: Array) -> Array:
     if xp is not np:
         return xp.broadcast_to(_device_zero(dtype, peek(like).device.id), (1, *shape))[0]
     return filled(shape, np.zeros((), dtype)) if shape else dtype.type(0)
+
+
+def placed_as(tangent: Array, value: Array) -> Array:
+    """A tangent, moved to the GPU if its value is there. A zero needs no transfer."""
+    if not (DEVICE_TYPES and on_device(value)):
+        return tangent
+    return (
+        zeros(shape_of(value), value)
+        if type(tangent) is int and not tangent
+        else to_device(tangent)
+    )
 
 
 def filled(shape: Shape, number: Array) -> Array:

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..containers import leaves_of, map_leaves
-from ..core import defjvp
 from ..errors import DifferentiationError
 from ..tracer import Box, is_differentiated, peek, primitive
 
-# `cupy.ndarray` joins both once the user has imported CuPy: see `library.cupy_functions.connect`.
+# These two grow: `cupy.ndarray` joins them once the user has imported CuPy.
 ARRAY_TYPES: set[type] = {np.ndarray}
 DEVICE_TYPES: set[type] = set()
+
+CUPY_ATTRIBUTES = (
+    "cstruct get mdspan ptp reduced_view scatter_add scatter_max scatter_min set toDlpack".split()
+)
 
 
 def is_array(x: Any) -> bool:
@@ -27,6 +30,28 @@ def is_array(x: Any) -> bool:
 
 def on_device(x: Any) -> bool:
     return type(peek(x)) in DEVICE_TYPES
+
+
+def any_on_device(tree: object) -> bool:
+    return bool(DEVICE_TYPES) and any(map(on_device, leaves_of(tree)))
+
+
+def is_host_data(x: object) -> bool:
+    """Whether it is a constant that NumPy can convert."""
+    return not isinstance(x, Box) and not on_device(x)
+
+
+def class_to_show(handle: Box) -> type:
+    """That of its value, except for CuPy's, whose compiled code would take the handle for its own."""
+    kind = type(peek(handle))
+    return type(handle) if kind in DEVICE_TYPES else kind
+
+
+def view_of_memory(memory: Any, offset: int, like: Any) -> Any:
+    """An array in the form of ``like``, from that many bytes into a contiguous array."""
+    if on_device(like):
+        return type(like)(like.shape, like.dtype, memory.data + offset, like.strides)
+    return np.ndarray(like.shape, like.dtype, memory.ravel("K"), offset, like.strides)
 
 
 def is_writeable(array: Any) -> bool:
@@ -48,18 +73,15 @@ def shows(array: Any, other: Any) -> bool:
     return array is other or (is_view and overlap(array, other))
 
 
-def scatter_on_device(base: Any, value: Any, index: Any, accumulate: bool) -> None:
-    """Store or add at an index that may name a place twice, with the result that NumPy gives."""
-    xp = sys.modules["cupy"]
-    if accumulate:
-        for part in (xp.real, xp.imag)[: 1 + (base.dtype.kind == "c")]:  # it has no complex atomics
-            xp.add.at(part(base), index, part(value))
-        return
-    # Any of several writes to one place may win there, so all of them get the value of the last.
-    last = xp.zeros(base.shape, np.int32)
-    shape = last[index].shape
-    xp.maximum.at(last, index, xp.arange(math.prod(shape), dtype=np.int32).reshape(shape))
-    base[index] = xp.broadcast_to(value, shape).ravel()[last[index]]
+def namesake_for(x: Any, func: Any) -> Any:
+    """The function of that name in the library of ``x``, or None if that has none."""
+    if not on_device(x):
+        return func
+    cupy, name = sys.modules["cupy"], func.__name__
+    for ours, theirs in (np, cupy), (np.lib.stride_tricks, cupy.lib.stride_tricks):
+        if getattr(ours, name, None) is func:
+            return getattr(theirs, name, None)
+    return None
 
 
 @primitive
@@ -72,26 +94,37 @@ def download(x: Any) -> Any:
     return x.get()[()] if type(x) in DEVICE_TYPES else x
 
 
-defjvp(upload, "same")
-defjvp(download, "same")
-
-
 def to_device(x: Any) -> Any:
     return x if on_device(x) else upload(x)
 
 
-def beside(x: Any, *others: Any) -> Any:
+def from_device(x: Any) -> Any:
+    return download(x) if on_device(x) else x
+
+
+def placed_with(x: Any, *others: Any) -> Any:
     """``x``, moved to the device if one of the others is there."""
     return to_device(x) if DEVICE_TYPES and any(map(on_device, others)) else x
 
 
+def placed_for_store(value: Any, target: Any) -> Any:
+    """``value`` where the array is that it is to be written into."""
+    if not (DEVICE_TYPES and (on_device(value) or on_device(target))):
+        return value
+    return to_device(on_one_side([target, value])[1])
+
+
 def on_one_side(operands: Any) -> Any:
     """Nested operands, made to fit together if one of them is on the device."""
-    dtypes = [x.dtype for x in leaves_of(operands) if on_device(x)]
-    return map_leaves(lambda x: _beside_device_arrays(x, dtypes), operands) if dtypes else operands
+    dtypes = DEVICE_TYPES and [x.dtype for x in leaves_of(operands) if on_device(x)]
+    return map_leaves(lambda x: _as_operand_on_device(x, dtypes), operands) if dtypes else operands
 
 
-def _beside_device_arrays(x: Any, dtypes: list[Any]) -> Any:
+def pair_on_one_side(a: Any, b: Any) -> list[Any]:
+    return on_one_side([a, b]) if on_device(a) != on_device(b) else [a, b]
+
+
+def _as_operand_on_device(x: Any, dtypes: list[Any]) -> Any:
     """Numbers, indices and masks may come from the host. Moving data is the user's decision."""
     bare = peek(x)
     if isinstance(bare, np.ndarray) and bare.ndim and bare.dtype.kind in "fc":
@@ -106,3 +139,28 @@ def _beside_device_arrays(x: Any, dtypes: list[Any]) -> Any:
             return upload(x.astype(np.result_type(*dtypes, bare)))  # type: ignore[attr-defined]
         return to_device(x)
     return x[()] if isinstance(x, np.ndarray) and not x.ndim else x
+
+
+# ----- What other code asks, so that it need not know about devices -----
+
+
+def placed_together(arrays: list[Any]) -> list[Any]:
+    """The arrays and numbers, all moved to the device if one of them is there."""
+    return list(map(to_device, arrays)) if DEVICE_TYPES and any(map(on_device, arrays)) else arrays
+
+
+def can_read_without_waiting(x: Any) -> bool:
+    """Whether we may look at these numbers at no great cost. A GPU would have to finish first."""
+    return not on_device(x)
+
+
+def has_numpy_layout(x: Any) -> bool:
+    """Whether results made from ``x`` have to be in the memory order that NumPy would choose."""
+    return not on_device(x)
+
+
+def host_layout(array: Any) -> Any:
+    """A NumPy array with the same shape and strides, whose elements must not be read."""
+    if not on_device(array):
+        return array
+    return np.lib.stride_tricks.as_strided(np.empty(1, bool), array.shape, array.strides)

@@ -1,100 +1,72 @@
-"""Where NumPy's two protocols arrive with a box: finds the primitive or composite for the call."""
+"""The dispatcher: a call with a box among its arguments finds its definition in the table here."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
-import sys
-from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..checked import call_checked
-from ..core import JVPNode
+from ..core import CONSTANT
+from ..definitions import definition_of
 from ..errors import UnsupportedOption
-from ..tracer import Box, Primitive, as_primitive, dispatched
-from .blocks import for_large_arrays, is_large
-from .devices import DEVICE_TYPES, on_one_side
-from .numpy_wrapper import (
-    asarray,
-    call_opaque,
-    call_writer,
-    composites,
-    given_keywords,
-    traces_floats,
-)
-
-ufunc_methods: dict[str, Callable[..., Any]] = {}  # by name; each takes the ufunc first
+from ..rule_types import Arguments, Function, Keywords, Rules, Value
+from ..tracer import Box, Primitive
+from .devices import on_one_side
+from .numpy_wrapper import asarray, call_opaque, call_writer, given_keywords, traces_floats
 
 _OPERANDS = (Box, int, float, complex)
 
-# These write into an argument.
-_WRITERS = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
 
-
-def call_function(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """A NumPy function, called with a box somewhere among its arguments."""
-    if func in _WRITERS or kwargs.get("out") is not None:
+def dispatch(func: Function, args: Arguments, kwargs: Keywords) -> Value:
+    """Any function of NumPy or SciPy. A ufunc takes its keywords by way of `dispatch_ufunc`."""
+    definition, is_ufunc = definition_of(func), type(func) is np.ufunc
+    if (kwargs or not is_ufunc) and given_out(func, args, kwargs) is not None:
         return call_writer(func, args, kwargs)
-    op = dispatched.get(func)
-    if op is not None and JVPNode in op.rules:
-        if _has_positional_out(func, args):
-            return call_writer(func, args, kwargs)
-        return call_checked(op, args, kwargs)
-    if func in composites:
-        return composites[func](*args, **kwargs)
-    return call_opaque(func, args, kwargs, "out=" if _has_positional_out(func, args) else "")
+    if definition.on_boxes is not None:
+        return definition.on_boxes(*args, **kwargs)
+    if (op := definition.primitive) is None:
+        return call_opaque(func, args, kwargs)
+    return op(*args) if is_ufunc else call_checked(op, args, kwargs)  # a list may hide boxes
 
 
-def _has_positional_out(func: Any, args: Sequence[Any]) -> bool:
+def dispatch_ufunc(ufunc: np.ufunc, method: str, inputs: Arguments, kwargs: Keywords) -> Value:
+    """Keywords and methods have one definition for all ufuncs, such as that of `np.ufunc.reduce`."""
+    if method == "__call__" and not kwargs:
+        operands = [x if isinstance(x, _OPERANDS) else asarray(x) for x in inputs]
+        return dispatch(ufunc, on_one_side(operands), kwargs)
+    func, definition = (
+        ufunc if method == "__call__" else getattr(ufunc, method),
+        definition_of(ufunc),
+    )
+    if "out" in kwargs or method == "at":
+        return call_writer(func, inputs, kwargs)
+    if func is ufunc and ufunc.signature and definition.on_boxes:  # it knows the keywords for axes
+        return dispatch(ufunc, inputs, kwargs)
+    is_constant = definition.primitive is not None and definition.primitive.rules.jvp is CONSTANT
+    is_masked = func is ufunc and "where" in kwargs
+    if (is_constant or not traces_floats(inputs, kwargs)) and not is_masked:
+        return call_checked(Primitive(func, ufunc.__name__, Rules(CONSTANT)), inputs, kwargs)
+    for_all_ufuncs = definition_of(vars(np.ufunc)[method]).on_boxes
+    assert for_all_ufuncs is not None
+    try:
+        return for_all_ufuncs(ufunc, *inputs, **given_keywords(kwargs))
+    except UnsupportedOption as error:
+        return call_opaque(func, inputs, kwargs, str(error))
+
+
+def given_out(func: Function, args: Arguments, kwargs: Keywords) -> Value:
+    """The ``out=`` of a call, by position or by name, or None."""
     position = out_position(func)
-    return position is not None and position < len(args) and args[position] is not None
+    return args[position] if position is not None and position < len(args) else kwargs.get("out")
 
 
 @functools.cache
-def out_position(func: Any) -> int | None:
+def out_position(func: Function) -> int | None:
     try:
         parameters = inspect.signature(func).parameters.values()
     except ValueError:  # older NumPy has no signatures for its compiled functions
         return 2 if func in (np.dot, np.concatenate) else None
     positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
     return positional.index("out") if "out" in positional else None
-
-
-def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """A ufunc, or one of its methods, called with a box among its arguments."""
-    if ufunc not in dispatched:
-        _first_call(ufunc)
-    if method == "__call__" and not kwargs:
-        operands = [x if isinstance(x, _OPERANDS) else asarray(x) for x in inputs]
-        if DEVICE_TYPES:
-            operands = on_one_side(operands)
-        if ufunc in composites:
-            return composites[ufunc](*operands)
-        op = dispatched[ufunc]
-        return (for_large_arrays(op) if is_large(operands[0]) else op)(*operands)
-    func = ufunc if method == "__call__" else getattr(ufunc, method)
-    if "out" in kwargs or method == "at":
-        return call_writer(func, inputs, kwargs)
-    if func is ufunc and ufunc.signature and ufunc in composites:
-        return composites[ufunc](*inputs, **kwargs)
-    is_constant = as_primitive(ufunc).rules.get(JVPNode, ...) is None
-    if (is_constant or not traces_floats(inputs, kwargs)) and not (
-        func is ufunc and "where" in kwargs
-    ):
-        op = Primitive(func, ufunc.__name__)
-        op.rules[JVPNode] = None
-        return call_checked(op, inputs, kwargs)
-    try:
-        return ufunc_methods[method](ufunc, *inputs, **given_keywords(kwargs))
-    except UnsupportedOption as error:
-        return call_opaque(func, inputs, kwargs, str(error))
-
-
-def _first_call(ufunc: Any) -> None:
-    """SciPy's ufuncs dispatch as NumPy's do, but their rules are only loaded once one is met."""
-    if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
-        importlib.import_module("fwdgrad.scipy.rules").load("scipy.special")
-    as_primitive(ufunc)

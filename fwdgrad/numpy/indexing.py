@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..tracer import Box
 from .arrays import Array, Shape, dtype_of, shape_of
-from .devices import DEVICE_TYPES
+from .devices import ARRAY_TYPES
 from .numpy_wrapper import as_integer, asarray
 
 Index = tuple[Any, ...]
@@ -38,10 +39,14 @@ def _normal_entry(entry: Any) -> Any:
 
 def _bound(x: Any) -> int:
     """CuPy's integers have no ``__index__``, although it takes them in a slice."""
-    return int(x) if type(x) in DEVICE_TYPES and x.dtype.kind in "iu" else operator.index(x)
+    return (
+        int(x)
+        if type(x) in ARRAY_TYPES and not x.ndim and x.dtype.kind in "iu"
+        else operator.index(x)
+    )
 
 
-def is_basic(index: Index) -> bool:
+def is_basic(index: Sequence[object]) -> bool:
     """Whether the index selects a view, as opposed to gathering elements."""
     return _BASIC.issuperset(map(type, index))
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..core import detach
-from ..tracer import Box, is_differentiated, peek
+from ..rule_types import Value
+from ..tracer import is_differentiated, peek
 from .arrays import SCALAR_TYPES, Array, dtype_of
 from .devices import is_array
 from .linear_core import cast
-from .numpy_boxes import ArrayBox
+from .numpy_boxes import JVPArrayBox
+from .operators import ABS, ADD, FLOORDIV, MOD, MUL, NEG, POW, SUB, Operator
 
 
-class CountingBox(ArrayBox):
+class CountingBox(JVPArrayBox):
     """The box of such an input, and of what is computed from it that would be an integer too."""
 
     __slots__ = ()
@@ -24,12 +24,24 @@ class CountingBox(ArrayBox):
     def as_integer(self) -> Array:
         return _as_integer(detach(self))
 
-    def __pow__(self, exponent: Any) -> Array:
-        power = ArrayBox.__pow__(self, exponent)  # type: ignore[operator]
-        return counting(power) if type(exponent) is int and exponent >= 0 else power
-
     def __index__(self) -> int:
         return operator.index(self.as_integer())
+
+    def _binary(self, op: Operator, other: Value, is_reflected: bool = False) -> Value:
+        result = super()._binary(op, other, is_reflected)
+        if op is POW and not is_reflected and type(other) is int and other >= 0:
+            return counting(result)
+        if op in (ADD, SUB, MUL, FLOORDIV, MOD) and result is not NotImplemented:
+            return _as_count(result) if is_integral(other) else result
+        return result
+
+    def _unary(self, op: Operator) -> Value:
+        result = super()._unary(op)
+        return _as_count(result) if op in (NEG, ABS) else result
+
+
+def _as_count(result: Array) -> Array:
+    return counting(result) if is_differentiated(result) else _as_integer(result)  # as after //
 
 
 def _as_integer(x: Array) -> Array:
@@ -37,26 +49,11 @@ def _as_integer(x: Array) -> Array:
     return int(integers) if type(integers) is np.int_ else integers
 
 
-def counting(x: Any) -> Any:
-    return CountingBox(x._value, x._trace, x._node) if type(x) is ArrayBox else x
+def counting(x: Value) -> Value:
+    return CountingBox(x._value, x._trace, x._node) if type(x) is JVPArrayBox else x
 
 
-def is_integral(x: Any) -> bool:
+def is_integral(x: Value) -> bool:
     bare = peek(x)
     is_number = type(bare) in SCALAR_TYPES or is_array(bare)
     return type(x) is CountingBox or (is_number and dtype_of(bare).kind in "iu")
-
-
-def _keeping_count(general: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Box, *others: Any) -> Any:
-        result = general(self, *others)
-        if result is NotImplemented or not all(map(is_integral, others)):
-            return result
-        return counting(result) if is_differentiated(result) else _as_integer(result)  # as of //
-
-    return method
-
-
-for _name in "add radd sub rsub mul rmul floordiv rfloordiv mod rmod neg abs".split():
-    setattr(CountingBox, f"__{_name}__", _keeping_count(getattr(ArrayBox, f"__{_name}__")))
-Box._types[CountingBox] = ArrayBox

@@ -8,15 +8,17 @@ smoothly, and an even power of it takes its derivatives from there.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..core import defjvp, detach
-from ..tracer import as_primitive, is_differentiated
+from ..definitions import as_primitive, define
+from ..rule_types import Value
+from ..tracer import is_differentiated
 from .arrays import Array, is_complex
-from .numpy_boxes import OPERATORS, ArrayBox
-from .numpy_wrapper import composites, inline_primitive
+from .numpy_boxes import JVPArrayBox
+from .numpy_wrapper import inline_primitive
+from .operators import ABS, MUL, POW, Operator
 
 
 @inline_primitive
@@ -28,23 +30,25 @@ def with_tangent_of(value: Array, twin: Array) -> Array:
 defjvp(with_tangent_of, None, lambda g, ans, value, twin: g)
 
 
-class RootBox(ArrayBox):
+class RootBox(JVPArrayBox):
     __slots__ = ("_square",)
     _square: Callable[[], Array]
 
-    def _even_power(self, exponent: Any, rounded: Array) -> Array:
+    def _even_power(self, exponent: Value, rounded: Array) -> Array:
         if not isinstance(exponent, int | float | np.number) or exponent not in range(2, 65, 2):
             return rounded
         with np.errstate(all="ignore"):
             return with_tangent_of(detach(rounded), self._square() ** (int(exponent.real) // 2))
 
-    def __pow__(self, exponent: Any) -> Array:
-        return self._even_power(exponent, super().__pow__(exponent))  # type: ignore[misc]
+    def _binary(self, op: Operator, other: Value, is_reflected: bool = False) -> Value:
+        result = super()._binary(op, other, is_reflected)
+        if op is MUL and other is self:
+            return self._even_power(2, result)
+        return self._even_power(other, result) if op is POW and not is_reflected else result
 
-    def __mul__(self, other: Any) -> Array:
-        return self._even_power(2 if other is self else None, super().__mul__(other))  # type: ignore[misc]
-
-    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: Value, method: str, /, *inputs: Value, **kwargs: Value
+    ) -> Value:
         result = super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
         if method != "__call__" or kwargs or inputs[0] is not self:
             return result
@@ -55,15 +59,12 @@ class RootBox(ArrayBox):
         )
 
 
-ArrayBox._types[RootBox] = ArrayBox
-
-
 def as_root(root: Array, square: Callable[..., Array], *operands: Array) -> Array:
     """``root``, knowing that its square is the smooth function ``square(*operands)``."""
-    if type(root) is not ArrayBox or not is_differentiated(root._value):
+    if type(root) is not JVPArrayBox or not is_differentiated(root._value):
         return root
     # Without their own squares, so that a chain of roots does not keep every step alive.
-    kept = [ArrayBox(x._value, x._trace, x._node) if type(x) is RootBox else x for x in operands]
+    kept = [JVPArrayBox(x._value, x._trace, x._node) if type(x) is RootBox else x for x in operands]
     box = RootBox(root._value, root._trace, root._node)
     box._square = lambda: square(*kept)
     return box
@@ -81,5 +82,5 @@ def _modulus(op: Callable[..., Array]) -> Callable[..., Array]:
 
 
 for _ufunc in (np.absolute, np.fabs, np.hypot):
-    composites[_ufunc] = _modulus(as_primitive(_ufunc))
-ArrayBox.__abs__ = _modulus(OPERATORS["abs"])  # type: ignore[attr-defined]
+    define(_ufunc, on_boxes=_modulus(as_primitive(_ufunc)))
+define(ABS.fun, on_boxes=_modulus(ABS))

@@ -9,12 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ..containers import map_leaves
+from ..definitions import Kind, define
+from ..names import full_name
 from ..tracer import Primitive, peek
 from .arrays import Array, array_module, shape_of, zeros
-from .devices import on_device
+from .devices import can_read_without_waiting
 from .linear_core import concatenate, getitem, laid_out_as, reshape
-from .numpy_jvps import def_jointly_linear
-from .numpy_wrapper import asarray, composites, full_name, static
+from .linear_maps import def_jointly_linear
+from .numpy_wrapper import asarray, static
 
 
 def move(fun: Callable[..., Any], *arrays: Array, name: str = "move") -> Any:
@@ -38,7 +40,9 @@ def _as_gather(fun: Callable[..., Any], *arrays: Array) -> Any:
     flat = [reshape(array, (math.prod(shape_of(array)),)) for array in arrays]
 
     def gather(positions: Array) -> Array:
-        if len(flat) == 1 and not on_device(positions) and positions.all():  # that would be a wait
+        if (
+            len(flat) == 1 and can_read_without_waiting(positions) and positions.all()
+        ):  # it needs no zero
             return getitem(flat[0], positions - 1)
         return getitem(concatenate(zeros((1,), flat[0]), *flat, axis=0), positions)
 
@@ -48,7 +52,7 @@ def _as_gather(fun: Callable[..., Any], *arrays: Array) -> Any:
 def def_moves_data(*funcs: Any) -> None:
     """Declare that each function only moves the data of its first argument, and fills in zeros."""
     for func in funcs:
-        composites[func] = functools.partial(_call_mover, func)
+        define(func, Kind.LINEAR, on_boxes=functools.partial(_call_mover, func))
 
 
 def _call_mover(func: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -13,12 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core import ZERO, JVPNode, def_linear, defjvp, defjvp_argnums, detach, register_notrace
+from ..core import ZERO, JVPNode, defjvp, defjvp_argnums, detach, register_notrace
+from ..rule_types import Arguments, Keywords
 from ..tracer import Primitive, primitive
 from . import linear_core as core
-from .arrays import Array, Shape, dtype_of, is_complex, shape_of, zeros
-from .devices import beside
+from .arrays import Array, Shape, dtype_of, is_complex, shape_of
+from .devices import placed_with
 from .linear_core import scale
+from .linear_core.elementwise import TRANSPOSES_OF_PRODUCT, def_linear_elementwise
+from .linear_core.shapes import unchanged
+from .linear_maps import BOTH
 from .ordering import stable_order
 from .partials import (
     along_base,
@@ -62,27 +66,46 @@ def _subtract(argnums: list[int], gs: list[Array], *_: Any) -> Array:
     return gs[0] - gs[1] if len(gs) == 2 else gs[0] if argnums[0] == 0 else -gs[0]
 
 
-def _multiply(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
+def _negated(ct: Array, x: Array, y: Array) -> Array:
+    return -core.fitted(ct, y)  # after the sum over broadcast axes there are fewer entries
+
+
+def _multiply(
+    argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _: Keywords
+) -> Array:
     term = scale(gs[0], args[1 - argnums[0]])
     if len(gs) == 1:
         return term
     return term + (term if args[0] is args[1] and gs[0] is gs[1] else scale(gs[1], args[0]))
 
 
-def _divide(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
+def _divide(argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _: Keywords) -> Array:
     y = like(args[1], ans)
     if len(gs) == 2:  # in no more steps, this avoids ans / y, which may overflow
         return scale(gs[0] - scale(gs[1], ans), inverse(y))
     return scale(gs[0], inverse(y) if argnums[0] == 0 else -ans / y)
 
 
-# The commonest steps have one rule for both arguments, which saves a call or two.
+# The commonest steps have one rule for both arguments, which saves a call or two. Rules apply
+# these six to their tangents, so they are part of the linear core: see `linear_maps`.
 defjvp_argnums(np.add, lambda argnums, gs, *_: gs[0] + gs[1] if len(gs) == 2 else gs[0])
+def_linear_elementwise(core.add, BOTH, jointly=True, transpose=[unchanged, unchanged])
+
 defjvp_argnums(np.subtract, _subtract)
+def_linear_elementwise(core.subtract, BOTH, jointly=True, transpose=[unchanged, _negated])
+
 defjvp_argnums(np.multiply, _multiply)
+def_linear_elementwise(core.multiply, BOTH, transpose=TRANSPOSES_OF_PRODUCT)
+
 defjvp_argnums(np.divide, _divide)
+def_linear_elementwise(core.divide, transpose=[lambda ct, x, y: ct / y])
+
 defjvp(np.positive, lambda g, ans, x: g)
+def_linear_elementwise(core.positive, transpose=[unchanged])
+
 defjvp(np.negative, lambda g, ans, x: -g)
+def_linear_elementwise(core.negative, transpose=[lambda ct, x: -ct])
+
 defjvp(np.reciprocal, lambda g, ans, x: scale_twice(g, ans, -ans))
 defjvp(np.square, lambda g, ans, x: scale(g, 2 * x))
 defjvp(np.sqrt, lambda g, ans, x: scale(g, inverse(ans + 0.0, 0.5)))  # sqrt(-0.0) is -0.0
@@ -202,7 +225,7 @@ defjvp(np.absolute, _absolute)
 defjvp(np.fabs, _absolute)
 defjvp(np.sign, _sign)
 defjvp(np.copysign, lambda g, ans, x, y: scale(g, np.sign(x) * np.sign(ans)), None)
-defjvp(np.heaviside, None, lambda g, ans, x, y: np.where(beside(x == 0, g), g, 0))
+defjvp(np.heaviside, None, lambda g, ans, x, y: np.where(placed_with(x == 0, g), g, 0))
 for _extreme in (np.maximum, np.minimum, np.fmax, np.fmin):
     defjvp(
         _extreme,
@@ -268,45 +291,3 @@ def _partition(g: Array, ans: Array, x: Array, kth: Any, axis: int) -> Array:
 
 
 defjvp(partition, _partition)
-
-# ----- The linear core: each applies itself to the tangents -----
-
-
-def with_zeros(argnums: list[int], gs: list[Array], ans: Array, arrays: Any) -> list[Array]:
-    """A tangent for each of ``arrays``, the leading arguments of a jointly linear function."""
-    given = dict(zip(argnums, gs))
-    return [given[i] if i in given else zeros(shape_of(x), ans) for i, x in enumerate(arrays)]
-
-
-def def_jointly_linear(op: Primitive) -> None:
-    """Declare ``op`` linear in all of its arguments together, as concatenation is."""
-    defjvp_argnums(
-        op, lambda argnums, gs, ans, args, kwargs: op(*with_zeros(argnums, gs, ans, args), **kwargs)
-    )
-
-
-def _where(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
-    given = dict(zip(argnums, gs))
-    return ZERO if argnums == [0] else core.where(detach(args[0]), given.get(1, 0), given.get(2, 0))
-
-
-def _scatter(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
-    return core.scatter(*with_zeros(argnums, gs, ans, args[:2]), *args[2:], **kwargs)
-
-
-for _linear in (core.real, core.imag, core.conjugate, core.copy, core.getitem, core.roll):
-    defjvp(_linear, "same")
-for _linear in (core.reshape, core.transpose, core.broadcast_to, core.reduce_sum, core.cumsum):
-    defjvp(_linear, "same")
-defjvp(core.cast, lambda g, ans, x, dtype: g)
-def_linear(core.matmul)
-def_jointly_linear(core.concatenate)
-def_jointly_linear(core.stack)
-defjvp_argnums(core.where, _where)
-defjvp_argnums(core.scatter, _scatter)
-# Bilinear, with no mask on the value of g: that would hide the curvature wherever g is zero.
-defjvp(
-    core.scale_primitive,
-    lambda dg, ans, g, partial, either=False: scale(dg, partial, either=either),
-    lambda dpartial, ans, g, partial, either=False: scale(dpartial, g, either=True),
-)

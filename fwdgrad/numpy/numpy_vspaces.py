@@ -13,7 +13,7 @@ from ..errors import DifferentiationError
 from ..tracer import peek
 from ..vspace import PointVSpace, VSpace
 from .arrays import SCALAR_TYPES, Array, array_module, dtype_of, shape_of
-from .devices import on_device, upload
+from .devices import upload
 from .linear_core import to_dtype
 from .numpy_wrapper import asarray
 
@@ -85,7 +85,7 @@ class ArrayVSpace(VSpace):
         if array_module(array) is not self._xp:
             if (
                 self.shape and isinstance(peek(vector), np.ndarray | self._xp.ndarray)
-            ) or on_device(array):
+            ) or self._xp is np:
                 raise DifferentiationError(
                     f"{name} is a {array_module(array).__name__} array, but its value is a "
                     f"{self._library} one. Move it with cupy.asarray or cupy.asnumpy."

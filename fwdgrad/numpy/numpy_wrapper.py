@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,22 +11,24 @@ import numpy as np
 from ..checked import call_checked, holds_box
 from ..containers import leaves_of, map_leaves
 from ..core import defjvp_argnums
-from ..errors import DifferentiationError, UnsupportedOption
+from ..definitions import Kind, define, definition_of
+from ..errors import DifferentiationError, UnsupportedOption, refusal
+from ..names import full_name
 from ..tracer import Box, Primitive, plain
-from .arrays import Array, dtype_of
-from .devices import ARRAY_TYPES, DEVICE_TYPES, on_device, on_one_side, to_device
+from .arrays import Array, ArrayLike, Axis, dtype_of
+from .devices import ARRAY_TYPES, any_on_device, on_one_side, to_device
+from .signatures import Named, Parameters
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-composites: dict[Any, Callable[..., Any]] = {}
 _NO_VALUE = np._NoValue  # type: ignore[attr-defined]
 
 
 def asarray(x: Any) -> Array:
     """Like `np.asarray`, but boxes stay boxes, and nested lists of them become one."""
     if isinstance(x, tuple | list):
-        on_host = not (holds_box(x) or (DEVICE_TYPES and any(map(on_device, leaves_of(x)))))
-        return np.asarray(x) if on_host else composites[np.array](x)
+        on_host = not (holds_box(x) or any_on_device(x))
+        return np.asarray(x) if on_host else definition_of(np.array).on_boxes(x)  # type: ignore[misc]
     if type(x) in ARRAY_TYPES or isinstance(x, Box | np.generic):
         return x
     if isinstance(x, np.ndarray) and (hasattr(x, "mask") or isinstance(x, np.matrix)):
@@ -46,14 +47,20 @@ def static(option: Any, name: str) -> Any:
     return map_leaves(lambda leaf: plain(as_integer(leaf), f"Using it as {name}", fix), option)
 
 
+def converted(given: Named, arrays: Container[str], kept: Container[str] = ()) -> Named:
+    """The arguments that ``arrays`` names become arrays. The rest, unless ``kept``, are options."""
+
+    def convert(name: str, x: Any) -> Any:
+        if name in kept or x is None:
+            return x
+        return asarray(x) if name in arrays else static(x, f"{name}=")
+
+    return {name: convert(name, x) for name, x in given.items()}
+
+
 def as_integer(x: Any) -> Any:
     """An input that was an integer is one again where it counts or indexes: see `integers`."""
     return x.as_integer() if hasattr(type(x), "as_integer") else x
-
-
-def full_name(func: Any) -> str:
-    module, name = getattr(func, "__module__", None), getattr(func, "__name__", repr(func))
-    return f"{module}.{name}" if module else name
 
 
 def composite(*funcs: Any, integers: bool = False) -> Callable[[F], F]:
@@ -66,7 +73,7 @@ def composite(*funcs: Any, integers: bool = False) -> Callable[[F], F]:
 
     def register(definition: F) -> F:
         for func in funcs:
-            composites[func] = _Composite(func, definition, integers)
+            define(func, Kind.COMPOSITE, on_boxes=_Composite(func, definition, integers))
         return definition
 
     return register
@@ -75,28 +82,22 @@ def composite(*funcs: Any, integers: bool = False) -> Callable[[F], F]:
 class _Composite:
     def __init__(self, func: Any, definition: Callable[..., Any], integers: bool) -> None:
         self.func, self.definition, self.integers = func, definition, integers
+        self.parameters = Parameters(definition)
 
     @functools.cached_property
     def converters(self) -> dict[int | str, Callable[[Any], Any]]:
         """For each parameter that is converted, by position and by name."""
-        found: dict[int | str, Callable[[Any], Any]] = {}
-        for i, (name, p) in enumerate(inspect.signature(self.definition).parameters.items()):
-            kind = str(p.annotation).removesuffix(" | None")
-            if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
-                continue
-            if kind == "ArrayLike":
-                found[name] = asarray
-            elif kind in ("Axis", "int", "bool"):
-                found[name] = functools.partial(static, name=f"{name}=")
-            if name in found and p.kind is not p.KEYWORD_ONLY:
-                found[i] = found[name]
-        return found
+        arrays = self.parameters.annotated(ArrayLike)
+        options = self.parameters.annotated(Axis, int, bool)
+        return dict.fromkeys(arrays, asarray) | {
+            key: functools.partial(static, name=f"{name}=") for key, name in options.items()
+        }
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not self.integers and not traces_floats(args, kwargs):
             return call_opaque(self.func, args, kwargs)
         convert, kwargs = self.converters, kwargs and given_keywords(kwargs)
-        if DEVICE_TYPES and any(map(on_device, leaves_of((args, kwargs)))):
+        if any_on_device((args, kwargs)):
             args, kwargs = on_one_side((args, kwargs))
             convert = {key: _as_device_array if f is asarray else f for key, f in convert.items()}
         given = [convert[i](x) if i in convert and x is not None else x for i, x in enumerate(args)]
@@ -108,19 +109,10 @@ class _Composite:
         except UnsupportedOption as error:
             option = str(error)
         except TypeError:
-            option = self._unknown_option(args, kwargs)
+            option = self.parameters.not_accepted(args, kwargs)
             if not option:
                 raise
         return call_opaque(self.func, args, kwargs, option)
-
-    def _unknown_option(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
-        signature = inspect.signature(self.definition)
-        try:
-            signature.bind(*args, **kwargs)
-        except TypeError:
-            unknown = [f"{name}=" for name in kwargs if name not in signature.parameters]
-            return ", ".join(unknown) or f"{len(args)} positional arguments"
-        return ""
 
 
 def _as_device_array(x: Any) -> Array:
@@ -147,11 +139,7 @@ def call_opaque(func: Any, args: Sequence[Any], kwargs: dict[str, Any], option: 
     if option:
 
         def refuse(*_: Any) -> None:
-            raise DifferentiationError(
-                f"Cannot differentiate {op.name} with {option}. Leave that out, or, if no "
-                "derivative should flow through the call, wrap its arguments in "
-                "fwdgrad.stop_gradient."
-            )
+            raise refusal(f"{op.name} with {option}", "Leave that out")
 
         defjvp_argnums(op, refuse)
     return call_checked(op, args, kwargs)

@@ -10,34 +10,20 @@ import math
 import numpy as np
 
 from ..core import defjvp, detach
-from ..tracer import is_differentiated, peek, primitive
+from ..tracer import is_differentiated, peek
 from .arrays import Array, dtype_of, is_complex, shape_of
 from .linear_core import cast, scale, to_dtype
 from .numpy_wrapper import inline_primitive
 
 
-def _from_exponentials(x: Array, tanh: Array) -> Array:
+@inline_primitive
+def sech_squared(x: Array, tanh: Array) -> Array:
+    """``1 - tanh**2``, which cancels to nothing beyond x = 19. Its own slope needs that ``tanh``."""
     if is_complex(x):
         cosh = np.cosh(x)
         return np.where(np.isinf(cosh), 0, np.square(1 / cosh))
     decay = np.exp(-2 * np.abs(x))
     return 4 * decay / np.square(1 + decay)
-
-
-@primitive
-def sech_squared(x: Array, tanh: Array) -> Array:
-    """``1 - tanh**2``, which cancels to nothing beyond x = 19. Its own slope needs that ``tanh``."""
-    if type(x) is not np.ndarray or x.size < 1024 or x.dtype.char != "d":
-        return _from_exponentials(x, tanh)
-    result = np.square(tanh, order="C")
-    np.subtract(1, result, out=result)
-    # A long array needs the exponentials only where that cancels.
-    tails = np.flatnonzero(result < 0.05)
-    result.put(tails, _from_exponentials(x.take(tails), None))
-    return result
-
-
-sech_squared.expansion = _from_exponentials
 
 
 @inline_primitive

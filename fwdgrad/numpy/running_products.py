@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .arrays import Array, array_module, shape_of
-from .scaling import scale
+from .linear_core import scale
 
 
 def shifted_in(x: Array, fill: int) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, compact, is_device_zero
-from .devices import address, is_array, on_device
+from .devices import address, can_read_without_waiting, is_array
 
 _WORTH_SHARING = 256  # elements; a smaller array is copied faster than it is looked up
 
@@ -27,7 +27,7 @@ class Snapshots:
         return copy if source is x else np.broadcast_to(copy, x.shape)
 
     def _is_worth_sharing(self, x: Array) -> bool:
-        return x.size >= _WORTH_SHARING and not on_device(x)  # there, to compare is to wait
+        return x.size >= _WORTH_SHARING and can_read_without_waiting(x)
 
     def _shared_copy(self, x: Array) -> Array:
         place = type(x), address(x), x.shape, x.strides, x.dtype

@@ -1,4 +1,4 @@
-"""The solves of the linear core, and their tangent rules.
+"""The solves of the linear core, and their rules.
 
 In both, ``b`` is a matrix or a stack of them, the leading axes broadcast, and the answer is linear
 in ``b``.
@@ -6,29 +6,25 @@ in ``b``.
 
 from __future__ import annotations
 
-import importlib
-from typing import Any
+import functools
 
 import numpy as np
 
 from ..core import defjvp, defjvp_argnums
-from ..tracer import primitive
+from ..rule_types import Arguments, Keywords, Value
+from ..tracer import Primitive, primitive
 from .arrays import Array, array_module
-from .devices import on_device
-from .linear_core import matmul, where
+from .dependence import Nodes, SparsityStep
+from .linear_core import matmul, reshape, where
+from .linear_core.shapes import move_axis
+from .linear_maps import SECOND, def_linear_op
 
 _BLOCK = 32  # a triangle of up to this many rows goes to LAPACK in one piece
 
 
 @primitive
 def solve(a: Array, b: Array) -> Array:
-    return np.linalg.solve(*_stacked_alike(a, b)) if on_device(a) else np.linalg.solve(a, b)
-
-
-def _stacked_alike(a: Array, b: Array) -> list[Array]:
-    """CuPy's solvers do not broadcast."""
-    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return [np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)]
+    return np.linalg.solve(a, b)
 
 
 @primitive
@@ -42,9 +38,6 @@ def solve_triangular(a: Array, b: Array, lower: bool) -> Array:
         raise ValueError(f"Cannot solve a triangular system of shapes {a.shape} and {b.shape}.")
     dtype = np.result_type(a.dtype, b.dtype, 1.0)
     shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
-    if on_device(a) and 0 not in shape:
-        a, b = _stacked_alike(a.astype(dtype, copy=False), b)
-        return importlib.import_module("cupyx.scipy.linalg").solve_triangular(a, b, lower=lower)
     x = array_module(b).empty(shape, dtype)
     x[...] = b
     if x.size:
@@ -81,8 +74,6 @@ def _solve_block(a: Array, b: Array, lower: bool) -> Array:
 @primitive
 def invert_lower(a: Array) -> Array:
     """The inverse of a lower triangular matrix, for a third of the work of solving for it."""
-    if on_device(a):
-        return solve_triangular(a, array_module(a).eye(a.shape[-1], dtype=a.dtype), True)
     half = a.shape[-1] // 2
     if half <= _BLOCK:
         return np.linalg.inv(a[..., ::-1, ::-1])[..., ::-1, ::-1].copy()
@@ -100,13 +91,15 @@ def _residual(ga: Array | None, gb: Array | None, x: Array) -> Array:
     return -matmul(ga, x) if gb is None else gb - matmul(ga, x)
 
 
-def _solve(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
+def _solve(
+    argnums: list[int], gs: list[Array], ans: Array, args: Arguments, kwargs: Keywords
+) -> Array:
     given = dict(zip(argnums, gs))
     return solve(args[0], _residual(given.get(0), given.get(1), ans))
 
 
 def _solve_triangular(
-    argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any
+    argnums: list[int], gs: list[Array], ans: Array, args: Arguments, kwargs: Keywords
 ) -> Array:
     a, given = args[0], dict(zip(argnums, gs))
     lower = args[2] if len(args) > 2 else kwargs["lower"]
@@ -116,6 +109,37 @@ def _solve_triangular(
     return solve_triangular(a, _residual(given.get(0), given.get(1), ans), lower)
 
 
+def _solve_batch(op: Primitive, argnums: list[int], a: Array, b: Array, *options: bool) -> Array:
+    """The batch is just more right-hand sides, so the matrix is factorised once."""
+    size, columns = b.shape[0], b.shape[-1]
+    sides = reshape(move_axis(b, 0, b.ndim - 2), (*b.shape[1:-1], size * columns))
+    if size == 0:
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[1:-2])
+        return array_module(b).empty((0, *stack, *b.shape[-2:]), np.result_type(a.dtype, b.dtype))
+    x = op(a, sides, *options)
+    return move_axis(reshape(x, (*x.shape[:-1], size, columns)), x.ndim - 1, 0)
+
+
+def _depends_on_column(step: SparsityStep, a: Value, b: Nodes, *options: bool) -> Nodes:
+    return step.graph.along(b, [-2])
+
+
 defjvp(invert_lower, lambda g, ans, a: -(ans @ g @ ans))
+
 defjvp_argnums(solve, _solve)
+def_linear_op(
+    solve,
+    SECOND,
+    batch=functools.partial(_solve_batch, solve),
+    transpose=[None, lambda ct, a, b: solve(a.mT, ct)],
+    sparsity=_depends_on_column,
+)
+
 defjvp_argnums(solve_triangular, _solve_triangular)
+def_linear_op(
+    solve_triangular,
+    SECOND,
+    batch=functools.partial(_solve_batch, solve_triangular),
+    transpose=[None, lambda ct, a, b, lower: solve_triangular(a.mT, ct, not lower)],
+    sparsity=_depends_on_column,
+)

@@ -12,8 +12,8 @@ from ..blame import pointing_at_user
 from ..containers import flatten, leaves_like, unflatten
 from ..errors import DifferentiationError
 from ..library.cupy_functions import connect as connect_cupy
-from ..mutable.handles import opened, wrapped
 from ..mutable.leftovers import unmarked
+from ..mutable.opening import opened, wrapped
 from ..numpy.arrays import PYTHON_DTYPES, dtype_of, order_to_keep, shape_of, zeros
 from ..numpy.devices import ARRAY_TYPES, is_array
 from ..numpy.integers import counting, is_integral

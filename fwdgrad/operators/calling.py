@@ -9,10 +9,11 @@ from .. import library as library
 from ..blame import pointing_at_user, without_frames
 from ..containers import leaves_of, with_leaves_replaced
 from ..errors import DifferentiationError
-from ..mutable.handles import CONSTANT_TYPES, HANDLES, opened, seen_inside, wrapped
+from ..mutable.handles import HANDLES
+from ..mutable.opening import CONSTANT_TYPES, opened, seen_inside, wrapped
 from ..mutable.shadows import refuse_poison
 from ..numpy.arrays import Array, order_to_keep
-from ..numpy.devices import ARRAY_TYPES, is_writeable, on_device
+from ..numpy.devices import ARRAY_TYPES, can_read_without_waiting, is_writeable
 from ..numpy.numpy_boxes import ArrayBox
 from ..rewriting.calls import callee
 from ..rewriting.running import Running
@@ -40,7 +41,7 @@ def call_user(
             result = seen_inside(result)
             if scope.has_shadowed:
                 for leaf in leaves_of(result):
-                    if not on_device(leaf):  # where the host would have to wait for it
+                    if can_read_without_waiting(leaf):
                         refuse_poison(opened(leaf))
             return result
     except DifferentiationError as error:

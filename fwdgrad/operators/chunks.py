@@ -82,7 +82,7 @@ def apply_to_batch(linear: Linear, seeds: list[Any], batch: Batch) -> Any:
     """For each result, the stack of what ``linear`` gives for each row of the seeds, or None."""
     with batch:
         results = linear([None if rows is None else batch.box(rows) for rows in seeds])
-        return [None if g is None else batch.node_of(g) for g in results]
+        return [None if g is None else batch.stack_of(g) for g in results]
 
 
 def in_turn(

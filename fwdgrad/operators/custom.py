@@ -14,11 +14,12 @@ from ..errors import DifferentiationError
 from ..linear.tangents import LinearTrace
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import ReverseOnly, transposed
-from ..mutable.handles import seen_inside
+from ..mutable.opening import seen_inside
 from ..mutable.scopes import open_scope
 from ..numpy.arrays import Array, shape_of, zeros
-from ..numpy.linear_maps import TRANSPOSE
+from ..observers import Observation, Phase, during, report
 from ..rewriting.calls import call
+from ..rule_types import TransposeRule
 from ..tracer import Box, Primitive, Trace, current, is_differentiated
 from ..vspace import VSpace
 from ..wrappers import FunctionLike, name_of, require_function
@@ -77,11 +78,14 @@ class _Custom(FunctionLike):
                 )
         pairs = [trace.unbox(leaf) for leaf in leaves]
         primals = unflatten(structure, [x for x, _ in pairs])
-        pair = self._jvp(fixed, primals, [g for _, g in pairs])
+        with during(Phase("rule", self._name, trace)):
+            pair = self._jvp(fixed, primals, [g for _, g in pairs])
         value, tangent = unshared(map_leaves(current, pair))
         if (top := _top_trace(leaves_of(value))) is not None and top.level >= trace.level:
             raise self._closure_error()
-        return map_leaves(Results.wrap, trace.box(value, tangent, self._name))
+        result = trace.box(value, tangent, self._name)
+        report(Observation("custom rule", trace, leaves, result, self._name, rules=self._rules))
+        return map_leaves(Results.wrap, result)
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         if not kwargs and not getattr(self._f, "__defaults__", None):
@@ -173,7 +177,7 @@ class custom_vjp(_Custom):
             return value, output.rebuild(push(*tangents))
         # Reverse mode calls bwd as it is, so that it need be neither traceable nor linear.
         op = _Inlined(push, self._name)
-        op.rules[TRANSPOSE] = lambda argnums, cts, *_: pull(*cts)
+        op.rules.transpose = TransposeRule(lambda argnums, cts, *_: pull(*cts), range(len(traced)))
         found = tape.record(op, list(range(len(traced))), tangents, {}, output.leaves)  # type: ignore[union-attr]
         return value, output.rebuild(found)
 
@@ -211,6 +215,6 @@ class _Inlined(Primitive):
 def _transpose_of(pull: Callable[..., Any], output: Tree, tangents: Any) -> list[Array]:
     with Tape() as tape:
         seeds = [tape.input(space.shape, space._example) for space in output.array_spaces()]
-        steps = [tape.node_of(ct) for ct in pull(*seeds)]
-    found = transposed(Recording([seed._node for seed in seeds], steps), tangents, once=True)
+        steps = [tape.step_of(ct) for ct in pull(*seeds)]
+    found = transposed(Recording([seed._step for seed in seeds], steps), tangents, once=True)
     return [zeros(shape_of(x), x) if g is None else g for g, x in zip(found, seeds)]

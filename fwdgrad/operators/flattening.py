@@ -14,7 +14,7 @@ import numpy as np
 from ..containers import Structure
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, zeros
-from ..numpy.devices import DEVICE_TYPES, on_device, on_one_side, to_device
+from ..numpy.devices import on_one_side, placed_together
 from ..numpy.numpy_wrapper import asarray
 from ..tracer import current
 from .boundary import Results, Tree
@@ -54,8 +54,7 @@ class Layout:
             zeros(space.shape, space._example) if leaf is None else leaf
             for leaf, space in zip(leaves, self.spaces)
         ]
-        if DEVICE_TYPES and any(map(on_device, parts)):  # numbers may come from the host
-            parts = [to_device(part) for part in on_one_side(parts)]
+        parts = placed_together(on_one_side(parts))
         flat = [core.reshape(parts[i], (math.prod(self.spaces[i].shape),)) for i in self.order]
         return Results().give(core.concatenate(*flat, axis=0)) if flat else np.zeros(0)
 

@@ -11,7 +11,8 @@ from ..blame import pointing_at_user
 from ..containers import Structure, flatten, map_leaves, unflatten
 from ..core import ZERO, JVPTrace, detach
 from ..errors import DifferentiationError
-from ..mutable.handles import opened
+from ..mutable.opening import opened
+from ..observers import Observation, Phase, during, report
 from ..rewriting.running import Running
 from ..tracer import Box
 from .boundary import Argnum, Call, Derived, Results, zero_tangent
@@ -83,11 +84,14 @@ def push_once(
     with contextlib.closing(running), running as scope:
         with trace or JVPTrace() as trace:
             scope.traces.add(trace)
-            result = call.run(trace.box(x, g, "the caller") for x, g in zip(inputs, tangents))
-            leaves, structure = flatten(result)
+            boxes = [trace.box(x, g, "the caller") for x, g in zip(inputs, tangents)]
+            report(Observation("input", trace, result=boxes))
+            with during(Phase("function", trace=trace)):
+                leaves, structure = flatten(call.run(boxes))
             refuse_outer_autograd(*leaves)
+            report(Observation("result", trace, leaves))
             pairs = list(map(trace.unbox, leaves))
-        del trace, result, leaves  # any box that is left now is in the user's hands
+        del trace, boxes, leaves  # any box that is left now is in the user's hands
     return [value for value, _ in pairs], [g for _, g in pairs], structure
 
 

@@ -59,9 +59,9 @@ def record(
                 raise TypeError("With has_aux=True the function must return a pair (value, aux).")
             (values, structure), aux = flatten(pair[0]), pair[1]
         output = Tree(unflatten(structure, values))
-        steps = [None if gs[i] is ZERO else tape.node_of(gs[i]) for i in output.varying]
+        steps = [None if gs[i] is ZERO else tape.step_of(gs[i]) for i in output.varying]
     aux = map_leaves(lambda x: Results().give(x, fresh=False), aux)
-    return Recorded(call, output, Recording([seed._node for seed in seeds], steps), aux)
+    return Recorded(call, output, Recording([seed._step for seed in seeds], steps), aux)
 
 
 class LinearMap:

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..containers import leaves_of
 from ..errors import DifferentiationError, Suspicion, listener
-from ..mutable.handles import opened
+from ..mutable.opening import opened
 from ..numpy.arrays import SCALAR_TYPES, Array, array_module, shape_of
 from ..numpy.devices import is_array
 from ..rewriting.running import Running

@@ -12,7 +12,7 @@ from ..errors import DifferentiationError
 from ..linear import colouring, sparsity
 from ..linear.batch import Batch
 from ..linear.colouring import Group
-from ..linear.skeleton import Skeleton, StructureTape, StructureTrace
+from ..linear.outline import StructureTape, StructureTrace, TapeOutline
 from ..linear.transpose import ReverseOnly, can_transpose, transposed
 from ..numpy.arrays import Array
 from ..tracer import Box
@@ -111,9 +111,9 @@ class _Run:
             *self.recorded.output.leaves, *[x for step in recording.steps for x in step.args]
         )
         self.inputs, self.outputs = Layout(call), Layout(self.recorded.output)
-        skeleton = Skeleton(recording, tape.structural)
+        outline = TapeOutline(recording, tape.structural)
         key = (
-            skeleton,
+            outline,
             [x.shape for x in self.outputs.spaces],
             self.inputs.order,
             self.outputs.order,

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..mutable.flat import Flat, put
-from ..mutable.handles import boxes_in, seen
 from ..mutable.leftovers import MARKED_TYPES
+from ..mutable.opening import boxes_in, seen
 from ..mutable.subscripts import assign
-from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES
+from ..numpy.devices import ARRAY_TYPES
+from ..rule_types import Function
 from .calls import call, callee
-from .choosers import Function, chooses_for, class_member, has_member
+from .choosers import chooses_for, class_member, has_member
 from .code import Hook
 from .copies import hook, hook_makers, hot_copies
 from .learning import forget, learn
@@ -74,7 +75,9 @@ def _getattr_hook(name: str) -> Hook:
             if getter and is_simple and class_member(kind, "__getattr__") is None:
                 return callee(learn(properties, kind, getter), x)
             return lambda x: _getattr(x, name)
-        if name == "flat" and kind in DEVICE_TYPES:  # CuPy's own would hide the array from us
+        if (
+            name == "flat" and kind in ARRAY_TYPES and kind is not np.ndarray
+        ):  # CuPy's own would hide the array from us
             return Flat
         if (name in _EXPOSE_MEMORY or kind in MARKED_TYPES) and seen(x) is not x:
             return lambda x: getattr(seen(x), name)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
+from ..mutable.handles import HANDLES, NUMBER_TYPES
 from ..numpy.arrays import SCALAR_TYPES
+from ..rule_types import Function
 from .calls import (
     LOOKING_INSIDE,
     MOVING_OWNERS,
@@ -14,7 +16,7 @@ from .calls import (
     chooser_of,
     is_remembered,
 )
-from .choosers import Function, has_member
+from .choosers import choosers_by_type, has_member
 from .code import CallSite, Hook
 from .copies import hook_makers, hot_copies
 from .learning import until_forgotten
@@ -36,6 +38,9 @@ def call_hook(choose: Function, step: str) -> Hook:
         return choose(f, *args, *(kwargs or {}).values()), args
 
     def choose_at(site: CallSite, f: Any, /, *args: Any) -> Function:
+        known, chosen = site.for_handles
+        if f is known and _are_handle_and_numbers(args):
+            return chosen
         # A bound method is a new object each time, so these two are the quick answers of `callee`.
         kind = type(f)
         if kind is MethodType:
@@ -52,9 +57,17 @@ def call_hook(choose: Function, step: str) -> Hook:
                 _renewed(site).chosen, site.callee = chosen, f
             elif chosen is f and (plain := _plain_types(f)).issuperset(map(type, args)):
                 _renewed(site).plain, site.original = plain, f
+            elif chooser_of(f) in choosers_by_type and _are_handle_and_numbers(args):
+                _renewed(site).for_handles = f, chosen
         return chosen
 
     return Hook({"call": choose, "call*": choose_starred, "call at site": choose_at}[step], set())
+
+
+def _are_handle_and_numbers(args: tuple[object, ...]) -> bool:
+    if not (args and type(args[0]) in HANDLES):
+        return False
+    return len(args) == 1 or NUMBER_TYPES.issuperset(map(type, args))
 
 
 def _plain_types(f: Any) -> set[type] | frozenset[type]:

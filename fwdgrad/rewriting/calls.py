@@ -11,15 +11,10 @@ import functools
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
-from .choosers import (
-    Chooser,
-    Function,
-    by_object,
-    chooses_for,
-    class_member,
-    is_compiled_function,
-    registered_chooser,
-)
+from ..definitions import Chooser, definition_of
+from ..names import is_compiled_function
+from ..rule_types import Function
+from .choosers import chooses_for, class_member, registered_chooser
 from .copies import copy_of, hot_copies
 from .learning import learn
 from .unfollowed import choose_standard, choose_unseen
@@ -100,7 +95,7 @@ def _find_chooser(f: Any) -> tuple[Chooser, bool]:
 def _class_chooser(kind: Any) -> Chooser:
     chooser = registered_chooser(kind)
     functions = [x for x in (kind.__init__, kind.__new__) if type(x) is FunctionType]
-    if id(kind) in by_object or not functions:
+    if definition_of(kind).choose or not functions:
         return chooser or choose_standard
     is_users = any(chooser_of(function) is choose_copy for function in functions)
     return choose_construction if is_users else _choose_class

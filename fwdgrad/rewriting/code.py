@@ -23,6 +23,7 @@ from typing import Any
 from bytecode import Bytecode, Instr, Label
 from bytecode.instr import InstrLocation
 
+from .. import speed_ups
 from . import versions
 from .versions import JUMP_IF_FALSE, JUMP_IF_TRUE, call, constant
 
@@ -37,9 +38,12 @@ class Hook:
 
 
 class CallSite:
-    """``callee`` becomes ``chosen``, and ``original`` runs as it is on arguments of ``plain`` types."""
+    """``callee`` becomes ``chosen``, and ``original`` runs as it is on arguments of ``plain`` types.
 
-    __slots__ = ("callee", "chosen", "is_blank", "original", "plain")
+    ``for_handles`` is a callee, and what it becomes if it is given a handle and numbers.
+    """
+
+    __slots__ = ("callee", "chosen", "for_handles", "is_blank", "original", "plain")
 
     def __init__(self) -> None:
         self.plain: Container[type] = ()
@@ -49,6 +53,7 @@ class CallSite:
         self.callee: object = _NOTHING
         self.original: object = _NOTHING
         self.chosen: object = _NOTHING
+        self.for_handles: tuple[object, Any] = _NOTHING, _NOTHING
         self.is_blank = True
 
 
@@ -84,7 +89,7 @@ def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
     result: list[Any] = []
     for i, item in enumerate(items):
         parts, step = [item], versions.step_of(item) if isinstance(item, Instr) else None
-        is_frequent = is_hot or i in in_loops
+        is_frequent = speed_ups.are_on and (is_hot or i in in_loops)
         if step in ("call", "call*"):
             if not versions.continues_call(items[i - 1]):
                 parts = [

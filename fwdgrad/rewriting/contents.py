@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..mutable.handles import CONSTANT_TYPES, seen
 from ..mutable.leftovers import MARKED_TYPES
+from ..mutable.opening import CONSTANT_TYPES, seen
+from ..names import dotted_name
 from ..numpy.devices import ARRAY_TYPES
 from ..tracer import Box
-from .choosers import dotted_name
 
 _LIBRARIES = {"numpy", "scipy", "cupy", "cupyx", "uarray"}
 _INERT_TYPES = CONSTANT_TYPES - {slice}  # np.r_ takes traced values in a slice

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from .. import speed_ups
 from .code import Hook, Hooks, rewritten
 
 _HOT = 2000  # calls, after which it pays to rewrite a function again, for speed
@@ -24,7 +25,7 @@ class _Rewritings:
     def __init__(self, code: CodeType) -> None:
         key = id(code)  # code objects from different files can be equal
         self._alive = weakref.ref(code, lambda _, table=_rewritings: table.pop(key, None))  # type: ignore[misc]
-        self.by_heat: dict[bool, CodeType | None] = {}
+        self.versions: dict[tuple[bool, bool], CodeType | None] = {}
         self.calls = 0
 
 
@@ -56,10 +57,10 @@ def rewritten_code(code: CodeType, hooks: Hooks = hook) -> tuple[CodeType, bool]
         known = _rewritings[id(code)] = _Rewritings(code)
     known.calls += 1
     is_hot = known.calls > _HOT
-    if is_hot not in known.by_heat:
-        has_failed = known.by_heat.get(False, code) is None
-        known.by_heat[is_hot] = None if has_failed else _try_rewriting(code, hooks, is_hot)
-    return known.by_heat[is_hot] or code, is_hot
+    if (version := (is_hot, speed_ups.are_on)) not in known.versions:
+        has_failed = None in known.versions.values()
+        known.versions[version] = None if has_failed else _try_rewriting(code, hooks, is_hot)
+    return known.versions[version] or code, is_hot
 
 
 def _try_rewriting(code: CodeType, hooks: Hooks, is_hot: bool) -> CodeType | None:

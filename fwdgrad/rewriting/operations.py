@@ -16,14 +16,15 @@ import numpy as np
 
 from ..mutable.calls import call_function
 from ..mutable.flat import seen_flat, unflat
-from ..mutable.handles import CONSTANT_TYPES, boxes_in, seen
+from ..mutable.opening import CONSTANT_TYPES, boxes_in, seen
 from ..mutable.sequences import converters, has_own_arithmetic, listed
 from ..mutable.shadows import shadows
 from ..numpy.arrays import PYTHON_DTYPES, SEQUENCES
 from ..numpy.devices import ARRAY_TYPES, is_array
-from ..numpy.numpy_boxes import ARITHMETIC, COMPARISONS
+from ..numpy.operators import BINARY, COMPARISONS
+from ..rule_types import Function
 from .calls import call, callee
-from .choosers import Function, chooses_for, class_member, has_member
+from .choosers import chooses_for, class_member, has_member
 from .copies import hook, hot_copies
 from .learning import learn
 from .members import PLAIN_TYPES, def_hook, learn_plain, may_have_shadow, python_method
@@ -36,8 +37,8 @@ _SYMBOLS = dict(
     )
 )
 _COMPARISONS = dict(zip("lt le eq ne gt ge".split(), "< <= == != > >=".split()))
-_MIRRORED = dict(zip("lt le eq ne gt ge".split(), "gt ge eq ne lt le".split()))
-_UFUNCS = ARITHMETIC | COMPARISONS
+_MIRRORED = {op.method: op.reflected_method for op in COMPARISONS}
+_UFUNCS = {op.method: op.ufunc for op in BINARY}
 _BUILTIN_SEQUENCES = list, tuple, str, bytes, bytearray, collections.deque
 _SIMPLE = PLAIN_TYPES - {*SEQUENCES, str, bytes}  # to an array, or to each other
 _SCALARS = _SIMPLE | {str, bytes, type}

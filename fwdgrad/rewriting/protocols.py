@@ -13,7 +13,8 @@ import numpy as np
 
 from ..containers import with_leaves_replaced
 from ..mutable.flat import seen_flat
-from ..mutable.handles import CONSTANT_TYPES, HANDLES, opened, seen
+from ..mutable.handles import HANDLES
+from ..mutable.opening import CONSTANT_TYPES, opened, seen
 from ..mutable.shadows import shadows
 from ..mutable.text import printed
 from ..numpy.devices import ARRAY_TYPES

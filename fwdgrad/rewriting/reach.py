@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ..mutable.handles import CONSTANT_TYPES
+from ..mutable.opening import CONSTANT_TYPES
 from ..mutable.scopes import open_scope
 from ..mutable.shadows import any_shadow_of, unseen_read
+from ..names import dotted_name
 from ..numpy.devices import ARRAY_TYPES
 from ..tracer import Box
 from ..user_code import ENGINES
-from .choosers import class_member, dotted_name
+from .choosers import class_member
 
 _MOST_OBJECTS = 400  # beyond these, only the NaN in the array's memory gives a read away
 _ATOMS = CONSTANT_TYPES - {type}

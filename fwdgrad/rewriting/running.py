@@ -6,11 +6,11 @@ import functools
 from typing import Any
 
 from ..errors import DifferentiationError
-from ..mutable.handles import seen_inside
+from ..mutable.opening import seen_inside
 from ..mutable.scopes import Scope, current_scope, is_unseen, open_scope
+from ..rule_types import Function
 from ..tracer import active_traces
 from .calls import call
-from .choosers import Function
 from .copies import hot_copies, visits
 from .learning import forget
 from .sweep import sweep

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from ..mutable.flat import Flat, seen_flat
-from ..mutable.handles import CONSTANT_TYPES, HANDLES, boxes_in, seen
+from ..mutable.handles import HANDLES
+from ..mutable.opening import CONSTANT_TYPES, boxes_in, seen
 from ..mutable.shadows import any_shadow_of, note_overwritten, shadows
 from ..mutable.subscripts import assign, read_real
 from ..mutable.text import has_printed, refuse_printed
 from ..numpy.devices import ARRAY_TYPES
+from ..rule_types import Function
 from .calls import call, callee
-from .choosers import Function, class_member, has_member
+from .choosers import class_member, has_member
 from .members import PLAIN_TYPES, learn_plain, python_method
 from .operations import as_traced_array, compares_plainly, def_step, is_same
 from .protocols import iterable
@@ -108,8 +110,7 @@ def _choose_setitem(x: Any, index: Any, value: Any) -> Function:
 
 
 def _setitem(array: Any, index: Any, value: Any) -> None:
-    value = value if type(value) in HANDLES else as_traced_array(value)
-    if not boxes_in([index, value]):
+    if type(value) not in HANDLES and not boxes_in([index, value := as_traced_array(value)]):
         note_overwritten(array, index)
     assign(array, index, value, "by assignment")
 

@@ -18,13 +18,14 @@ from typing import Any
 import numpy as np
 
 from ..mutable.buffers import Buffer
-from ..mutable.handles import CONSTANT_TYPES, ArrayHandle, Handle, buffer_of, contents
+from ..mutable.handles import ArrayHandle, Handle
 from ..mutable.leftovers import MARKED_TYPES, is_left_over, left_over, marked
+from ..mutable.opening import CONSTANT_TYPES, buffer_of, contents
 from ..mutable.scopes import Scope
 from ..mutable.shadows import Shadow, has_same_form, leave, same_view
+from ..names import dotted_name
 from ..numpy.arrays import Array, array_module
 from ..tracer import Box, peek
-from .choosers import dotted_name
 from .copies import Visit
 from .reach import names_in
 

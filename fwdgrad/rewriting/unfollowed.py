@@ -19,13 +19,17 @@ import numpy as np
 
 from ..checked import UserPrimitive, holds_box
 from ..containers import is_container, leaves_of
-from ..errors import DifferentiationError, Suspicion
-from ..mutable.handles import CONSTANT_TYPES, HANDLES, seen, seen_inside
+from ..definitions import Chooser
+from ..errors import DifferentiationError, Suspicion, needs_plain_numbers
+from ..mutable.handles import HANDLES
+from ..mutable.opening import CONSTANT_TYPES, seen, seen_inside
 from ..mutable.scopes import is_unseen, open_scope
 from ..mutable.shadows import refuse_poison, shadow_of, unseen_read
 from ..mutable.text import has_printed, numbers_in, read_from_text, refuse_printed, was_printed
+from ..names import dotted_name
 from ..numpy.devices import ARRAY_TYPES
-from .choosers import Chooser, Function, chooses_for, dotted_name
+from ..rule_types import Function
+from .choosers import chooses_for
 from .reach import reaches_shadow, refuse_hidden_shadows
 
 _CONTAINERS = list, tuple, dict, set, collections.deque
@@ -139,15 +143,11 @@ def refuse_if_about_handle(
     )
     if isinstance(error, DifferentiationError):
         return
-    message = (
-        f"Cannot differentiate {dotted_name(f).removeprefix('builtins.')}: it needs plain numbers. "
-        "Give it a rule with fwdgrad.custom_jvp, or, if no derivative should flow through it, wrap "
-        "its arguments in fwdgrad.stop_gradient."
-    )
+    name = dotted_name(f).removeprefix("builtins.")
     if is_certain or is_about_handle:
-        raise DifferentiationError(message) from error
+        raise needs_plain_numbers(name) from error
     if is_possible and not isinstance(error, TypeError | StopIteration):  # those are mostly tests
-        Suspicion(message)
+        needs_plain_numbers(name, Suspicion)
 
 
 def checking_text(f: Function, args: tuple[Any, ...]) -> Function:

@@ -3,17 +3,10 @@
 With no traced argument a function is SciPy's own. With one, it is differentiated or refused.
 """
 
-from typing import Any as _Any
+import sys as _sys
 
 import scipy as _scipy
 
+from ..dropin import serve as _serve
 
-def __getattr__(name: str) -> _Any:
-    getattr(_scipy, name)  # our own submodules are asked for here too, before they are imported
-    from ..dropin import attribute
-
-    return attribute(_scipy, globals(), name)
-
-
-def __dir__() -> list[str]:
-    return dir(_scipy)
+_serve(_sys.modules[__name__], _scipy)

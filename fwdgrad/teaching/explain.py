@@ -6,7 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..core import JVPTrace
 from ..errors import DifferentiationError
+from ..observers import observing
 from ..operators.boundary import Argnum, Call, Derived
 from ..operators.forward import along
 from ..tracer import active_traces
@@ -38,12 +40,15 @@ def _explain(call: Call) -> Callable[[Any], Explanation]:
 
 def _along(call: Call, v: Any) -> Explanation:
     from .explanation import Explanation
-    from .trace import ExplainingTrace
+    from .log import Log
+    from .observer import Explainer
+    from .origins import Situation
 
     _check_outermost()
-    trace = ExplainingTrace(call)
-    along(call, v, trace)
-    return Explanation(trace.report())
+    log = Log(trace := JVPTrace(), call)
+    with observing(Explainer(trace, log, Situation())):
+        along(call, v, trace)
+    return Explanation(log.report())
 
 
 def _check_outermost() -> None:

@@ -17,15 +17,15 @@ _WIDE_ENOUGH, _SLIDE = 1150, 16 / 9
 
 
 @dataclass(eq=False)
-class Node:
+class Card:
     """``x`` is its left edge and ``y`` its middle. A wire carries a long edge through a column."""
 
     name: str
     kind: Literal["card", "tag", "wire"]
     width: float
     height: float
-    before: list[Node] = field(default_factory=list)
-    after: list[Node] = field(default_factory=list)
+    before: list[Card] = field(default_factory=list)
+    after: list[Card] = field(default_factory=list)
     x: float = 0.0
     y: float = 0.0
 
@@ -35,7 +35,7 @@ def lay_out(
     phases: dict[str, int],
     sizes: dict[str, Size],
     tag_size: Callable[[str], Size],
-) -> tuple[list[list[Node]], Size]:
+) -> tuple[list[list[Card]], Size]:
     """Place a graph whose names are in order, in as many rows as fit a slide best.
 
     A node stands to the right of all earlier nodes of a lower phase.
@@ -50,7 +50,7 @@ def lay_out(
             depths[name] = min(readers) - 1
     count = max(depths.values(), default=0) + 1
 
-    def wrapped(length: int) -> tuple[list[list[Node]], Size]:
+    def wrapped(length: int) -> tuple[list[list[Card]], Size]:
         rows, width, top = [], 0.0, 0.0
         for start in range(0, count, length):
             inside = {
@@ -76,17 +76,17 @@ def _columns(
     operands: dict[str, list[str]],
     sizes: dict[str, Size],
     tag_size: Callable[[str], Size],
-) -> list[list[Node]]:
+) -> list[list[Card]]:
     """The nodes of one row. Every edge joins neighbouring columns."""
-    nodes = {(name, depth): Node(name, "card", *sizes[name]) for name, depth in depths.items()}
+    nodes = {(name, depth): Card(name, "card", *sizes[name]) for name, depth in depths.items()}
 
-    def carrier(name: str, depth: int) -> Node:
+    def carrier(name: str, depth: int) -> Card:
         if (name, depth) not in nodes:
             if name in depths:
-                nodes[name, depth] = wire = Node(name, "wire", 0, 0)
+                nodes[name, depth] = wire = Card(name, "wire", 0, 0)
                 _join(carrier(name, depth - 1), wire)
             else:
-                nodes[name, depth] = Node(name, "tag", *tag_size(name))
+                nodes[name, depth] = Card(name, "tag", *tag_size(name))
         return nodes[name, depth]
 
     for name, depth in depths.items():
@@ -96,12 +96,12 @@ def _columns(
     return [[node for (_, depth), node in nodes.items() if depth == i] for i in used]
 
 
-def _join(start: Node, end: Node) -> None:
+def _join(start: Card, end: Card) -> None:
     start.after.append(end)
     end.before.append(start)
 
 
-def _place(columns: list[list[Node]], top: float) -> list[Node]:
+def _place(columns: list[list[Card]], top: float) -> list[Card]:
     left = 0.0
     for column in columns:
         width = max(node.width for node in column)
@@ -129,7 +129,7 @@ def _place(columns: list[list[Node]], top: float) -> list[Node]:
     return nodes
 
 
-def _stack(column: list[Node], wanted: list[float]) -> None:
+def _stack(column: list[Card], wanted: list[float]) -> None:
     """Put each node near where it is wanted. Neighbours that would overlap move as one block."""
     offsets, bottom = [], 0.0
     for node in column:

@@ -17,13 +17,13 @@ from ..wrappers import name_of
 from . import notation
 from .inputs import input_names
 from .origins import Origin
-from .steps import STEP_LIMIT, Report, Step, equation
+from .steps import STEP_LIMIT, ListedStep, Report, equation
 
 
 class Fault(NamedTuple):
     """The step at which a value or a tangent becomes NaN or infinite."""
 
-    step: Step
+    step: ListedStep
     text: str
     cause: Fault | None  # of a tangent's: that of the value of an operand
 
@@ -46,7 +46,7 @@ class Log:
         self._title = name_of(call.f)
         self._inputs = input_names(call)
         self._prefix = "_v" if any(re.fullmatch(r"v\d+", x) for x in self._inputs) else "v"
-        self._steps: list[Step] = []
+        self._steps: list[ListedStep] = []
         self._count = 0  # of the steps, also of those that are not kept
         self._first_fault: Fault | None = None  # of a tangent
         self._results: list[NamedNode] = []
@@ -132,8 +132,8 @@ def _step(
     operation: str,
     rule: str,
     rule_location: str,
-) -> Step:
-    return Step(
+) -> ListedStep:
+    return ListedStep(
         number=number,
         name=name,
         operation=operation,
@@ -162,7 +162,7 @@ def _flaw(tree: Any, index: Sequence[Any] | None) -> str:
     return ""
 
 
-def _in_words(flaw: str, step: Step, given: dict[str, Any]) -> str:
+def _in_words(flaw: str, step: ListedStep, given: dict[str, Any]) -> str:
     """The operands' values are in it because their own steps may be beyond the limit."""
     role = "" if step.role in ("input", "function") else f" ({step.role})"
     at = f" at {step.source_location}" if step.source_location else ""

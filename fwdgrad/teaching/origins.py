@@ -1,8 +1,7 @@
-"""Where a step comes from, read from the call stack: the user's line, and its level and role.
+"""Where a step comes from: the user's line, and its level and role.
 
 Under `explain(grad(f))` the outermost trace sees three kinds of step: those of ``f``, those that the
-inner trace's rules take, and those of the backward pass. Reading frames keeps the engine free of
-hooks, which every step of every derivative would pay for.
+inner trace's rules take, and those of the backward pass. The engine announces each such phase.
 """
 
 from __future__ import annotations
@@ -11,28 +10,14 @@ import linecache
 import sys
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..core import JVPTrace
-from ..linear import tape
-from ..linear.transpose import transposed
-from ..mutable import shortcuts
-from ..operators.custom import custom_jvp, custom_vjp
-from ..operators.forward import push_once
+from ..core import JVPBox, JVPTrace
+from ..observers import Phase
 from ..tracer import Trace, active_traces
 from ..user_code import is_users
 from . import notation
-from .sources import place
-
-_APPLY_RULES = JVPTrace.process.__code__, shortcuts.step.__code__
-_APPLY_CUSTOM_RULES = custom_jvp._jvp.__code__, custom_vjp._jvp.__code__
-
-# By the module that differentiates a solver: what it finds, and its rule.
-_SOLVERS = {
-    "fwdgrad.scipy.rules.integrate.odes": ("solution", "solve again, with tangents"),
-    "fwdgrad.scipy.rules.integrate.quadrature": ("integral", "Leibniz's rule"),
-    "fwdgrad.scipy.rules.optimize": ("root", "the implicit function theorem"),
-}
+from .sources import location, place
 
 
 class Origin(NamedTuple):
@@ -40,7 +25,6 @@ class Origin(NamedTuple):
     location: str = ""
     level: int = 1
     role: str = "function"
-    solve: Solve | None = None  # the one that it is inside
 
 
 @dataclass(eq=False)
@@ -51,7 +35,7 @@ class Solve:
     rule: str
     rule_location: str
     origin: Origin
-    reads: dict[str, Any] = field(default_factory=dict)  # boxes, by the names of their steps
+    reads: dict[str, JVPBox] = field(default_factory=dict)  # by the names of their steps
 
     def describe(self) -> tuple[str, str, str]:
         operation = f"{self.name}({', '.join(self.reads) or '...'})"
@@ -60,90 +44,62 @@ class Solve:
         return prefix + operation, self.rule, self.rule_location
 
 
-class _InnerCall(NamedTuple):
-    """A call that an inner trace carries out, and the local variable that will hold its tangent."""
+class Situation(NamedTuple):
+    """What the phases that have begun, and not yet ended, say about the next step."""
 
-    frame: FrameType
-    name: str
-    tangent: str
+    depth: int = 0  # how many operators are running their function
+    roles: tuple[str, ...] = ()  # innermost first
+    level: int = 0  # of the innermost role
+    operation: str = ""  # the outermost one whose rule is running
+    line: Origin = Origin()  # for a step that no later line of the user's has led to
+    frame: int = 0  # the id of the user's frame that was running when that line was set
+    solve: Solve | None = None
 
+    def origin(self) -> Origin:
+        """That of the step that is being taken now."""
+        if not self.roles:
+            return self._line()._replace(level=self.depth)
+        return self._line()._replace(level=self.level, role=" in ".join(self.roles))
 
-class Origins:
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
-        # A step of the backward pass belongs to the line and operation that put it on the tape.
-        self._taped: dict[int, tuple[Origin, str]] = {}
-        self._taping: tuple[_InnerCall, int, Origin] | None = None
-        self._solves: dict[FrameType, Solve] = {}  # only the latest
+    def _line(self) -> Origin:
+        if (frame := _users_frame()) is None or id(frame) == self.frame:
+            return self.line
+        file, number = frame.f_code.co_filename, frame.f_lineno
+        return Origin(linecache.getline(file, number, frame.f_globals).strip(), place(file, number))
 
-    def find(self) -> Origin:
-        """The origin of the step that is being taken now."""
-        frames = self._frames()
-        for i, frame in reversed(list(enumerate(frames))):
-            if (module := frame.f_globals.get("__name__")) in _SOLVERS:
-                if frame not in self._solves:
-                    at = place(frame.f_code.co_filename, frame.f_code.co_firstlineno)
-                    self._solves = {frame: Solve(*_SOLVERS[module], at, self._of(frames[i:]))}
-                return Origin(solve=self._solves[frame])
-        return self._of(frames)
+    def _at(self, line: Origin) -> Situation:
+        return self._replace(line=line, frame=id(_users_frame()))
 
-    def close(self) -> None:
-        """Let go of the frames, and so of the function's arrays."""
-        self._taping, self._solves = None, {}
+    def _in_role(self, role: str, level: int) -> Situation:
+        return self._replace(roles=(role, *self.roles), level=level)
 
-    def _of(self, frames: list[FrameType]) -> Origin:
-        depth = 1 + sum(frame.f_code is push_once.__code__ for frame in frames)
-        line, roles, call = None, [], None  # a role is a level and a text, innermost first
-        for frame in frames:
-            code = frame.f_code
-            if code in _APPLY_RULES:
-                names = frame.f_locals
-                call = _InnerCall(frame, notation.short_name(names["op"].name), "g")
-                if "rule" in names:  # the value is done
-                    roles.append(
-                        (_level(names.get("self") or names["trace"]), f"rule of {call.name}")
-                    )
-            elif code in _APPLY_CUSTOM_RULES and frame.f_back:
-                names = frame.f_back.f_locals
-                call = _InnerCall(frame.f_back, names["self"]._name, "tangent")
-                roles.append((_level(names["trace"]), f"rule of {call.name}"))
-            elif code is transposed.__code__:
-                self._settle()
-                taped, name = self._taped.get(frame.f_locals["step"].number, (None, ""))
-                roles.append((depth + 1, f"backward pass of {name}" if name else "backward pass"))
-                line = line or taped
-            elif line is None and is_users(frame.f_globals):
-                text = linecache.getline(code.co_filename, frame.f_lineno, frame.f_globals)
-                line = Origin(text.strip(), place(code.co_filename, frame.f_lineno))
-        line = line or Origin()
-        if call and not (self._taping and self._taping[0] == call):
-            self._settle()
-            if any(isinstance(trace, tape.Tape) for trace in active_traces.get()):
-                self._taping = call, tape.Step.next_number(), line
-        if not roles:
-            return line._replace(level=depth)
-        return line._replace(level=roles[0][0], role=" in ".join(text for _, text in roles))
-
-    def _settle(self) -> None:
-        """Note what the last inner call, which has returned by now, put on the tape."""
-        if self._taping:
-            (call, first, line), self._taping = self._taping, None
-            last = getattr(call.frame.f_locals.get(call.tangent), "_node", None)
-            if isinstance(last, tape.Step):
-                self._taped |= dict.fromkeys(range(first, last.number + 1), (line, call.name))
-
-    def _frames(self) -> list[FrameType]:
-        """From the innermost, up to where `explain` called the function."""
-        frames: list[FrameType] = []
-        frame: FrameType | None = sys._getframe(2)
-        while frame is not None:
-            if frame.f_code is push_once.__code__ and frame.f_locals["trace"] is self._trace:
-                break
-            frames.append(frame)
-            frame = frame.f_back
-        return frames
+    def entering(self, phase: Phase, taped_in: Situation | None) -> Situation:
+        """``taped_in`` is where a step of the backward pass was put on the tape, if that is known."""
+        if self.solve:  # all of its work is one step
+            return self
+        if phase.kind == "function":  # the line that calls explain is no line of the function
+            return (self if self.depth else self._at(Origin()))._replace(depth=self.depth + 1)
+        if phase.kind == "solver":
+            solve = Solve(phase.name, phase.method, location(phase.definition), self.origin())
+            return self._replace(solve=solve)
+        if phase.kind == "rule":
+            name = notation.short_name(phase.name)
+            inside = self._at(self._line())._replace(operation=self.operation or name)
+            return inside._in_role(f"rule of {name}", _level(phase.trace))
+        if taped_in is None or not taped_in.operation:
+            return self._in_role("backward pass", self.depth + 1)
+        role = f"backward pass of {taped_in.operation}"
+        return self._at(taped_in.line)._in_role(role, self.depth + 1)
 
 
-def _level(trace: Trace) -> int:
+def _users_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not is_users(frame.f_globals):
+        frame = frame.f_back
+    return frame
+
+
+def _level(trace: Trace | None) -> int:
     """Counted from 1 at the outermost."""
+    assert trace is not None
     return 1 + sum(isinstance(t, JVPTrace) and t.level < trace.level for t in active_traces.get())

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
-from .layout import ROW_GAP, Node, Size, lay_out
+from .layout import ROW_GAP, Card, Size, lay_out
 from .notation import shortened
-from .steps import COLOURS, STEP_LIMIT, Report, Step, equation
+from .steps import COLOURS, STEP_LIMIT, ListedStep, Report, equation
 
 _FONT, _LINE, _PAD, _MARGIN = 10.0, 13.5, 7.0, 16.0
 _LETTER = 0.605 * _FONT  # the width of one, in a monospaced font
@@ -84,16 +84,16 @@ class _Drawing:
         for i, line in enumerate(notes):
             self._text(0, height + (i + 1.5) * _LINE, line, _INK)
 
-    def _lines(self, step: Step) -> tuple[str, str, str, str]:
+    def _lines(self, step: ListedStep) -> tuple[str, str, str, str]:
         role = f"level {step.level}: {step.role}" if self.is_nested else ""
         return shortened(equation(step), 34), shortened(role, 44), step.value, step.tangent
 
-    def _card_size(self, step: Step) -> Size:
+    def _card_size(self, step: ListedStep) -> Size:
         head, role, value, tangent = self._lines(step)
         letters = max(len(head), 0.8 * len(role), 7 + len(value), 7 + len(tangent))
         return letters * _LETTER + 2 * _PAD, (3 + 0.8 * bool(role)) * _LINE + 12
 
-    def _card(self, node: Node, step: Step) -> None:
+    def _card(self, node: Card, step: ListedStep) -> None:
         head, role, value, tangent = self._lines(step)
         dark, light = COLOURS[self.report.kind(step)]
         is_result = step.name in self.report.results
@@ -112,12 +112,12 @@ class _Drawing:
             self._text(x, y, label, _FAINT, size=0.8 * _FONT)
             self._text(x + 7 * _LETTER, y, text, colour, weight=weight)
 
-    def _tag(self, node: Node, step: Step) -> None:
+    def _tag(self, node: Card, step: ListedStep) -> None:
         dark, light = COLOURS[self.report.kind(step)]
         self._box(node.x, node.y - node.height / 2, node.width, node.height, light, dark, 0.6)
         self._text(node.x + _PAD, node.y, shortened(node.name, 20), dark)
 
-    def _edges_to(self, node: Node) -> None:
+    def _edges_to(self, node: Card) -> None:
         is_wire, spacing = node.kind == "wire", min(12, node.height / (len(node.before) + 1))
         for i, start in enumerate(sorted(node.before, key=lambda start: start.y)):
             x0, y0 = start.x + start.width, start.y
@@ -164,7 +164,7 @@ class _Drawing:
         self.axes.text(x, y + 0.35 * size, text, color=colour, size=size, weight=weight)
 
 
-def _phase(step: Step) -> int:
+def _phase(step: ListedStep) -> int:
     """The backward pass is drawn after the forward one, and steps beyond the cut come last."""
     return step.number if step.number >= STEP_LIMIT else int("backward pass" in step.role)
 

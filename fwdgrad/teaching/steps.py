@@ -9,7 +9,7 @@ STEP_LIMIT = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ListedStep:
     """``name = operation``, with its value and its tangent as they are shown."""
 
     number: int
@@ -28,7 +28,7 @@ class Step:
 
 class Report(NamedTuple):
     title: str
-    steps: tuple[Step, ...]
+    steps: tuple[ListedStep, ...]
     results: frozenset[str]
     faults: frozenset[str]  # the steps that are pointed out
     notes: tuple[str, ...]
@@ -37,7 +37,7 @@ class Report(NamedTuple):
     def is_nested(self) -> bool:
         return any(step.level > 1 for step in self.steps)
 
-    def kind(self, step: Step) -> str:
+    def kind(self, step: ListedStep) -> str:
         """The key of its colours."""
         if step.name in self.faults:
             return "NaN or infinite"
@@ -54,5 +54,5 @@ COLOURS = {
 }
 
 
-def equation(step: Step) -> str:
+def equation(step: ListedStep) -> str:
     return step.name if step.role == "input" else f"{step.name} = {step.operation}"

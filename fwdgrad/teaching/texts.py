@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from html import escape
 
 from .notation import shortened
-from .steps import COLOURS, Report, Step, equation
+from .steps import COLOURS, ListedStep, Report, equation
 
 _CELL = "text-align:left;padding:2px 10px;white-space:nowrap"
 
@@ -16,7 +16,7 @@ def _header(report: Report) -> list[str]:
     return ["step", *nesting, "value", "tangent", "rule", "rule is at", ""]
 
 
-def _rows(report: Report) -> Iterator[tuple[Step | None, list[str]]]:
+def _rows(report: Report) -> Iterator[tuple[ListedStep | None, list[str]]]:
     """The cells of each step. A row without a step is one line of source, above its steps."""
     line, number, is_nested = ("", ""), 0, report.is_nested
     for step in report.steps:
@@ -32,7 +32,7 @@ def _rows(report: Report) -> Iterator[tuple[Step | None, list[str]]]:
         yield step, [shortened(cell, 80) for cell in cells]
 
 
-def _mark(report: Report, step: Step) -> str:
+def _mark(report: Report, step: ListedStep) -> str:
     marks = {"not finite": report.faults, "result": report.results}
     return " ".join(f"<- {mark}" for mark, names in marks.items() if step.name in names)
 

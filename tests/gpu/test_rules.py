@@ -4,12 +4,11 @@ Whatever CuPy can run without a derivative has to differentiate, in every mode.
 """
 
 import dataclasses
-import runpy
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
+from case_modules import CASE_MODULES, TESTS, cases_in
 from checker import (
     assert_close,
     cotangents,
@@ -25,12 +24,13 @@ from device import ON_GPU, counting, cp
 
 from fwdgrad import jvp
 
-MODULES = sorted((Path(__file__).parents[1] / "rules").glob("test_*.py"))
-# CuPy has no part in these.
-MODULES = [path for path in MODULES if not path.stem.startswith(("test_scipy", "test_stats"))]
-CASES = [
-    (path.stem, case) for path in MODULES for case in runpy.run_path(str(path)).get("CASES", [])
+# Of SciPy, CuPy has a part only in the special functions.
+MODULES = [
+    path
+    for path in CASE_MODULES
+    if not path.is_relative_to(TESTS / "scipy") or path.stem == "test_special"
 ]
+CASES = [(path.stem, case) for path in MODULES for case in cases_in(path)]
 # NumPy computes this one itself, on the host: its only device array is read as a number.
 CASES = [(m, c) for m, c in CASES if not str(c).startswith("interp([-2,0.5,4],[0,1],[1,2]")]
 

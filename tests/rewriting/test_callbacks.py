@@ -16,9 +16,9 @@ import timeit
 
 import numpy as np
 import pytest
+from jacobian_check import X, check
 from numpy.testing import assert_allclose
 from scipy.sparse.linalg import LinearOperator, cg
-from test_shadows import X, check
 
 from fwdgrad import DifferentiationError, grad
 

@@ -9,30 +9,14 @@ from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pytest
+from jacobian_check import X, check, differences
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import solve_ivp
 
-from fwdgrad import DifferentiationError, deriv, grad, jacfwd, jacrev, jit
+from fwdgrad import DifferentiationError, deriv, grad, jacfwd, jit
 from fwdgrad.extend import defjvp, primitive
 from fwdgrad.mutable.shadows import shadows
-
-X = np.array([0.7, 1.3, 2.1])
-
-
-def differences(f, x):
-    columns = [(np.array(f(x + h)) - np.array(f(x - h))) / 2e-6 for h in 1e-6 * np.eye(x.size)]
-    return np.stack(columns, axis=-1)
-
-
-def check(f):
-    def g(x):
-        return np.array(f(x))
-
-    expected = differences(g, X)
-    for operator in (jacfwd, jacrev, lambda g: jit(jacfwd(g)), functools.partial(jacfwd, chunk=1)):
-        assert_allclose(operator(g)(X), expected, atol=1e-7)
-
 
 MEMORY = {
     "zeros": lambda: np.zeros(3),

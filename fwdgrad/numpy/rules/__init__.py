@@ -1,11 +1,11 @@
 """NumPy's functions on traced values, by topic. Importing a module registers its definitions.
 
-`common`, `twins` and `degeneracy` are no topics: they hold the tools that the topics share.
+`common`, `twins`, `degeneracy` and `cupy_gaps` are no topics: they hold what the topics share.
 """
 
 # ruff: noqa: F401
 
-from .. import moduli, numpy_jvps
+from .. import kernels, moduli, numpy_jvps
 from . import (
     bessel,
     convolution,

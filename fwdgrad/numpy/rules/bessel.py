@@ -14,7 +14,6 @@ from ..numpy_wrapper import composite
 
 
 def _i1(x: Array) -> Array:
-    importlib.import_module("fwdgrad.scipy.rules").load("scipy.special")
     return importlib.import_module("scipy.special").i1(x)
 
 

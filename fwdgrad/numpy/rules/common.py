@@ -92,7 +92,8 @@ def reshaped(x: Array, shape: Sequence[int]) -> Array:
     return x if shape and x.shape == tuple(shape) else core.reshape(x, tuple(shape))
 
 
-def transposed(x: Array, axes: Sequence[int]) -> Array:
+def permuted(x: Array, axes: Sequence[int]) -> Array:
+    """``np.transpose(x, axes)``."""
     return x if list(axes) == sorted(axes) else core.transpose(x, tuple(axes))
 
 

@@ -10,7 +10,7 @@ from ...core import defjvp
 from ...tracer import primitive
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Shape, array_module, is_complex
-from ..linear_maps import LINKS, def_linear_map
+from ..linear_maps import def_linear_map
 from ..numpy_wrapper import composite
 
 
@@ -68,10 +68,13 @@ def window_links(shape: Shape, window: Shape, starts: Shape, counts: Shape) -> t
     return outs, ins
 
 
-convolve.rules[LINKS] = lambda x, kernel, start, count: window_links(
-    x.shape[-1:], kernel.shape[-1:], (start,), (count,)
+def_linear_map(
+    convolve,
+    _transpose,
+    links=lambda x, kernel, start, count: window_links(
+        x.shape[-1:], kernel.shape[-1:], (start,), (count,)
+    ),
 )
-def_linear_map(convolve, _transpose)
 defjvp(convolve, "same", _in_kernel)
 
 

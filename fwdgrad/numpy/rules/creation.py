@@ -10,7 +10,7 @@ import numpy as np
 from ...checked import holds_box
 from .. import linear_core as core
 from ..arrays import PYTHON_DTYPES, Array, ArrayLike, array_module
-from ..devices import beside
+from ..devices import placed_with
 from ..numpy_wrapper import asarray, composite, static
 from .common import in_dtype, layout_of, operand
 
@@ -42,7 +42,7 @@ def _full_like(a: ArrayLike, fill_value: Any, *args: Any, **kwargs: Any) -> Arra
     if not holds_box(fill_value):
         np.copyto(empty, fill_value, casting="unsafe")
         return empty
-    fill = in_dtype(asarray(beside(fill_value, empty)), empty.dtype)
+    fill = in_dtype(asarray(placed_with(fill_value, empty)), empty.dtype)
     if fill.ndim > empty.ndim:  # an assignment ignores leading axes of length one
         fill = np.squeeze(fill, tuple(range(fill.ndim - empty.ndim)))
     filled = core.to_shape(fill, empty.shape)
@@ -76,9 +76,9 @@ def _linspace(
     np.empty(operator.index(num), bool, device=device)  # NumPy's errors
     ends = operand(start), operand(stop)
     working = np.result_type(*ends, 1.0)
-    start, stop = (core.to_dtype(beside(end, *ends), working) for end in ends)
+    start, stop = (core.to_dtype(placed_with(end, *ends), working) for end in ends)
     span, intervals = stop - start, int(num) - bool(endpoint)
-    step = span / intervals if intervals > 0 else beside(np.nan, span)
+    step = span / intervals if intervals > 0 else placed_with(np.nan, span)
     counts = array_module(span).arange(num, dtype=working).reshape(-1, *[1] * span.ndim)
     points = counts * (step if intervals > 0 else span) + start
     if endpoint and num > 1:  # the last point is exact
@@ -103,7 +103,7 @@ def _logspace(
 ) -> Array:
     given = start, stop, base
     start, stop, base = (
-        x if type(x) in PYTHON_DTYPES else beside(asarray(x), *given) for x in given
+        x if type(x) in PYTHON_DTYPES else placed_with(asarray(x), *given) for x in given
     )
     if np.ndim(base):
         start, stop, base = np.broadcast_arrays(start, stop, base)

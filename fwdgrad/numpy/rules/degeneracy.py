@@ -14,7 +14,7 @@ from ...core import defjvp, detach
 from ...tracer import is_differentiated, primitive
 from .. import linear_core as core
 from ..arrays import Array, array_module, is_complex
-from ..devices import on_device
+from ..devices import can_read_without_waiting
 from ..linear_maps import def_linear_map
 from .common import conjugated
 
@@ -22,7 +22,7 @@ from .common import conjugated
 @primitive
 def product(g: Array, m: Array) -> Array:
     """``g @ m``, in which zero times NaN or infinity is zero: `scale` for matrices."""
-    if not on_device(g) and np.isfinite(result := g @ m).all():
+    if can_read_without_waiting(g) and np.isfinite(result := g @ m).all():
         return result
     g_bad, m_bad = ~np.isfinite(g), ~np.isfinite(m)
     reached = g_bad.astype(np.float32) @ (m != 0) + (g != 0) @ m_bad.astype(np.float32)
@@ -43,14 +43,14 @@ def column_dots(g: Array, v: Array) -> Array:
     return np.sum(core.scale(g, conjugated(v)), -2, keepdims=True)
 
 
-def spoiled(g: Array, where: Array, elsewhere: int = 1) -> Array:
+def undefined_at(g: Array, where: Array, elsewhere: int = 1) -> Array:
     """``g`` times NaN at the places that have no derivative."""
     return core.scale(g, np.where(where, np.nan, elsewhere).astype(np.finfo(g.dtype).dtype))
 
 
 def rounding(x: Array, axis: int = -1) -> Array:
     """The size below which LAPACK cannot tell an entry of ``x`` from zero."""
-    reduce: Any = np.max if x.size else np.sum  # nothing has no maximum
+    reduce: Any = np.max if x.size else np.sum  # an empty array has no maximum
     largest = reduce(np.abs(detach(x)), axis, keepdims=True)
     return 4 * math.sqrt(x.shape[axis]) * np.finfo(x.dtype).eps * largest
 
@@ -67,21 +67,21 @@ def inverse_gaps(w: Array, noise: Array) -> Array:
 
 
 @primitive
-def _watch(g: Array, repeated: Array) -> Array:
+def _guard(g: Array, repeated: Array) -> Array:
     return g
 
 
 @primitive
-def _watch_cotangent(ct: Array, repeated: Array) -> Array:
+def _guard_cotangent(ct: Array, repeated: Array) -> Array:
     return ct
 
 
-def_linear_map(_watch, lambda ct, g, repeated: _watch_cotangent(ct, repeated))
-def_linear_map(_watch_cotangent, lambda g, ct, repeated: _watch(g, repeated))
-defjvp(_watch_cotangent, lambda g, ans, ct, repeated: spoiled(g, repeated & (ct == 0)))
+def_linear_map(_guard, lambda ct, g, repeated: _guard_cotangent(ct, repeated))
+def_linear_map(_guard_cotangent, lambda g, ct, repeated: _guard(g, repeated))
+defjvp(_guard_cotangent, lambda g, ans, ct, repeated: undefined_at(g, repeated & (ct == 0)))
 
 
-def watched(dw: Array, w: Array, kinked: Array = False) -> Array:
+def guard_repeated(dw: Array, w: Array, kinked: Array = False) -> Array:
     """The tangent of eigenvalues ``w``, which have no second derivative if repeated or ``kinked``.
 
     Reverse mode takes one with a zero cotangent as unused. If that cotangent only passes through
@@ -90,7 +90,7 @@ def watched(dw: Array, w: Array, kinked: Array = False) -> Array:
     if not is_differentiated(w):
         return dw
     gaps = inverse_gaps(detach(w), rounding(w)[..., None])
-    return _watch(dw, kinked | ~np.all(np.isfinite(gaps), -1))
+    return _guard(dw, kinked | ~np.all(np.isfinite(gaps), -1))
 
 
 def phase_rate(dv: Array, v: Array, pivots: Array) -> Array:

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ...tracer import Box
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis
-from ..devices import beside
+from ..devices import placed_with
 from ..numpy_wrapper import composite
 from .common import in_dtype, in_order_of, operand, shape_with, sliced
 
@@ -72,7 +72,7 @@ def _steps(spacing: Array, f: Array, axis: int) -> Array:
     # Traced coordinates keep all their steps even if these are equal: their tangents are not.
     if not isinstance(steps, Box) and (steps == steps[0]).all():
         return steps[0]
-    return beside(steps, f).reshape([-1 if i == axis else 1 for i in range(f.ndim)])
+    return placed_with(steps, f).reshape([-1 if i == axis else 1 for i in range(f.ndim)])
 
 
 def _slope(f: Array, steps: Array, axis: int, edge_order: int) -> Array:

@@ -15,14 +15,14 @@ from ..numpy_wrapper import composite
 from .common import conjugated, placeholder
 from .degeneracy import (
     column_dots,
+    guard_repeated,
     in_phase,
     inverse_gaps,
     product,
     rounding,
     row_mask,
-    spoiled,
     stacked_like,
-    watched,
+    undefined_at,
 )
 from .linalg import adjoint, inverse_or_nan, packed_like
 
@@ -76,12 +76,12 @@ def _eigh_tangent(g: Array, ans: Any, a: Array, triangle: str) -> Any:
     moved = product(g, v)
     real_row = row_mask(v, 0 if triangle.upper() == "L" else v.shape[-1] - 1)
     dv = in_phase(resolvent(moved, a, w, v), v, real_row)
-    return packed_like(ans, watched(np.real(column_dots(moved, v))[..., 0, :], w), dv)
+    return packed_like(ans, guard_repeated(np.real(column_dots(moved, v))[..., 0, :], w), dv)
 
 
 def _eigvalsh_tangent(g: Array, ans: Array, a: Array, triangle: str) -> Array:
     v = eigh(a, triangle)[1]
-    return watched(np.real(column_dots(product(g, v), v))[..., 0, :], ans)
+    return guard_repeated(np.real(column_dots(product(g, v), v))[..., 0, :], ans)
 
 
 defjvp(eigh, _eigh_tangent)
@@ -116,7 +116,7 @@ def _left_vectors_and_gaps(a: Array, w: Array, v: Array) -> tuple[Array, Array, 
 
 
 def _eigenvalue_tangent(moved: Array, left: Array, defective: Array) -> Array:
-    return np.sum(spoiled(core.scale(moved, left.mT), defective[..., None, :]), -2)
+    return np.sum(undefined_at(core.scale(moved, left.mT), defective[..., None, :]), -2)
 
 
 def _eig_tangent(g: Array, ans: Any, a: Array) -> Any:
@@ -128,7 +128,7 @@ def _eig_tangent(g: Array, ans: Any, a: Array) -> Any:
     if is_complex(v) and v.size:  # the largest entry is real; of several, take the one that is
         largest = np.argmax(np.abs(np.real(v)) - np.abs(np.imag(v)), -2, keepdims=True)
         dv = in_phase(dv, v, row_mask(v, largest))
-    return packed_like(ans, watched(_eigenvalue_tangent(moved, left, defective), w), dv)
+    return packed_like(ans, guard_repeated(_eigenvalue_tangent(moved, left, defective), w), dv)
 
 
 @primitive
@@ -148,7 +148,7 @@ def _eigvals_tangent(g: Array, ans: Array, a: Array) -> Array:
     left, _, defective = _left_vectors_and_gaps(a, w, v)
     # Without the vectors, LAPACK may find the eigenvalues in another order.
     dw = _eigenvalue_tangent(product(g, v), left, defective)
-    return watched(np.take_along_axis(dw, matching(ans, w), -1), ans)
+    return guard_repeated(np.take_along_axis(dw, matching(ans, w), -1), ans)
 
 
 register_notrace(JVPNode, matching)

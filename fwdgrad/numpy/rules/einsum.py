@@ -12,9 +12,9 @@ import numpy as np
 
 from .. import linear_core as core
 from ..arrays import Array
-from ..devices import on_device
+from ..devices import has_numpy_layout
 from ..numpy_wrapper import asarray, composite, refuse_out, static
-from .common import corner, reshaped, transposed
+from .common import corner, permuted, reshaped
 from .products import diagonal
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase  # what 0 to 51 mean in a sublist
@@ -30,7 +30,7 @@ class Term(NamedTuple):
     labels: str
 
     def arranged(self, labels: str) -> Array:
-        return transposed(self.array, [self.labels.index(label) for label in labels])
+        return permuted(self.array, [self.labels.index(label) for label in labels])
 
 
 @composite(np.einsum)
@@ -50,7 +50,7 @@ def _einsum(*arguments: Any, out: Any = None, optimize: Any = False, **options: 
         return array[()]
     if options.get("order") in ("C", "F"):
         return core.copy(array, options["order"])
-    if len(output) < 2 or on_device(array):
+    if len(output) < 2 or not has_numpy_layout(array):
         return array
     with np.errstate(all="ignore"):
         like = np.einsum(subscripts, *map(corner, operands), optimize=optimize, **options)

@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...tracer import Primitive
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, array_module, zeros
-from ..devices import on_device
+from ..devices import has_numpy_layout
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import composite, refuse_out
 from .common import corner
@@ -48,7 +48,7 @@ def _transform(func: Any) -> Primitive:
         if n is None:
             n = 2 * (a.shape[axis] - 1) if func is np.fft.irfft else a.shape[axis]
         result = along_axis(op, a, axis, n, norm)
-        if axis in (-1, a.ndim - 1) or on_device(a):
+        if axis in (-1, a.ndim - 1) or not has_numpy_layout(a):
             return result
         return core.laid_out_as(result, func(np.zeros_like(corner(a)), 2, axis))
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...checked import holds_box
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, array_module, zeros
-from ..devices import beside
+from ..devices import placed_with
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import asarray
 from .common import with_ndim
@@ -38,7 +38,9 @@ def _edges(
         return ans
     first, last = (np.min(a), np.max(a)) if range is None else range
     # The value matters to a density, and NumPy widens a range of length zero.
-    return with_tangent_of(ans, np.linspace(beside(first, ans), beside(last, ans), len(ans)))
+    return with_tangent_of(
+        ans, np.linspace(placed_with(first, ans), placed_with(last, ans), len(ans))
+    )
 
 
 def _heights(

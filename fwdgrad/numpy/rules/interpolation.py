@@ -9,9 +9,10 @@ import numpy as np
 from ...core import JVPNode, defjvp, defjvp_argnums, register_notrace
 from ...tracer import Box, Primitive, is_differentiated, primitive
 from ..arrays import Array, ArrayLike, array_module
-from ..devices import on_device
+from ..devices import can_read_without_waiting
 from ..linear_core import getitem, scale, to_dtype
 from ..numpy_wrapper import composite
+from .cupy_gaps import take_clipped
 
 _DOUBLE = np.dtype(np.float64)
 
@@ -41,10 +42,6 @@ def _interp(
     return interp(x, xp, np.concatenate([fp[-1:], fp, fp[:1]]), None, None)
 
 
-def _nearest(xp: Array, i: Array) -> Array:
-    return xp[np.clip(i, 0, len(xp) - 1)] if on_device(xp) else xp.take(i, mode="clip")
-
-
 @primitive
 def _segments(x: Array, xp: Array) -> tuple[Array, Array]:
     """The segments just before and just after each point, which differ only on a knot.
@@ -54,9 +51,9 @@ def _segments(x: Array, xp: Array) -> tuple[Array, Array]:
     # NumPy's own search is quick on sorted points, and decides what unsorted knots mean.
     position = np.interp(x, xp, array_module(xp).arange(len(xp)), -1, len(xp))
     after = np.where(np.isnan(position), 0, position).astype(np.intp)
-    knot = _nearest(xp, after)
+    knot = take_clipped(xp, after)
     after = after - ((after > 0) & (x < knot))  # a position may have been rounded up
-    is_jump = (after > 0) & (_nearest(xp, after - 1) == knot)
+    is_jump = (after > 0) & (take_clipped(xp, after - 1) == knot)
     return after - ((x == knot) & ~is_jump), after
 
 
@@ -86,7 +83,8 @@ def _interp_rule(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwa
     before, after = _segments(x, xp)
     g = _on_segment(after, given, x, xp, fp)
     moves = argnums[0] < 2 or is_differentiated(x) or is_differentiated(xp)
-    may_look = not (isinstance(after, Box) or on_device(after))  # jit would branch, a GPU wait
+    # Under jit, looking at the points would make the compiled code branch on them.
+    may_look = can_read_without_waiting(after) and not isinstance(after, Box)
     if moves and (not may_look or (before != after).any()):
         # On a knot the two sides share the derivative, as in a tie of np.maximum.
         g = 0.5 * (g + _on_segment(before, given, x, xp, fp))

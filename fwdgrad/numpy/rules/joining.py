@@ -13,7 +13,7 @@ from ...containers import leaves_of
 from ...tracer import peek
 from .. import linear_core as core
 from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis
-from ..devices import beside
+from ..devices import placed_with
 from ..numpy_wrapper import asarray, composite, refuse_out, static
 from .common import placeholder, sliced, with_ndim
 
@@ -26,20 +26,19 @@ def _adding_axes(func: Any) -> Callable[..., Any]:
         return array if shape == array.shape else core.reshape(array, shape)
 
     def definition(*arys: Any) -> Any:
-        results = tuple(expand(beside(asarray(array), *arys)) for array in arys)
+        results = tuple(expand(placed_with(asarray(array), *arys)) for array in arys)
         return results[0] if len(results) == 1 else results
 
     return composite(func, integers=True)(definition)
 
 
-_atleast_1d, _atleast_2d, _atleast_3d = map(
-    _adding_axes, (np.atleast_1d, np.atleast_2d, np.atleast_3d)
-)
+_atleast_1d, _atleast_2d = _adding_axes(np.atleast_1d), _adding_axes(np.atleast_2d)
+_adding_axes(np.atleast_3d)
 
 
 @composite(np.broadcast_arrays, integers=True)
 def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
-    arrays = [beside(asarray(arg), *args) for arg in args]
+    arrays = [placed_with(asarray(arg), *args) for arg in args]
     shape = np.broadcast_shapes(*[array.shape for array in arrays])
     return tuple(core.to_shape(array, shape) for array in arrays)
 
@@ -48,7 +47,7 @@ def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
 def _meshgrid(
     *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
 ) -> tuple[Array, ...]:
-    arrays = [beside(asarray(x), *xi) for x in xi]
+    arrays = [placed_with(asarray(x), *xi) for x in xi]
     probes = np.meshgrid(*map(placeholder, arrays), copy=False, sparse=True, indexing=indexing)
     lines = tuple(core.reshape(array, probe.shape) for array, probe in zip(arrays, probes))
     grids = lines if sparse else _broadcast_arrays(*lines)
@@ -99,21 +98,12 @@ def _stack(arrays: Any, axis: int = 0, out: Any = None, **casting: Any) -> Array
 @composite(np.hstack, integers=True)
 def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     parts = [_atleast_1d(part) for part in tup]
-    return np.concatenate(parts, _horizontal(parts[0]), dtype=dtype, casting=casting)
-
-
-def _horizontal(array: Array) -> int:
-    return 0 if array.ndim == 1 else 1
+    return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
 @composite(np.vstack, integers=True)
 def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     return np.concatenate([_atleast_2d(part) for part in tup], dtype=dtype, casting=casting)
-
-
-@composite(np.dstack, integers=True)
-def _dstack(tup: Any) -> Array:
-    return np.concatenate([_atleast_3d(part) for part in tup], 2)
 
 
 @composite(np.column_stack, integers=True)
@@ -171,21 +161,5 @@ def _def_split(func: Any) -> None:
         return _pieces(ary, cuts, axis, func(placeholder(ary), cuts, axis))
 
 
-def _def_split_along(func: Any, axis_of: Callable[[Array], int]) -> None:
-    @composite(func, integers=True)
-    def definition(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
-        cuts = static(indices_or_sections, "the places to split at")
-        return _pieces(ary, cuts, axis_of(ary), func(placeholder(ary), cuts))
-
-
 _def_split(np.split)
 _def_split(np.array_split)
-_def_split_along(np.vsplit, lambda ary: 0)
-_def_split_along(np.hsplit, _horizontal)
-_def_split_along(np.dsplit, lambda ary: 2)
-
-if hasattr(np, "unstack"):
-
-    @composite(np.unstack, integers=True)
-    def _unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
-        return tuple(np.moveaxis(x, axis, 0))

@@ -10,10 +10,11 @@ from ...core import ZERO, defjvp, defjvp_argnums, detach
 from ...tracer import Primitive, primitive
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, array_module
-from ..devices import on_device
+from ..devices import can_read_without_waiting
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import composite, static
 from .common import conjugated, placeholder
+from .cupy_gaps import pinv_of_zeros, unless_default
 from .degeneracy import column_dots
 from .eigen import from_triangle
 from .linalg import adjoint
@@ -53,7 +54,7 @@ defjvp(
 
 def _kept_tangent(g: Array, x: Array, a: Array, factors: Any) -> Array:
     """The tangent of the part of ``a`` above the cutoff, as far as its pseudoinverse ``x`` sees."""
-    if not on_device(a) and np.all(factors[-1]):
+    if can_read_without_waiting(a) and np.all(factors[-1]):
         return g
     kept_part = a @ (x @ a) if a.shape[-2] >= a.shape[-1] else a @ x @ a
     return uncouple(g, x, a - kept_part, *factors)
@@ -80,14 +81,13 @@ def _pinv(
 ) -> Array:
     rcond, rtol = static(rcond, "rcond="), static(rtol, "rtol=")
     if not a.size or (rcond is not None and rtol is not _NOT_GIVEN):  # a constant, or NumPy's error
-        if on_device(a) and rtol is _NOT_GIVEN:
-            return np.linalg.pinv(placeholder(a))
-        return np.linalg.pinv(placeholder(a), rcond, hermitian, rtol=rtol)
+        return pinv_of_zeros(placeholder(a), rcond, hermitian, rtol)
     if rcond is None:
         rcond = 1e-15 if rtol is _NOT_GIVEN else rtol
     a = from_triangle(a) if hermitian else a
-    options: Any = {"hermitian": True} if hermitian else {}  # CuPy has no such keyword
-    u, s, vh = np.linalg.svd(detach(a), full_matrices=False, **options)
+    u, s, vh = np.linalg.svd(
+        detach(a), full_matrices=False, **unless_default(hermitian=bool(hermitian))
+    )
     if rcond is None:
         rcond = max(a.shape[-2:]) * np.finfo(a.dtype).eps
     return pseudoinverse(a, u, s, vh, s > array_module(a).asarray(rcond)[..., None] * s[..., :1])
@@ -106,7 +106,8 @@ def lstsq_tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwar
         g = _kept_tangent(given[0], inverse, a, factors)
         change = given[1] - g @ x if 1 in given else -(g @ x)
         dx = inverse @ (change + adjoint(inverse) @ (adjoint(g) @ residual))
-        if on_device(a) or rank < a.shape[1]:  # the shortest solution turns with the null space
+        # With deficient rank, the shortest solution turns with the null space.
+        if not can_read_without_waiting(a) or rank < a.shape[1]:
             turn = adjoint(g) @ (adjoint(inverse) @ x)
             dx = dx + np.where(rank < a.shape[1], turn - inverse @ (a @ turn), 0)
         ds = singular_value_tangent(given[0], u, values, vh)

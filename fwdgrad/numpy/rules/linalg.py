@@ -15,6 +15,7 @@ from ..arrays import Array, ArrayLike, Axis, array_module, zeros
 from ..numpy_wrapper import composite
 from ..solves import invert_lower, solve
 from .common import conjugated
+from .cupy_gaps import unless_default
 
 _PANEL = 100  # rows; with fewer, a matrix product is slow
 
@@ -25,7 +26,7 @@ def adjoint(x: Array) -> Array:
 
 
 def packed_like(ans: Any, *parts: Array) -> Any:
-    """NumPy returns named tuples, and CuPy plain ones."""
+    """The parts in the kind of tuple that ``ans`` is, named or plain."""
     return parts if type(ans) is tuple else type(ans)(*parts)
 
 
@@ -56,14 +57,6 @@ def _inv(a: ArrayLike) -> Array:
     return inv(a)
 
 
-@composite(np.linalg.tensorinv)
-def _tensorinv(a: ArrayLike, ind: int = 2) -> Array:
-    if ind <= 0:
-        raise ValueError(f"tensorinv needs a positive ind, not {ind}.")
-    inverse = np.linalg.inv(a.reshape(math.prod(a.shape[ind:]), -1))
-    return inverse.reshape(a.shape[ind:] + a.shape[:ind])
-
-
 @composite(np.linalg.tensorsolve)
 def _tensorsolve(a: ArrayLike, b: ArrayLike, axes: Axis = None) -> Array:
     if axes is not None:
@@ -80,7 +73,7 @@ def _tensorsolve(a: ArrayLike, b: ArrayLike, axes: Axis = None) -> Array:
 
 @primitive
 def cholesky(a: Array, upper: bool) -> Array:
-    return np.linalg.cholesky(a, upper=True) if upper else np.linalg.cholesky(a)  # as CuPy has it
+    return np.linalg.cholesky(a, **unless_default(upper=upper))
 
 
 def cholesky_tangent(g: Array, factor: Array) -> Array:

@@ -13,7 +13,7 @@ from ...core import defjvp
 from ...tracer import peek
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, Shape
-from ..devices import on_device
+from ..devices import can_read_without_waiting
 from ..moduli import as_root, squared_modulus
 from ..numpy_wrapper import composite, inline_primitive, refuse_out
 from ..partials import direction
@@ -30,7 +30,7 @@ def _count(a: Array, axis: Axis, keepdims: bool, where: Any) -> Any:
 
 
 def _warn_if(condition: Any, message: str) -> None:
-    if condition is not False and not on_device(condition) and np.any(peek(condition)):
+    if condition is not False and can_read_without_waiting(condition) and np.any(peek(condition)):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 

@@ -12,6 +12,7 @@ from ..arrays import Array, ArrayLike, Axis
 from ..moduli import as_root
 from ..numpy_wrapper import composite, refuse_out
 from .common import axes_of
+from .cupy_gaps import unless_default
 from .twins import twin_of, twinned
 
 register_notrace(JVPNode, np.nanargmax)
@@ -79,6 +80,6 @@ _root_of_nanvar = twinned(np.nanstd, functools.partial(_spread, np.std))
 
 @composite(np.nanstd)
 def _nanstd(a: ArrayLike, *args: Any, where: ArrayLike = True, **kwargs: Any) -> Array:
-    kwargs |= {} if where is True else {"where": where}  # CuPy has no such keyword
+    kwargs |= unless_default(where=where)
     root = _root_of_nanvar(a, *args, **kwargs)
     return as_root(root, lambda a: np.nanvar(a, *args, **kwargs), a)

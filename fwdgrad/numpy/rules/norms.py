@@ -15,7 +15,7 @@ from ..moduli import as_root, squared_modulus, with_tangent_of
 from ..numpy_wrapper import composite, inline_primitive, static
 from ..partials import direction
 from .common import conjugated, placeholder, reshaped
-from .degeneracy import spoiled
+from .degeneracy import undefined_at
 from .linalg import inverse_or_nan
 from .moments import root_of_squares
 from .singular_values import svdvals
@@ -97,11 +97,6 @@ def _vector_norm(
     return _finished(_of_vectors(x, ord, axes), x, ord, axes, keepdims)
 
 
-@composite(np.linalg.matrix_norm)
-def _matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
-    return _norm(x, ord, (-2, -1), keepdims)
-
-
 @composite(np.linalg.cond)
 def _cond(x: ArrayLike, p: Any = None) -> Array:
     p = static(p, "p=")
@@ -116,7 +111,7 @@ def _cond(x: ArrayLike, p: Any = None) -> Array:
             inverse = inverse_or_nan(x)
             ratio = _norm(x, p, (-2, -1)) * _norm(inverse, p, (-2, -1))
         singular = ~np.isfinite(ratio) & ~np.any(np.isnan(x), (-2, -1))
-        pole = np.sum(np.real(spoiled(x, singular[..., None, None], 0)), (-2, -1))
+        pole = np.sum(np.real(undefined_at(x, singular[..., None, None], 0)), (-2, -1))
         value = np.where(singular, np.inf, detach(ratio))[()]
         dtype = np.linalg.cond(np.ones((1, 1), x.dtype), p).dtype  # complex in older NumPy
         return with_tangent_of(value, ratio + pole).astype(dtype, copy=False)

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...errors import UnsupportedOption
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike
-from ..devices import beside
+from ..devices import placed_with
 from ..movers import move
 from ..numpy_wrapper import asarray, composite, static
 from .common import in_dtype, in_order, layout_of, placeholder, shape_with, sliced
@@ -68,10 +68,12 @@ def _counts(option: Any, ndim: int) -> Any:
 
 def _margin_of(mode: str, options: dict[str, Any], array: Array) -> Margin:
     if mode in ("constant", "empty"):
-        values = in_dtype(beside(asarray(options.get("constant_values", 0)), array), array.dtype)
+        values = in_dtype(
+            placed_with(asarray(options.get("constant_values", 0)), array), array.dtype
+        )
         return functools.partial(_constant, _pairs(values, array.ndim))
     if mode == "linear_ramp":
-        ends = beside(asarray(options.get("end_values", 0)), array)
+        ends = placed_with(asarray(options.get("end_values", 0)), array)
         return functools.partial(_ramp, _pairs(ends, array.ndim))
     if mode in ("reflect", "symmetric"):
         return functools.partial(_odd_reflection, mode == "symmetric")

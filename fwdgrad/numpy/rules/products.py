@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, array_module
 from ..numpy_wrapper import composite, refuse_out
-from .common import conjugated, in_order, placeholder, reshaped, transposed
+from .common import conjugated, in_order, permuted, placeholder, reshaped
 
 
 def _flat(x: Array) -> Array:
@@ -53,8 +53,8 @@ def _tensordot(a: ArrayLike, b: ArrayLike, axes: Axis = 2) -> Array:
     summed = [a.shape[axis] for axis in a_summed]
     if summed != [b.shape[axis] for axis in b_summed]:
         raise ValueError(f"Shapes {a.shape} and {b.shape} differ in axes {a_summed}, {b_summed}.")
-    a = transposed(a, [*(axis for axis in range(a.ndim) if axis not in a_summed), *a_summed])
-    b = transposed(b, [*b_summed, *(axis for axis in range(b.ndim) if axis not in b_summed)])
+    a = permuted(a, [*(axis for axis in range(a.ndim) if axis not in a_summed), *a_summed])
+    b = permuted(b, [*b_summed, *(axis for axis in range(b.ndim) if axis not in b_summed)])
     rows, columns = a.shape[: a.ndim - len(summed)], b.shape[len(summed) :]
     a = reshaped(a, (math.prod(rows), math.prod(summed)))
     b = reshaped(b, (math.prod(summed), math.prod(columns)))
@@ -97,7 +97,7 @@ def _cross(
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     length = np.diagonal(placeholder(a), offset, axis1, axis2).shape[-1]
     pair = normalize_axis_tuple((axis1, axis2), a.ndim)
-    a = transposed(a, [*(axis for axis in range(a.ndim) if axis not in pair), *pair])
+    a = permuted(a, [*(axis for axis in range(a.ndim) if axis not in pair), *pair])
     steps = array_module(a).arange(length)
     return core.getitem(a, ..., steps + max(-offset, 0), steps + max(offset, 0))
 
@@ -149,35 +149,3 @@ def _vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 if hasattr(np, "matvec"):  # NumPy 2.2
     composite(np.matvec)(_matvec)
     composite(np.vecmat)(_vecmat)
-
-
-# ----- The stricter forms in np.linalg -----
-
-
-@composite(np.linalg.matmul)
-def _linalg_matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    return core.matmul(x1, x2)
-
-
-@composite(np.linalg.outer)
-def _linalg_outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    if x1.ndim != 1 or x2.ndim != 1:
-        raise ValueError(f"linalg.outer takes two vectors, not shapes {x1.shape} and {x2.shape}.")
-    return _outer(x1, x2)
-
-
-@composite(np.linalg.cross)
-def _linalg_cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
-    if x1.shape[axis] != 3 or x2.shape[axis] != 3:
-        raise ValueError(f"linalg.cross takes 3-vectors, not shapes {x1.shape} and {x2.shape}.")
-    return _cross(x1, x2, axis=axis)
-
-
-@composite(np.linalg.diagonal, integers=True)
-def _linalg_diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
-    return diagonal(x, offset, -2, -1)
-
-
-@composite(np.linalg.trace)
-def _linalg_trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
-    return _trace(x, offset, -2, -1, dtype)

@@ -13,7 +13,7 @@ from .. import linear_core as core
 from ..arrays import Array, ArrayLike, array_module, is_complex, zeros
 from ..numpy_wrapper import composite
 from ..solves import solve_triangular
-from .degeneracy import product, rounding, spoiled
+from .degeneracy import product, rounding, undefined_at
 from .linalg import adjoint, inverse_or_nan, packed_like
 
 qr = Primitive(np.linalg.qr)
@@ -28,14 +28,14 @@ def _reduced_tangents(g: Array, q: Array, r: Array) -> tuple[Array, Array]:
     free = np.cumsum(np.any(vanishing, -2, keepdims=True), -1) > 0
     free = free if is_complex(q) else free & (xp.arange(k) < m - 1)
     moved = solve_triangular(np.where(vanishing, 1, square).mT, g[..., :k].mT, True).mT
-    moved = spoiled(moved, free)
+    moved = undefined_at(moved, free)
     inside = adjoint(q) @ moved
     below = np.where(xp.tri(k, k=-1, dtype=bool), inside, 0)
     skew = below - adjoint(below)
     if is_complex(q):
         skew = skew + core.scale(np.where(diagonal, np.imag(inside), 0), 1j)
     dq = q @ skew if m == k else moved + q @ (skew - inside)
-    dr = spoiled(adjoint(q) @ g - skew @ r, free.mT)
+    dr = undefined_at(adjoint(q) @ g - skew @ r, free.mT)
     return dq, np.where(xp.tri(*r.shape[-2:], k=-1, dtype=bool), 0, dr)
 
 

@@ -14,12 +14,13 @@ import numpy as np
 from ...core import detach
 from ...tracer import is_differentiated
 from ..arrays import Array, ArrayLike, Axis, array_module
-from ..devices import beside
+from ..devices import placed_with
 from ..linear_core import along_last_axis
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import asarray, composite, refuse_out
 from ..ordering import stable_order
 from .common import axes_of
+from .cupy_gaps import unless_default
 from .statistics import weight_of_each
 from .twins import constant_call
 
@@ -33,10 +34,6 @@ _CONTINUOUS = {
     "normal_unbiased": (3 / 8, 3 / 8),
 }
 _SKIPS_NAN = (np.nanmedian, np.nanquantile, np.nanpercentile)
-
-
-def _if_given(weights: Array) -> dict[str, Array]:
-    return {} if weights is None else {"weights": weights}  # CuPy has no such keyword
 
 
 def _as_rows(a: Array, axis: Axis) -> Array:
@@ -64,7 +61,9 @@ class _Ranked:
             ranks = self.xp.broadcast_to(ranks, self.rows.shape)
         if self.func in _SKIPS_NAN:
             ranks = np.where(ranks < self.counts[:, None], ranks, np.nan)
-        position = constant_call(self.func, ranks, q, 1, method=method, **_if_given(weights))
+        position = constant_call(
+            self.func, ranks, q, 1, method=method, **unless_default(weights=weights)
+        )
         return np.where(np.isnan(position), 0, position).reshape(-1, len(ranks))
 
     def at(self, rank: Array) -> Array:
@@ -122,11 +121,13 @@ def _quantile(
     weights: ArrayLike = None,
 ) -> Array:
     refuse_out(out)
-    ans = constant_call(func, a, q, axis, method=method, keepdims=keepdims, **_if_given(weights))
+    ans = constant_call(
+        func, a, q, axis, method=method, keepdims=keepdims, **unless_default(weights=weights)
+    )
     fraction = asarray(q).reshape(-1, 1) / whole
     if not (a.size and (is_differentiated(a) or is_differentiated(fraction))):
         return ans
-    fraction = beside(fraction, a)
+    fraction = placed_with(fraction, a)
     if weights is not None:
         weights = _as_rows(weight_of_each(a, detach(weights), axis), axis)
     with np.errstate(all="ignore"):

@@ -40,16 +40,6 @@ def _flip(m: ArrayLike, axis: Axis = None) -> Array:
     return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
 
 
-@composite(np.flipud, integers=True)
-def _flipud(m: ArrayLike) -> Array:
-    return np.flip(m, 0)
-
-
-@composite(np.fliplr, integers=True)
-def _fliplr(m: ArrayLike) -> Array:
-    return np.flip(m, 1)
-
-
 @composite(np.rot90, integers=True)
 def _rot90(m: ArrayLike, k: int = 1, axes: Axis = (0, 1)) -> Array:
     np.rot90(placeholder(m), k, axes)  # NumPy's errors

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,10 +11,10 @@ import numpy as np
 from ...tracer import Primitive
 from .. import linear_core as core
 from .. import numpy_jvps as table
-from ..arrays import Array, ArrayLike, Axis, array_module
+from ..arrays import Array, ArrayLike, Axis
 from ..linear_core import along_last_axis
 from ..numpy_wrapper import asarray, composite, refuse_out
-from .common import array_and_axis, axes_of, in_dtype, shape_with
+from .common import array_and_axis, axes_of, in_dtype
 
 
 def selected(a: Array, where: Any, neutral: Any) -> Array:
@@ -86,12 +85,6 @@ composite(np.max, np.amax)(_choosing(table.reduce_max, -math.inf))
 composite(np.min, np.amin)(_choosing(table.reduce_min, math.inf))
 
 
-@composite(np.ptp)
-def _ptp(a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Array:
-    refuse_out(out)
-    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
-
-
 @composite(np.cumsum)
 def _cumsum(a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None) -> Array:
     refuse_out(out)
@@ -103,29 +96,3 @@ def _cumprod(a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None
     refuse_out(out)
     a, axis = array_and_axis(in_dtype(a, dtype), axis)
     return in_dtype(table.cumprod(a.swapaxes(axis, -1)).swapaxes(axis, -1), dtype)
-
-
-def _cumulative(
-    accumulate: Any,
-    neutral: int,
-    x: ArrayLike,
-    /,
-    *,
-    axis: Axis = None,
-    dtype: Any = None,
-    out: Any = None,
-    include_initial: bool = False,
-) -> Array:
-    if axis is None and x.ndim > 1:
-        raise ValueError("An array of more than one dimension needs an axis.")
-    x, axis = array_and_axis(x, axis)
-    totals = accumulate(x, axis, dtype, out)
-    if not include_initial:
-        return totals
-    first = array_module(x).full(shape_with(x, axis, 1), neutral, totals.dtype)
-    return np.concatenate([first, totals], axis)
-
-
-if hasattr(np, "cumulative_sum"):  # since NumPy 2.1
-    composite(np.cumulative_sum)(functools.partial(_cumulative, np.cumsum, 0))
-    composite(np.cumulative_prod)(functools.partial(_cumulative, np.cumprod, 1))

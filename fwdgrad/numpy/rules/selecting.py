@@ -44,11 +44,6 @@ def _choose(a: ArrayLike, choices: Any, out: Any = None, mode: Any = "raise") ->
     return choices[which, *np.ix_(*places)]
 
 
-@composite(np.extract, integers=True)
-def _extract(condition: ArrayLike, arr: ArrayLike) -> Array:
-    return np.compress(np.ravel(condition), np.ravel(arr))
-
-
 @composite(np.insert, integers=True)
 def _insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axis = None) -> Array:
     places = static(obj, "an index")

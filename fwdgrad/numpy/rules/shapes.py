@@ -13,7 +13,7 @@ from ...errors import UnsupportedOption
 from ...tracer import Box
 from .. import linear_core as core
 from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis, shape_of
-from ..devices import on_device
+from ..devices import host_layout
 from ..numpy_wrapper import asarray, composite, static
 from .common import as_shape, in_order, layout_of, placeholder, with_ndim
 
@@ -102,9 +102,7 @@ def _ravel(a: ArrayLike, order: Any = "C") -> Array:
     if order in ("K", "k"):
         layout = layout_of(a)
         if 0 in layout.strides:  # NumPy's iterator decides where a broadcast axis goes
-            if on_device(a):  # it reads no element
-                layout = np.lib.stride_tricks.as_strided(np.empty(1, bool), a.shape, layout.strides)
-            layout = np.nditer([layout, None], ["zerosize_ok"], order="K").operands[1]
+            layout = np.nditer([host_layout(layout), None], ["zerosize_ok"], order="K").operands[1]
         a = _transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(layout.strides[axis])))
         order = "C"
     return _reshape(a, (math.prod(a.shape),), order)

@@ -14,14 +14,14 @@ from ..moduli import with_tangent_of
 from ..numpy_wrapper import composite
 from .degeneracy import (
     column_dots,
+    guard_repeated,
     inverse_gaps,
     phase_rate,
     product,
     reciprocal,
     rounding,
     row_mask,
-    spoiled,
-    watched,
+    undefined_at,
 )
 from .linalg import adjoint, packed_like
 
@@ -44,9 +44,9 @@ def _rotation(moved: Array, a: Array, u: Array, s: Array, v: Array) -> Array:
     return v @ core.scale(coupling + adjoint(coupling), gaps)
 
 
-def _watched(ds: Array, s: Array, a: Array) -> Array:
+def _guarded(ds: Array, s: Array, a: Array) -> Array:
     """A zero singular value is the tip of a cone, unless the matrix is real and square."""
-    return watched(ds, s, (is_complex(a) or a.shape[-1] != a.shape[-2]) and s <= rounding(s))
+    return guard_repeated(ds, s, (is_complex(a) or a.shape[-1] != a.shape[-2]) and s <= rounding(s))
 
 
 def _tall_tangents(g: Array, a: Array, whole_u: Array, s: Array, v: Array) -> tuple[Array, ...]:
@@ -64,7 +64,7 @@ def _tall_tangents(g: Array, a: Array, whole_u: Array, s: Array, v: Array) -> tu
         du = du + core.scale(rate + core.scale(np.imag(stretch), inverse), 1j * u)
     if whole_u.shape[-1] > n:
         du = np.concatenate([du, _complement_tangent(g, whole_u[..., n:], u, inverse, v)], -1)
-    return du, _watched(np.real(stretch)[..., 0, :], s, a), dv
+    return du, _guarded(np.real(stretch)[..., 0, :], s, a), dv
 
 
 def _complement_tangent(g: Array, rest: Array, u: Array, inverse: Array, v: Array) -> Array:
@@ -72,8 +72,8 @@ def _complement_tangent(g: Array, rest: Array, u: Array, inverse: Array, v: Arra
     if rest.shape[-1] == 1 and not is_complex(rest):
         return -(u @ core.scale(v.mT @ product(g.mT, rest), inverse.mT))
     everywhere = array_module(rest).ones((), bool)
-    anything = np.sum(spoiled(g, everywhere), (-2, -1), keepdims=True)
-    return spoiled(core.to_shape(anything, rest.shape), everywhere)
+    anything = np.sum(undefined_at(g, everywhere), (-2, -1), keepdims=True)
+    return undefined_at(core.to_shape(anything, rest.shape), everywhere)
 
 
 def svd_tangent(g: Array, ans: Any, a: Array, full_matrices: bool) -> Any:
@@ -88,7 +88,7 @@ def svd_tangent(g: Array, ans: Any, a: Array, full_matrices: bool) -> Any:
 
 
 def singular_value_tangent(g: Array, u: Array, s: Array, vh: Array) -> Array:
-    return _watched(np.real(column_dots(product(g, adjoint(vh)), u))[..., 0, :], s, g)
+    return _guarded(np.real(column_dots(product(g, adjoint(vh)), u))[..., 0, :], s, g)
 
 
 defjvp(svd, svd_tangent)

@@ -31,11 +31,6 @@ def _sort(
     return in_order_of(core.getitem(core.reshape(a, (a.size,)), places), a)
 
 
-@composite(np.sort_complex)
-def _sort_complex(a: ArrayLike) -> Array:
-    return np.sort(a).astype(np.sort_complex(np.empty(0, a.dtype)).dtype)
-
-
 @composite(np.partition)
 def _partition(
     a: ArrayLike, kth: Axis, axis: Axis = -1, kind: Any = "introselect", order: Any = None

@@ -7,7 +7,6 @@ checks nothing, and it need only be right near the given point and up to a const
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -19,13 +18,15 @@ from ...tracer import is_differentiated
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import F, call_opaque, composite
 
+Function = Callable[..., Any]
+
 
 def constant_call(func: Any, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy's own result, which has no derivative."""
     return call_opaque(func, *map_leaves(detach, (args, kwargs)))
 
 
-def twinned(func: Callable[..., Any], twin: Callable[..., Any]) -> Callable[..., Any]:
+def twinned(func: Function, twin: Function) -> Function:
     """``func``, with the derivatives of ``twin(ans, *args, **kwargs)``.
 
     The twin returns the leading results, those that may vary, each in any shape of the right size.
@@ -44,17 +45,22 @@ def twinned(func: Callable[..., Any], twin: Callable[..., Any]) -> Callable[...,
                 values[i] = with_tangent_of(values[i], np.reshape(varying, np.shape(values[i])))
         return unflatten(structure, values)
 
-    without_ans = list(inspect.signature(twin).parameters.values())[1:]
-    definition.__signature__ = inspect.Signature(without_ans)  # type: ignore[attr-defined]
+    # `composite` reads its parameters from here: they are those of the twin, after ``ans``.
+    definition.__wrapped__ = functools.partial(twin, None)
     return definition
 
 
-def twin_of(*funcs: Any) -> Callable[[F], F]:
-    """Define NumPy functions by a twin, whose parameters are converted as those of a composite."""
+def twin_of(
+    *funcs: Any, through: Callable[[Function], Function] = lambda func: func
+) -> Callable[[F], F]:
+    """Define functions by a twin, whose parameters are converted as those of a composite.
+
+    The value is computed by ``through(func)``, for a function that cannot be called as it is.
+    """
 
     def register(twin: F) -> F:
         for func in funcs:
-            composite(func)(twinned(func, twin))
+            composite(func)(twinned(through(func), twin))
         return twin
 
     return register

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...core import detach
+from ...definitions import Kind, define
 from ...errors import UnsupportedOption
 from ...tracer import Box, is_differentiated, peek
 from .. import linear_core as core
 from ..arrays import PYTHON_DTYPES, Array, dtype_of, zeros
-from ..dispatch import ufunc_methods
 from ..linear_core import along_last_axis
 from ..moduli import as_root, with_tangent_of
 from ..numpy_wrapper import asarray, static
@@ -183,10 +183,8 @@ def _smooth_for_hypot(fold: Callable[..., Array]) -> Callable[..., Array]:
     return method
 
 
-ufunc_methods.update(
-    __call__=_call,
-    outer=_outer,
-    reduce=_smooth_for_hypot(_reduce),
-    accumulate=_smooth_for_hypot(_accumulate),
-    reduceat=_smooth_for_hypot(_reduceat),
-)
+define(vars(np.ufunc)["__call__"], Kind.COMPOSITE, on_boxes=_call)
+define(np.ufunc.outer, Kind.COMPOSITE, on_boxes=_outer)
+define(np.ufunc.reduce, Kind.COMPOSITE, on_boxes=_smooth_for_hypot(_reduce))
+define(np.ufunc.accumulate, Kind.COMPOSITE, on_boxes=_smooth_for_hypot(_accumulate))
+define(np.ufunc.reduceat, Kind.COMPOSITE, on_boxes=_smooth_for_hypot(_reduceat))

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...containers import leaves_of, map_leaves
 from ...core import JVPNode, register_notrace
-from ...errors import DifferentiationError
+from ...definitions import Kind, define
+from ...errors import refusal
+from ...names import full_name
 from ...tracer import is_differentiated, peek
 from ..arrays import Array
-from ..numpy_wrapper import asarray, call_opaque, composite, composites, full_name
+from ..numpy_wrapper import asarray, call_opaque, composite
 from .common import placeholder
 
 
@@ -23,7 +25,8 @@ def _def_describing(unboxed: Callable[[Any], Any], *funcs: Any) -> None:
     def describe(func: Any, /, *args: Any, **kwargs: Any) -> Any:
         return func(*map_leaves(unboxed, args), **map_leaves(unboxed, kwargs))
 
-    composites.update({func: functools.partial(describe, func) for func in funcs})
+    for func in funcs:
+        define(func, Kind.CONSTANT, on_boxes=functools.partial(describe, func))
 
 
 _def_describing(placeholder, np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)
@@ -43,21 +46,14 @@ def _ix(*sequences: Any) -> tuple[Array, ...]:
     return tuple(np.meshgrid(*axes, indexing="ij", sparse=True))
 
 
-class Refusal(NamedTuple):
-    func: Any
-    reason: str
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if any(map(is_differentiated, leaves_of((args, kwargs)))):
-            raise DifferentiationError(
-                f"Cannot differentiate {full_name(self.func)}, since {self.reason}. "
-                "Wrap its arguments in fwdgrad.stop_gradient."
-            )
-        return call_opaque(self.func, args, kwargs)
-
-
 def _def_refused(reason: str, *funcs: Any) -> None:
-    composites.update({func: Refusal(func, reason) for func in funcs})
+    def refuse(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if any(map(is_differentiated, leaves_of((args, kwargs)))):
+            raise refusal(f"{full_name(func)}, since {reason}", "Call it outside the function")
+        return call_opaque(func, args, kwargs)
+
+    for func in funcs:
+        define(func, Kind.REFUSED, reason=reason, on_boxes=functools.partial(refuse, func))
 
 
 _def_refused("a file cannot hold a derivative", np.save, np.savez, np.savez_compressed, np.savetxt)

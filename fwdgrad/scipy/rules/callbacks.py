@@ -6,7 +6,6 @@ The solver gets plain numbers, and a `Watch` notes whether they had derivatives.
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -15,13 +14,27 @@ import numpy as np
 from fwdgrad.checked import holds_box
 from fwdgrad.core import JVPTrace
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.mutable.opening import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray
+from fwdgrad.observers import Phase, during
 from fwdgrad.rewriting.calls import call
+from fwdgrad.rule_types import Function, Value
 from fwdgrad.tracer import Box, current, plain
 
-Named = dict[str, Any]  # the arguments of a call
+
+def solver_for(what: str, method: str) -> Callable[[Function], Function]:
+    """Tell observers that all the steps of this definition find one thing, by that method."""
+
+    def announce(definition: Function) -> Function:
+        @functools.wraps(definition)
+        def solve(*args: Value, **kwargs: Value) -> Value:
+            with during(Phase("solver", what, method=method, definition=definition)):
+                return definition(*args, **kwargs)
+
+        return solve
+
+    return announce
 
 
 class Watch:
@@ -42,12 +55,15 @@ class Watch:
         while isinstance(x := current(x), Box) and isinstance(x._trace, JVPTrace):
             x = x._value
         if isinstance(x, Box) and not x._trace.differentiates:
-            x._trace.give_up("a solver calls back into Python")  # type: ignore[attr-defined]
+            x._trace.give_up("a solver calls back into Python")
         x = plain(x, "Calling a solver", "")
         return x.copy() if isinstance(x, np.ndarray) else x
 
     def callback(self, fun: Any, supplied: int = 1) -> Any:
-        """``fun`` for a solver, which supplies that many arguments. What is not a function is bared."""
+        """``fun``, returning plain numbers to a solver that supplies its first ``supplied`` arguments.
+
+        Where SciPy takes a value in the place of a function, the result is that value, made plain.
+        """
         if not callable(fun):
             return self.bare(fun)
 
@@ -78,16 +94,6 @@ def for_user(x: Any) -> Any:
 def traceable(fun: Callable[..., Any], args: Any) -> Callable[..., Array]:
     """A callback and its extra arguments, as a function from boxes or arrays to one of them."""
     return lambda *given: asarray(opened(call(fun, *map(for_user, given), *args)))
-
-
-def by_name(func: Callable[..., Any], args: Any, kwargs: Any) -> Named:
-    """The arguments of a call that were given, all by name."""
-    signature = inspect.signature(func)
-    named: Named = {}
-    for name, value in signature.bind(*args, **kwargs).arguments.items():
-        is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-        named |= value if is_rest else {name: value}
-    return named
 
 
 def as_tuple(args: Any) -> tuple[Any, ...]:

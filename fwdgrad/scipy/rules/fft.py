@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +11,13 @@ from scipy import fft
 
 from fwdgrad.numpy.arrays import Array, array_module
 from fwdgrad.numpy.linear_maps import def_linear_map
-from fwdgrad.numpy.numpy_wrapper import asarray, composite, static
+from fwdgrad.numpy.numpy_wrapper import composite, converted
 from fwdgrad.numpy.rules.fourier import along_axis, resized
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.numpy.signatures import Parameters
 from fwdgrad.tracer import primitive
 
-Step = Callable[..., Array]  # (x, n, axis, norm, **options)
+Transform = Callable[..., Array]  # (x, n, axis, norm, **options)
 
 _TRANSPOSED_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
 # The entries that these transforms count once, where they count the others twice.
@@ -53,9 +53,9 @@ def _trigonometric_step(
     return along_axis(trigonometric, x, axis, name, type, norm, orthogonalize)
 
 
-def _def_transform(func: Any, last: Step, others: Step) -> None:
+def _def_transform(func: Any, last: Transform, others: Transform) -> None:
     """``func`` applies ``last`` along the last of its axes, and ``others`` along the rest."""
-    signature = inspect.signature(func)
+    parameters = Parameters(func)
     takes_real = last in (np.fft.rfft, np.fft.ihfft)
 
     def twin(ans: Array, x: Array, **given: Any) -> Array:
@@ -79,11 +79,9 @@ def _def_transform(func: Any, last: Step, others: Step) -> None:
 
     @composite(func)
     def definition(*args: Any, **kwargs: Any) -> Array:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        x = asarray(bound.arguments.pop("x"))
+        given = converted(parameters.by_name(args, kwargs, defaults=True), ["x"])
         # A traced value may be needed again, so it is never overwritten.
-        return with_twin(x, **static(dict(bound.arguments), "an option") | {"overwrite_x": False})
+        return with_twin(given.pop("x"), **given | {"overwrite_x": False})
 
 
 for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from fwdgrad.core import JVPNode, register_notrace
-from fwdgrad.tracer import Primitive, dispatched
+from fwdgrad.core import CONSTANT
+from fwdgrad.definitions import define
+from fwdgrad.rule_types import Rules
+from fwdgrad.tracer import Primitive
 
 
 def def_piecewise_constant(*funcs: Any) -> None:
     """SciPy hands its calls to no protocol, but rewritten code finds the primitive all the same."""
     for func in funcs:
-        register_notrace(JVPNode, dispatched.setdefault(func, Primitive(func)))
+        define(func).primitive = Primitive(func, rules=Rules(CONSTANT))

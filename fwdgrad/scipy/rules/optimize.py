@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
-from fwdgrad.library.definitions import replaces
-from fwdgrad.mutable.handles import wrapped
+from fwdgrad.library.numpy_calls import replaces
+from fwdgrad.mutable.opening import wrapped
 from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.signatures import Named, Parameters
 from fwdgrad.rewriting.calls import call
 
 from .callbacks import (
     DerivativeFound,
-    Named,
     Watch,
     as_tuple,
     bare,
-    by_name,
     not_converged,
+    solver_for,
     stopping,
     traceable,
 )
@@ -35,13 +35,14 @@ _HELPERS = ("fprime", "fprime2", "jac")  # they guide the search, and do not def
 _UNTRACED = ("fjac", "r", "qtf", "jac", "cov_x", "ipvt")  # would pass for constants if we kept them
 
 
-class _Finder(NamedTuple):
+class _RootFinder(NamedTuple):
     solver: Any
     finish: Callable[[Any, Callable[[Any], Array], Named], Any]  # see _scalar
     elementwise: bool = False
 
+    @solver_for("root", "the implicit function theorem")
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        given = by_name(self.solver, args, kwargs)
+        given = Parameters(self.solver).by_name(args, kwargs)
         name = next(iter(given))
         named = {key: x if key == "args" or callable(x) else bare(x) for key, x in given.items()}
         named |= {key: Watch().callback(given[key]) for key in _HELPERS if key in given}
@@ -109,11 +110,11 @@ def _root(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
 
 _BRACKETING = optimize.brentq, optimize.brenth, optimize.bisect, optimize.ridder, optimize.toms748
 for _finder in [
-    *[_Finder(solver, _scalar, elementwise=True) for solver in (*_BRACKETING, optimize.newton)],
-    _Finder(optimize.root_scalar, _root_scalar, elementwise=True),
-    _Finder(optimize.fsolve, _fsolve),
-    _Finder(optimize.root, _root),
-    _Finder(optimize.fixed_point, lambda solver, traced, named: traced(solver(**named))),
+    *[_RootFinder(solver, _scalar, elementwise=True) for solver in (*_BRACKETING, optimize.newton)],
+    _RootFinder(optimize.root_scalar, _root_scalar, elementwise=True),
+    _RootFinder(optimize.fsolve, _fsolve),
+    _RootFinder(optimize.root, _root),
+    _RootFinder(optimize.fixed_point, lambda solver, traced, named: traced(solver(**named))),
 ]:
     replaces(_finder.solver)(_finder.__call__)
 

@@ -12,26 +12,19 @@ from typing import Any
 
 from fwdgrad.checked import holds_box
 from fwdgrad.containers import leaves_of, map_leaves
-from fwdgrad.errors import DifferentiationError
-from fwdgrad.library.definitions import replaces
-from fwdgrad.mutable.handles import Arguments, Keywords, opened, seen_inside
+from fwdgrad.definitions import Kind
+from fwdgrad.errors import refusal
+from fwdgrad.library.numpy_calls import replaces
+from fwdgrad.mutable.opening import opened, seen_inside
 from fwdgrad.mutable.scopes import is_unseen
-from fwdgrad.numpy.numpy_wrapper import composites
-from fwdgrad.numpy.rules.underived import Refusal
 from fwdgrad.rewriting.reach import refuse_hidden_shadows
 from fwdgrad.rewriting.running import followed
+from fwdgrad.rule_types import Arguments, Keywords
 from fwdgrad.tracer import is_differentiated, plain
 
 from .callbacks import DerivativeFound, stopping
 
 _CALLBACK_NAMES = ("f", "fun", "func")
-
-
-def refusal(what: str, fix: str) -> DifferentiationError:
-    return DifferentiationError(
-        f"Cannot differentiate {what}. {fix}, or, if no derivative should flow through it, wrap "
-        "what it uses in fwdgrad.stop_gradient."
-    )
 
 
 def constants(what: str, fix: str, arguments: Any) -> Any:
@@ -70,11 +63,6 @@ def _call_back(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return stopping.bare(followed(fun)(*args, **kwargs))
 
 
-def list_as_refused(func: Any) -> None:
-    """For the support table, which reads the registry."""
-    composites[func] = Refusal(func, "its algorithm cannot be traced")  # type: ignore[assignment]
-
-
 def def_refused(module: Any, names: str, fix: str) -> None:
     """Refuse those of the functions that this version of SciPy has."""
 
@@ -83,5 +71,5 @@ def def_refused(module: Any, names: str, fix: str) -> None:
 
     for name in names.split():
         if func := getattr(module, name, None):
-            replaces(func)(functools.partial(refusing, name, func))
-            list_as_refused(func)
+            refused = replaces(func, kind=Kind.REFUSED, reason="its algorithm cannot be traced")
+            refused(functools.partial(refusing, name, func))

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fwdgrad.core import defjvp
 from fwdgrad.numpy import linear_core as core
 from fwdgrad.numpy.arrays import Array, Shape, array_module
-from fwdgrad.numpy.linear_maps import LINKS, def_linear_map
+from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.rules.convolution import window_links
 from fwdgrad.tracer import Primitive
 
@@ -67,11 +67,13 @@ def _in_kernel(
 @functools.cache
 def _primitive(ndim: int) -> Primitive:
     op = Primitive(_convolve, f"convolve{ndim}d")
-    def_linear_map(op, _transpose, axes=ndim)
-    defjvp(op, "same", _in_kernel)
-    op.rules[LINKS] = lambda x, kernel, *block: window_links(
-        x.shape[-ndim:], kernel.shape[-ndim:], *block
+    def_linear_map(
+        op,
+        _transpose,
+        axes=ndim,
+        links=lambda x, kernel, *block: window_links(x.shape[-ndim:], kernel.shape[-ndim:], *block),
     )
+    defjvp(op, "same", _in_kernel)
     return op
 
 

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fwdgrad.core import decisions
+from fwdgrad.core import ZERO
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.numpy.arrays import SCALAR_TYPES, Array
+from fwdgrad.observers import Observation, Observer, observing
 from fwdgrad.tracer import peek
 
 _STEP_FUNCTIONS = {*"sign heaviside floor ceil rint trunc fix round around floor_divide".split()}
@@ -35,24 +36,32 @@ class Decision(NamedTuple):
     tangents: list[Array]
 
 
-def with_decisions(fun: Callable[..., Any], *args: Any) -> tuple[Any, list[Decision]]:
-    """The result of a call, and each piecewise constant step in it that had a traced operand."""
-    found: list[Decision] = []
+class _Decisions(Observer):
+    """Collects the piecewise constant steps that have a traced operand."""
 
-    def note(trace: Any, op: Any, gs: list[Array], ans: Any, values: Any) -> None:
-        if not _is_on_host(ans := peek(ans[-1] if type(ans) is tuple and ans else ans)):
+    def __init__(self) -> None:
+        self.found: list[Decision] = []
+
+    def notice(self, step: Observation) -> None:
+        if step.kind != "primitive" or step.tangent is not ZERO:
             return
-        ans = np.signbit(ans) if op.name == "copysign" else np.asarray(ans)
-        if ans.dtype.kind in "biu" or op.name in _STEP_FUNCTIONS:
-            operands = [np.multiply(x, 1.0) for x in map(peek, values) if _is_on_host(x)]
-            kind = op.name, *[x.shape for x in operands]
-            found.append(Decision(trace, kind, (ans + 0).tobytes(), operands, gs))
+        ans = step.result[-1] if type(step.result) is tuple and step.result else step.result
+        if not _is_on_host(ans := peek(ans)):
+            return
+        ans = np.signbit(ans) if step.name == "copysign" else np.asarray(ans)
+        if ans.dtype.kind in "biu" or step.name in _STEP_FUNCTIONS:
+            operands = [np.multiply(x, 1.0) for x in map(peek, step.args) if _is_on_host(x)]
+            kind = step.name, *[x.shape for x in operands]
+            gs = [x._node.g for x in step.args if step.trace.owns(x)]
+            self.found.append(Decision(step.trace, kind, (ans + 0).tobytes(), operands, gs))
 
-    outer, decisions.listener = decisions.listener, note
-    try:
-        return fun(*args), [x for x in found if not x.trace.ended]
-    finally:
-        decisions.listener = outer
+
+def with_decisions(fun: Callable[..., Any], *args: Any) -> tuple[Any, list[Decision]]:
+    """The result of a call, and the decisions in it."""
+    with observing(decisions := _Decisions()):
+        result = fun(*args)
+    found, decisions.found = decisions.found, []  # the steps of a tape keep their observers alive
+    return result, [x for x in found if not x.trace.ended]
 
 
 def _is_on_host(x: Any) -> bool:
@@ -73,14 +82,14 @@ class Span(NamedTuple):
         return not math.isfinite(length) or margin < (t - self.start) / length < 1 - self.end_margin
 
 
-class Call(NamedTuple):
+class Evaluation(NamedTuple):
     t: float
     y: Array
     result: Array
     decisions: list[Decision]
 
 
-def _first_flip(a: Call, b: Call) -> int | None:
+def _first_flip(a: Evaluation, b: Evaluation) -> int | None:
     for i, (first, second) in enumerate(zip(a.decisions, b.decisions)):
         if first.kind != second.kind or first.outcome != second.outcome:
             return i if first.kind == second.kind else None
@@ -92,18 +101,18 @@ class Jumps:
 
     def __init__(self, span: Span) -> None:
         self._span = span
-        self._recent: deque[Call] = deque()
-        self._pairs: dict[int, list[tuple[Call, Call]]] = defaultdict(list)
+        self._recent: deque[Evaluation] = deque()
+        self._pairs: dict[int, list[tuple[Evaluation, Evaluation]]] = defaultdict(list)
         self._size: Array = 0.0
 
-    def add(self, call: Call) -> None:
+    def add(self, call: Evaluation) -> None:
         span, recent = self._span, self._recent
         if not (call.decisions or recent):
             return
         while span.is_stepped and recent and (call.t - recent[-1].t) * (span.end - span.start) <= 0:
             recent.pop()
         kept = [x._replace(tangents=[]) for x in call.decisions]  # a batch of them may be large
-        recent.append(Call(call.t, np.array(call.y), np.array(call.result), kept))
+        recent.append(Evaluation(call.t, np.array(call.y), np.array(call.result), kept))
         if len(recent) > _REVOCABLE:
             self._settle()
 
@@ -115,7 +124,7 @@ class Jumps:
             pairs[:] = [*pairs[:2], *pairs[2:][-1:], (a, b)]  # the first two and the last two
 
     def check(
-        self, call: Callable[[float, Array], Call], moves: Callable[[Decision], bool]
+        self, call: Callable[[float, Array], Evaluation], moves: Callable[[Decision], bool]
     ) -> None:
         """``moves`` says whether a decision of the latest call has a tangent that is not zero."""
         while len(self._recent) > 1:
@@ -129,7 +138,9 @@ class Jumps:
             if _is_crossing(a, b, left, right, flip) and moves(call(*left[:2]).decisions[flip]):
                 raise _moving_jump(left.t)
 
-    def _narrowed(self, a: Call, b: Call, call: Callable[..., Call]) -> tuple[Call, Call]:
+    def _narrowed(
+        self, a: Evaluation, b: Evaluation, call: Callable[..., Evaluation]
+    ) -> tuple[Evaluation, Evaluation]:
         for _ in range(_HALVINGS):
             if not self._differ(a, b):
                 break
@@ -137,12 +148,14 @@ class Jumps:
             a, b = (middle, b) if _first_flip(a, middle) is None else (a, middle)
         return a, b
 
-    def _differ(self, a: Call, b: Call) -> bool:
+    def _differ(self, a: Evaluation, b: Evaluation) -> bool:
         with np.errstate(invalid="ignore"):
             return bool(np.any(np.abs(a.result - b.result) > _NEGLIGIBLE * self._size))
 
 
-def _is_crossing(a: Call, b: Call, left: Call, right: Call, flip: int) -> bool:
+def _is_crossing(
+    a: Evaluation, b: Evaluation, left: Evaluation, right: Evaluation, flip: int
+) -> bool:
     """Whether the operands of a decision have closed in on its threshold, from ``a`` and ``b``.
 
     If they jump themselves, as ``t % 1`` does, the place is fixed. ``x == 0`` holds at a point only.

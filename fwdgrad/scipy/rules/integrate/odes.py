@@ -11,24 +11,26 @@ import numpy as np
 from scipy import integrate, sparse
 
 from fwdgrad.errors import DifferentiationError
-from fwdgrad.library.definitions import replaces
-from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.library.numpy_calls import replaces
+from fwdgrad.mutable.opening import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import to_dtype
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import asarray
+from fwdgrad.numpy.signatures import Named, Parameters
 from fwdgrad.tracer import is_differentiated
 
-from ..callbacks import Named, Watch, as_tuple, bare, by_name, for_user, not_converged, traceable
+from ..callbacks import Watch, as_tuple, bare, for_user, not_converged, solver_for, traceable
 from ..roots import traced_root
 from .jumps import Span
 from .moving_times import carried, from_inside
-from .replays import Replay
+from .replays import RecordedCallback
 from .sensitivities import Level, Rate, with_sensitivities
 from .tolerances import solved_accurately
 
 _EPS = np.finfo(float).eps
 _SUCCESS = ("Integration successful.", "Nothing was done; the integration time was 0.")
+_finds_solution = solver_for("solution", "solve again, with tangents")
 
 
 def _newton_matrix(rate: Rate, jac: Any, like: Array, dense: bool) -> Callable[..., Any]:
@@ -64,8 +66,9 @@ def _start(rate: Rate, t0: Any, y0: Any, dtype: Any, level: Level) -> Array:
 
 
 @replaces(integrate.solve_ivp)
+@_finds_solution
 def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
-    given, level = by_name(integrate.solve_ivp, args, kwargs), Level()
+    given, level = Parameters(integrate.solve_ivp).by_name(args, kwargs), Level()
     traced_times: list[Any] = []
     events = given.get("events")
     events = [events] if callable(events) else list(events or ())
@@ -75,7 +78,7 @@ def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
         for name, x in given.items()
         if name != "events"
     }
-    named["fun"] = Replay(integrate.solve_ivp, given["fun"], level, 2)
+    named["fun"] = RecordedCallback(integrate.solve_ivp, given["fun"], level, 2)
     if events:
         named["events"] = [Watch(traced_times.append).callback(x, 2) for x in events]
     result = integrate.solve_ivp(**named)
@@ -177,11 +180,12 @@ class _Trajectory:
 
 class _DenseOutput:
     def __init__(
-        self, original: Any, states: Callable[[Array, Array], Array], replay: Replay
+        self, original: Any, states: Callable[[Array, Array], Array], replay: RecordedCallback
     ) -> None:
         self._original, self._states, self._replay = original, states, replay
         self.ts, self.t_min, self.t_max = original.ts, original.t_min, original.t_max
 
+    @_finds_solution
     def __call__(self, t: Any) -> Array:
         t = asarray(opened(t))
         values = self._original(bare(t))
@@ -200,15 +204,16 @@ def _changed_since_the_solve() -> DifferentiationError:
 
 
 @replaces(integrate.odeint)
+@_finds_solution
 def _odeint(*args: Any, **kwargs: Any) -> Any:
-    given, level = by_name(integrate.odeint, args, kwargs), Level()
+    given, level = Parameters(integrate.odeint).by_name(args, kwargs), Level()
     traced_times: list[Any] = []
     watches = {"y0": level.watch, "t": Watch(traced_times.append)}
     named = {
         name: x if name == "args" else watches.get(name, Watch()).callback(x, 2)
         for name, x in given.items()
     }
-    replay = Replay(integrate.odeint, given["func"], level, 2)
+    replay = RecordedCallback(integrate.odeint, given["func"], level, 2)
     values, report = integrate.odeint(**named | {"func": replay, "full_output": True})
     if level.trace is not None or traced_times:
         if report["message"] not in _SUCCESS:

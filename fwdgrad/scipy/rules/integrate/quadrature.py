@@ -10,25 +10,27 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from fwdgrad.errors import DifferentiationError
-from fwdgrad.library.definitions import own_code, replaces
-from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.errors import refusal
+from fwdgrad.library.numpy_calls import own_code, replaces
+from fwdgrad.mutable.opening import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import static
+from fwdgrad.numpy.signatures import Parameters
 from fwdgrad.tracer import is_differentiated
 
-from ..callbacks import as_tuple, bare, by_name, not_converged, traceable
+from ..callbacks import as_tuple, bare, not_converged, solver_for, traceable
 from ..refusals import def_refused
 from .jumps import Span
 from .moving_times import carried, from_inside
-from .replays import Replay
+from .replays import RecordedCallback
 from .sensitivities import Level, Rate, with_sensitivities
 
 
 @replaces(integrate.quad)
+@solver_for("integral", "Leibniz's rule")
 def _quad(*args: Any, **kwargs: Any) -> Any:
-    given, level = by_name(integrate.quad, args, kwargs), Level()
+    given, level = Parameters(integrate.quad).by_name(args, kwargs), Level()
     fun, extra = given.pop("func"), as_tuple(given.pop("args", ()))
     limits = [opened(given.pop(name)) for name in "ab"]
     points = opened(given.pop("points", None))
@@ -37,7 +39,7 @@ def _quad(*args: Any, **kwargs: Any) -> Any:
     a, b = map(bare, limits)
     is_python = callable(fun) and not hasattr(fun, "argtypes")
     extra = extra if is_python else static(opened(extra), "an argument of a compiled integrand")
-    replay = Replay(integrate.quad, fun, level, 1)
+    replay = RecordedCallback(integrate.quad, fun, level, 1)
     result = integrate.quad(replay if is_python else fun, a, b, extra, **options)
     limits_move = any(map(is_differentiated, limits))
     in_pieces = points is not None and (limits_move or any(map(is_differentiated, points)))
@@ -50,9 +52,9 @@ def _quad(*args: Any, **kwargs: Any) -> Any:
         pieces = [_quad(fun, *span, extra, **options | {"points": None})[0] for span in ends]
         return _with_tangent(result, sum(pieces))
     if limits_move and (options.get("weight") or not is_python):
-        raise DifferentiationError(
-            "quad with a weight or a compiled integrand cannot be differentiated in its limits. "
-            "Pass a Python function that includes the weight."
+        raise refusal(
+            "quad in its limits if it has a weight or a compiled integrand",
+            "Pass a Python function that includes the weight",
         )
     integrand, total = traceable(fun, extra), np.asarray(result[0])[()]
     if any(is_differentiated(x) and _is_singular(integrand, bare(x), a, b) for x in limits):

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fwdgrad.containers import map_leaves
-from fwdgrad.core import JVPTrace
-from fwdgrad.linear.tangents import TangentBox
-from fwdgrad.linear.tape import Recording, Step, Tape
-from fwdgrad.mutable.handles import opened
+from fwdgrad.core import JVPBox
+from fwdgrad.linear.batch import BatchBox
+from fwdgrad.linear.tape import Recording, Step, TapeBox
+from fwdgrad.mutable.opening import opened
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.rewriting.calls import call
@@ -37,7 +37,7 @@ class _Sample(NamedTuple):
     result: Any
 
 
-class Replay:
+class RecordedCallback:
     """Stands in for a callback as `Watch.callback` does, and keeps an even spread of its calls."""
 
     def __init__(self, solver: Any, fun: Callable[..., Any], level: Level, supplied: int) -> None:
@@ -99,7 +99,7 @@ def _changed(first: list[Any], again: list[Any], since: int) -> bool:
 def _numbers(x: Array, since: int, traces: tuple[Any, ...] = ()) -> Numbers:
     """The value of ``x`` and its tangents of every order, as plain arrays."""
     x = current(x)
-    if not (isinstance(x, Box) and isinstance(x._trace, JVPTrace)):
+    if not isinstance(x, JVPBox):
         x = np.asarray(bare(x)) * 1.0
         return {(x.shape, *traces): x}
     g = _readable(current(x._node.g), since)
@@ -108,12 +108,11 @@ def _numbers(x: Array, since: int, traces: tuple[Any, ...] = ()) -> Numbers:
 
 def _readable(g: Array, since: int) -> Array:
     """A batch as its rows, and a tangent on a tape as what it gives for one fixed direction."""
-    if type(g) is not TangentBox:
+    if isinstance(g, BatchBox):
+        return g._trace.stack_of(g)
+    if not isinstance(g, TapeBox):
         return g
-    reading: Any = g._trace
-    if not isinstance(reading, Tape):
-        return reading.node_of(g)
-    recording = Recording.since(since, g._node)
+    recording = Recording.since(since, g._step)
     return recording([_direction(step) for step in recording.inputs])[0]
 
 

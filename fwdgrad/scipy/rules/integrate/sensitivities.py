@@ -18,14 +18,15 @@ from fwdgrad.core import ZERO
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.linear.batch import Batch
 from fwdgrad.linear.tangents import TangentBox
-from fwdgrad.linear.tape import Recording, Step, Tape
+from fwdgrad.linear.tape import Recording, Step, Tape, TapeBox
 from fwdgrad.numpy.arrays import Array, zeros
 from fwdgrad.numpy.numpy_wrapper import asarray
+from fwdgrad.observers import Observation, report
 from fwdgrad.operators.chunks import apply_to_batch
 from fwdgrad.tracer import Box, current
 
 from ..callbacks import Watch, bare
-from .jumps import Call, Decision, Jumps, Span, with_decisions
+from .jumps import Decision, Evaluation, Jumps, Span, with_decisions
 
 Rate = Callable[[Any, Array], Array]  # (t, y) -> y'
 
@@ -59,10 +60,10 @@ class Level:
     def _notice(self, trace: Any, g: Array) -> None:
         if self.trace is None or trace.level > self.trace.level:
             self.trace, self.reading, self.sources = trace, None, {}
-        if trace is self.trace and type(g := current(g)) is TangentBox:
+        if trace is self.trace and isinstance(g := current(g), TangentBox):
             self.reading = g._trace
-            if isinstance(self.reading, Tape):
-                sources = Recording.since(self._start, g._node).inputs
+            if isinstance(g, TapeBox):
+                sources = Recording.since(self._start, g._step).inputs
                 self.sources |= {step: None for step in sources if step.number < self._start}
 
     @functools.cached_property
@@ -86,6 +87,7 @@ class Level:
     def pack(self, y: Array, given: dict[Step, Array] | None = None) -> Array:
         if isinstance(y := current(y), Box) and y._trace.level > self.trace.level:
             raise _unforeseen()
+        report(Observation("solver", self.trace, [y]))
         value, g = self.trace.unbox(y)
         value, rows = asarray(value), None if g is ZERO else self._rows(current(g), given or {})
         rows = zeros((self.count, *value.shape), value) if rows is None else rows
@@ -93,13 +95,14 @@ class Level:
 
     def _rows(self, g: Array, given: dict[Step, Array]) -> Array | None:
         if self.reading is None:
-            if type(g) is TangentBox:
+            if isinstance(g, TangentBox):
                 raise _unforeseen()
             return asarray(g)[None]
-        node = self.reading.node_of(g)
-        if node is None or isinstance(self.reading, Batch):
-            return node
-        recording = Recording.since(self._start, node)
+        if isinstance(self.reading, Batch):
+            return self.reading.stack_of(g)
+        if (last := self.reading.step_of(g)) is None:
+            return None
+        recording = Recording.since(self._start, last)
         if any(x.number < self._start and x not in self.sources for x in recording.inputs):
             raise _unforeseen()
         seeds = [given.get(step, self._units.get(step)) for step in recording.inputs]
@@ -108,20 +111,25 @@ class Level:
     def unpack(self, packed: Array) -> Array:
         rows = packed[1:]
         if isinstance(self.reading, Tape):
-            parts = [np.ravel(TangentBox(x.example, self.reading, x)) for x in self.sources]
+            parts = [np.ravel(TapeBox(self.reading, x)) for x in self.sources]
             parts = [np.concatenate([x.real, x.imag]) if x.dtype.kind == "c" else x for x in parts]
             g = np.tensordot(np.concatenate(parts), rows, 1)
         else:
             g = rows[0] if self.reading is None else self.reading.box(rows)
-        return self.trace.box(packed[0], g, "a solver")
+        return self._box(packed[0], g)
+
+    def _box(self, value: Array, g: Array) -> Array:
+        y = self.trace.box(value, g, "a solver")
+        report(Observation("solver", self.trace, result=y, name="a solver"))
+        return y
 
     def lift(self, rate: Rate) -> Rate:
         def packed_rate(t: Any, packed: Array) -> Array:
             if not isinstance(self.reading, Tape):
                 return self.pack(rate(t, self.unpack(packed)))
             g = self.reading.input(packed.shape[1:], packed)
-            y = self.trace.box(packed[0], g, "a solver")
-            self._state = {g._node: packed[1:]}
+            y = self._box(packed[0], g)
+            self._state = {g._step: packed[1:]}
             return self.pack(rate(t, y), self._state)
 
         return packed_rate
@@ -163,10 +171,12 @@ def _solve_packed(
 ) -> Any:
     """One solve, which carries the tangents of the level ``packed``, and looks for a ``lower`` one."""
 
-    def call(t: Any, y: Array) -> tuple[Array, Call]:
+    def call(t: Any, y: Array) -> tuple[Array, Evaluation]:
         slopes, decisions = lower.calling(rate, t, np.array(y))
         slopes = lower.watch.bare(slopes)
-        return slopes, Call(t, y, slopes[0], [x for x in decisions if x.trace is packed.trace])
+        return slopes, Evaluation(
+            t, y, slopes[0], [x for x in decisions if x.trace is packed.trace]
+        )
 
     def plainly(t: Any, y: Array) -> Array:
         slopes, record = call(t, y)

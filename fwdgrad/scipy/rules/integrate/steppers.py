@@ -8,10 +8,11 @@ from typing import Any
 
 from scipy import integrate
 
-from fwdgrad.errors import DifferentiationError
-from fwdgrad.library.definitions import replaces
+from fwdgrad.definitions import Kind, define
+from fwdgrad.errors import DifferentiationError, refusal
+from fwdgrad.library.numpy_calls import replaces
 
-from ..refusals import call_or_refuse, list_as_refused, refusal
+from ..refusals import call_or_refuse
 
 _FIX = "Use solve_ivp or odeint"
 
@@ -40,4 +41,4 @@ def _refusing(kind: type, name: str) -> Callable[..., Any]:
 for _kind in (integrate.ode, integrate.complex_ode):
     for _name in ("set_initial_value", "integrate"):
         replaces(getattr(_kind, _name))(_refusing(_kind, _name))
-    list_as_refused(_kind)
+    define(_kind, Kind.REFUSED, reason="its algorithm cannot be traced")

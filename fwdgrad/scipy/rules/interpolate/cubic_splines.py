@@ -9,14 +9,14 @@ from scipy import linalg
 from scipy.interpolate import CubicSpline
 
 from fwdgrad.checked import holds_box
-from fwdgrad.library.definitions import replaces
-from fwdgrad.mutable.handles import opened
+from fwdgrad.definitions import load_definitions
+from fwdgrad.library.numpy_calls import replaces
+from fwdgrad.mutable.opening import opened
 from fwdgrad.numpy.arrays import Array
-from fwdgrad.numpy.dispatch import call_function
+from fwdgrad.numpy.dispatch import dispatch
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
 
-from .. import load
 from .piecewise import per_row, set_polynomial
 
 _NAMED = {"clamped": (1, 0.0), "natural": (2, 0.0)}
@@ -24,10 +24,10 @@ _NAMED = {"clamped": (1, 0.0), "natural": (2, 0.0)}
 
 def solve_banded(bands: Array, right: Array) -> Array:
     """For as many bands above the diagonal as below it."""
-    load("scipy.linalg")
+    load_definitions("scipy.linalg")
     width = len(bands) // 2
     args = ((width, width), bands, right.reshape(len(right), -1))
-    return call_function(linalg.solve_banded, args, {"check_finite": False}).reshape(right.shape)
+    return dispatch(linalg.solve_banded, args, {"check_finite": False}).reshape(right.shape)
 
 
 def _end_row(condition: Any, h: Array, m: Array, outward: int) -> tuple[Array, Array, Array]:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.interpolate import BSpline, interp1d, make_interp_spline
 
 from fwdgrad.checked import holds_box
-from fwdgrad.library.definitions import def_helper, replaces
-from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.library.numpy_calls import def_helper, replaces
+from fwdgrad.mutable.opening import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
 from fwdgrad.numpy.rules.twins import twinned

@@ -16,9 +16,9 @@ from scipy.interpolate import PPoly
 from fwdgrad import numpy as drop_in
 from fwdgrad.checked import holds_box
 from fwdgrad.core import detach
-from fwdgrad.errors import DifferentiationError
-from fwdgrad.library.definitions import own_code, replaces
-from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.errors import refusal
+from fwdgrad.library.numpy_calls import own_code, replaces
+from fwdgrad.mutable.opening import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
 from fwdgrad.numpy.numpy_wrapper import asarray, static
@@ -114,9 +114,9 @@ def _integrate(self: Any, a: Array, b: Array, extrapolate: Any = None) -> Array:
 
 
 def _refuse(self: Any, *args: Any, **kwargs: Any) -> None:
-    raise DifferentiationError(
-        "Cannot differentiate roots, solve or extend of a spline. Find a root with "
-        "scipy.optimize.brentq, or make a new spline from all the samples."
+    raise refusal(
+        "roots, solve or extend of a spline",
+        "Find a root with scipy.optimize.brentq, and extend by making a spline of all the samples",
     )
 
 

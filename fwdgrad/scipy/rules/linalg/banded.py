@@ -15,7 +15,7 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.tracer import primitive
 
-from .calls import by_twin, columns
+from .calls import columns, linalg_twin
 
 
 @primitive
@@ -33,7 +33,7 @@ def banded_solve(b: Array, ab: Array, upper: int) -> Array:
     return x
 
 
-def _by_rows(ab: Array, upper: int) -> tuple[Array, Array]:
+def _aligned_with_rows(ab: Array, upper: int) -> tuple[Array, Array]:
     """The diagonals with each entry at its row of the matrix, and the column that it is in."""
     rows, n = np.arange(ab.shape[-2])[:, None], ab.shape[-1]
     positions = np.arange(n) + upper - rows
@@ -41,17 +41,19 @@ def _by_rows(ab: Array, upper: int) -> tuple[Array, Array]:
     return np.where(inside, ab[..., rows, positions], 0), positions
 
 
-def _transposed(ab: Array, upper: int) -> tuple[Array, int]:
-    return _by_rows(ab, upper)[0][..., ::-1, :], ab.shape[-2] - 1 - upper
+def _bands_of_transpose(ab: Array, upper: int) -> tuple[Array, int]:
+    return _aligned_with_rows(ab, upper)[0][..., ::-1, :], ab.shape[-2] - 1 - upper
 
 
-def _by_matrix(g: Array, x: Array, b: Array, ab: Array, upper: int) -> Array:
-    diagonals, positions = _by_rows(g, upper)
+def _tangent_in_matrix(g: Array, x: Array, b: Array, ab: Array, upper: int) -> Array:
+    diagonals, positions = _aligned_with_rows(g, upper)
     return -banded_solve(np.sum(diagonals[..., None] * x[..., positions, :], -3), ab, upper)
 
 
-def_linear_map(banded_solve, lambda ct, b, *band: banded_solve(ct, *_transposed(*band)), axes=2)
-defjvp(banded_solve, "same", _by_matrix)
+def_linear_map(
+    banded_solve, lambda ct, b, *band: banded_solve(ct, *_bands_of_transpose(*band)), axes=2
+)
+defjvp(banded_solve, "same", _tangent_in_matrix)
 
 
 def _solved(ab: Array, b: Array, upper: int) -> Array:
@@ -62,15 +64,15 @@ def _solved(ab: Array, b: Array, upper: int) -> Array:
     return banded_solve(b, ab, upper)
 
 
-@by_twin(linalg.solve_banded)
+@linalg_twin(linalg.solve_banded)
 def _solve_banded(ans: Array, ab: Array, b: Array, *, l_and_u: Any) -> Array:
     return _solved(ab, b, int(l_and_u[1]))
 
 
-@by_twin(linalg.solveh_banded)
+@linalg_twin(linalg.solveh_banded)
 def _solveh_banded(ans: Array, ab: Array, b: Array, *, lower: bool = False) -> Array:
     width = ab.shape[-2] - 1
-    mirrored = np.conj(_transposed(ab, 0 if lower else width)[0])
+    mirrored = np.conj(_bands_of_transpose(ab, 0 if lower else width)[0])
     above, below = (mirrored, ab) if lower else (ab, mirrored)
     rows = [above[..., :-1, :], np.real(below[..., :1, :]), below[..., 1:, :]]
     return _solved(np.concatenate(rows, -2), b, width)

@@ -7,15 +7,15 @@ Any other option that may change the derivative is refused.
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 from fwdgrad.core import defjvp_argnums
-from fwdgrad.errors import DifferentiationError, UnsupportedOption
+from fwdgrad.errors import UnsupportedOption, refusal
 from fwdgrad.numpy.arrays import Array
-from fwdgrad.numpy.numpy_wrapper import F, asarray, composite, static
+from fwdgrad.numpy.numpy_wrapper import F, asarray, composite, converted
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.numpy.signatures import Parameters
 from fwdgrad.tracer import Primitive
 
 _NO_EFFECT_ON_DERIVATIVE = {
@@ -29,7 +29,7 @@ _NO_EFFECT_ON_DERIVATIVE = {
 _PAIRS = {"c_and_lower", "lu_and_piv"}
 
 
-def by_rule(func: Any) -> Callable[[F], F]:
+def linalg_rule(func: Any) -> Callable[[F], F]:
     """Give ``func`` the rule ``(tangents, ans, *arrays, **options)``. A constant's tangent is None."""
 
     def register(rule: F) -> F:
@@ -52,16 +52,16 @@ def by_rule(func: Any) -> Callable[[F], F]:
     return register
 
 
-def by_twin(func: Any) -> Callable[[F], F]:
+def linalg_twin(func: Any) -> Callable[[F], F]:
     """Give ``func`` the derivatives of ``twin(ans, *arrays, **options)``. See `twinned`."""
 
     def register(twin: F) -> F:
-        signature = inspect.signature(func)
+        parameters = Parameters(func)
 
         @functools.wraps(func)
         def compute(**given: Any) -> Any:
-            call = signature.bind(**given)  # solveh_banded only takes its arrays by position
-            return func(*call.args, **call.kwargs)
+            args, kwargs = parameters.by_position(given)  # solveh_banded needs positional arrays
+            return func(*args, **kwargs)
 
         definition = twinned(compute, lambda ans, **given: _apply(func, twin, ans, **given))
         _define(func, _arrays_of(twin)[1:], definition)
@@ -76,20 +76,16 @@ def _arrays_of(definition: Callable[..., Any]) -> list[str]:
 
 
 def _define(func: Any, arrays: list[str], definition: Callable[..., Any]) -> None:
-    signature = inspect.signature(func)
-
-    def converted(name: str, x: Any) -> Any:
-        if name in _PAIRS:
-            return asarray(x[0]), x[1]
-        return asarray(x) if name in arrays and x is not None else static(x, f"{name}=")
+    parameters = Parameters(func)
 
     @composite(func, integers=True)
     def by_keyword(*args: Any, **kwargs: Any) -> Any:
-        given = signature.bind(*args, **kwargs).arguments.items()
-        # Overwriting is a permission, and the rules still need the arrays.
-        return definition(
-            **{k: converted(k, x) for k, x in given if not k.startswith("overwrite_")}
-        )
+        given = parameters.by_name(args, kwargs)
+        # overwrite_a=True only allows overwriting, and the rules still need the arrays.
+        given = {name: x for name, x in given.items() if not name.startswith("overwrite_")}
+        for name in given.keys() & _PAIRS:
+            given[name] = asarray(given[name][0]), given[name][1]
+        return definition(**converted(given, arrays, kept=_PAIRS))
 
 
 def _apply(func: Any, definition: Any, /, *args: Any, **given: Any) -> Any:
@@ -101,10 +97,7 @@ def _apply(func: Any, definition: Any, /, *args: Any, **given: Any) -> Any:
             raise UnsupportedOption(f"{name}=")
         return definition(*args, **{name: x for name, x in given.items() if name in known})
     except UnsupportedOption as option:
-        raise DifferentiationError(
-            f"Cannot differentiate scipy.linalg.{func.__name__} with {option}. Leave that out, or, if "
-            "no derivative should flow through the call, wrap its arguments in fwdgrad.stop_gradient."
-        ) from None
+        raise refusal(f"scipy.linalg.{func.__name__} with {option}", "Leave that out") from None
 
 
 def columns(x: Array, b: Array) -> Array:

@@ -10,14 +10,14 @@ from scipy import linalg
 from fwdgrad.core import ZERO
 from fwdgrad.errors import UnsupportedOption
 from fwdgrad.numpy.arrays import Array
-from fwdgrad.numpy.numpy_wrapper import composites
-from fwdgrad.numpy.rules.degeneracy import spoiled
+from fwdgrad.numpy.dispatch import dispatch
+from fwdgrad.numpy.rules.degeneracy import undefined_at
 from fwdgrad.numpy.rules.linalg import adjoint, cholesky_tangent
 from fwdgrad.numpy.rules.qr import qr_tangent
 from fwdgrad.numpy.rules.twins import constant_call
 from fwdgrad.numpy.solves import solve_triangular
 
-from .calls import by_rule
+from .calls import linalg_rule
 from .solves import row_order, with_unit_diagonal
 
 _QRResult = np.linalg._linalg.QRResult  # type: ignore[attr-defined]
@@ -26,7 +26,7 @@ _QRResult = np.linalg._linalg.QRResult  # type: ignore[attr-defined]
 _KEEPS_OTHER_TRIANGLE = linalg.cho_factor(np.array([[2.0, 1.0], [1.0, 2.0]]))[0][1, 0] == 1
 
 
-@by_rule(linalg.cholesky)
+@linalg_rule(linalg.cholesky)
 def _cholesky(gs: Any, ans: Array, a: Array, *, lower: bool = False) -> Array:
     g = gs[0].reshape(ans.shape)
     if lower:
@@ -34,7 +34,7 @@ def _cholesky(gs: Any, ans: Array, a: Array, *, lower: bool = False) -> Array:
     return adjoint(cholesky_tangent(np.tril(adjoint(g)), adjoint(ans)))
 
 
-@by_rule(linalg.cho_factor)
+@linalg_rule(linalg.cho_factor)
 def _cho_factor(gs: Any, ans: Any, a: Array, *, lower: bool = False) -> Any:
     read = np.tri(ans[0].shape[-1], dtype=bool)
     read = read if lower else read.T
@@ -52,11 +52,11 @@ def _lu_tangents(g: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     below = np.tril(moved - lower @ np.triu(inside), -1)
     # From a zero pivot on, the multipliers are arbitrary. The last of a square matrix has none.
     free = np.cumsum(np.any(vanishing, -2, keepdims=True), -1) > 0
-    below = spoiled(below, free & np.tri(lower.shape[-2], k, -1, dtype=bool))
+    below = undefined_at(below, free & np.tri(lower.shape[-2], k, -1, dtype=bool))
     return below, np.triu(solve_triangular(top, g[..., :k, :] - below[..., :k, :] @ upper, True))
 
 
-@by_rule(linalg.lu)
+@linalg_rule(linalg.lu)
 def _lu(gs: Any, ans: Any, a: Array, *, permute_l: bool = False, p_indices: bool = False) -> Any:
     if not a.size:
         return ZERO
@@ -65,7 +65,7 @@ def _lu(gs: Any, ans: Any, a: Array, *, permute_l: bool = False, p_indices: bool
     return (p @ dl, du) if permute_l else (ZERO, dl, du)
 
 
-@by_rule(linalg.lu_factor)
+@linalg_rule(linalg.lu_factor)
 def _lu_factor(gs: Any, ans: Any, a: Array) -> Any:
     if not a.size:
         return ZERO
@@ -76,7 +76,7 @@ def _lu_factor(gs: Any, ans: Any, a: Array) -> Any:
     return np.pad(dl, [*stack, (0, 0), (0, n - k)]) + np.pad(du, [*stack, (0, m - k), (0, 0)]), ZERO
 
 
-@by_rule(linalg.qr)
+@linalg_rule(linalg.qr)
 def _qr(gs: Any, ans: Any, a: Array, *, mode: str = "full", pivoting: bool = False) -> Any:
     if mode == "raw":
         raise UnsupportedOption("mode='raw'")
@@ -85,7 +85,9 @@ def _qr(gs: Any, ans: Any, a: Array, *, mode: str = "full", pivoting: bool = Fal
     g = np.take_along_axis(gs[0], ans[-1][..., None, :], -1) if pivoting else gs[0]
     if mode != "r":
         return *qr_tangent(g, _QRResult(*ans[:2]), a, mode), *[ZERO] * pivoting
-    q, r, *_ = composites[linalg.qr](a, mode="economic", pivoting=pivoting, check_finite=False)
+    q, r, *_ = dispatch(
+        linalg.qr, (a,), {"mode": "economic", "pivoting": pivoting, "check_finite": False}
+    )
     dr = qr_tangent(g, _QRResult(q, r), a, mode).R
     dr = np.pad(dr, [(0, whole - part) for whole, part in zip(a.shape, dr.shape)])
     return (dr, *[ZERO] * pivoting) if isinstance(ans, tuple | list) else dr

@@ -10,14 +10,14 @@ from scipy import linalg
 from fwdgrad.core import ZERO, defjvp, detach
 from fwdgrad.errors import UnsupportedOption
 from fwdgrad.numpy.arrays import Array, is_complex
+from fwdgrad.numpy.dispatch import dispatch
 from fwdgrad.numpy.linear_maps import def_linear_map
-from fwdgrad.numpy.numpy_wrapper import composites
-from fwdgrad.numpy.rules.degeneracy import spoiled
+from fwdgrad.numpy.rules.degeneracy import undefined_at
 from fwdgrad.numpy.rules.linalg import inverse_or_nan
 from fwdgrad.tracer import primitive
 
 from ..refusals import def_refused
-from .calls import by_rule, by_twin
+from .calls import linalg_rule, linalg_twin
 from .sylvester import sylvester
 
 _TAYLOR_TERMS = 20  # for a matrix of size one, the next is below rounding error
@@ -61,7 +61,7 @@ def_linear_map(expm_slope, lambda ct, g, a: expm_slope(ct, a.mT), axes=2)
 defjvp(expm_slope, "same", _expm_curvature)
 
 
-@by_rule(linalg.expm)
+@linalg_rule(linalg.expm)
 def _expm(gs: Any, ans: Array, A: Array) -> Array:
     return expm_slope(gs[0].reshape(ans.shape), A.reshape(ans.shape)) if ans.size else ZERO
 
@@ -69,25 +69,27 @@ def _expm(gs: Any, ans: Array, A: Array) -> Array:
 # ----- Roots and logarithms -----
 
 
-@by_rule(linalg.sqrtm)
+@linalg_rule(linalg.sqrtm)
 def _sqrtm(gs: Any, ans: Array, A: Array) -> Array:
     if A.ndim < 2:
         raise UnsupportedOption("fewer than two dimensions")
     return sylvester(gs[0], ans, ans)
 
 
-@by_twin(linalg.logm)
+@linalg_twin(linalg.logm)
 def _logm(ans: Array, A: Array) -> Array:
     """Take roots until ``A = 1 + x`` with a small ``x``, and integrate ``x / (1 + t x)`` over t."""
     root, identity, power = np.atleast_2d(A), np.eye(ans.shape[-1]), 1.0
     while power < 2.0**64 and np.any(np.sum(np.abs(detach(root) - identity), -1) > 0.5):
-        root, power = composites[linalg.sqrtm](root), 2 * power
+        root, power = dispatch(linalg.sqrtm, (root,), {}), 2 * power
         root = root.astype(complex if is_complex(root) else float)  # older SciPy gives long doubles
     x = (root - identity)[..., None, :, :]
     integrand = inverse_or_nan(identity + (1 + _NODES[:, None, None]) / 2 * x) @ x
     log = power / 2 * np.sum(_WEIGHTS[:, None, None] * integrand, -3)
     # At a negative eigenvalue, rounding may put the two on different branches.
-    return spoiled(log, np.any(np.abs(np.imag(detach(log) - ans)) > 1e-2, (-2, -1), keepdims=True))
+    return undefined_at(
+        log, np.any(np.abs(np.imag(detach(log) - ans)) > 1e-2, (-2, -1), keepdims=True)
+    )
 
 
 def_refused(linalg, "funm", "Use expm, logm, sqrtm or eigh")

@@ -13,7 +13,7 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.rules.least_squares import lstsq_tangent, pseudoinverse
 from fwdgrad.numpy.rules.twins import constant_call
 
-from .calls import by_rule, by_twin, columns
+from .calls import columns, linalg_rule, linalg_twin
 from .solves import as_assumed
 
 
@@ -22,7 +22,7 @@ def _pseudoinverse(a: Array, rank: Array) -> Array:
     return pseudoinverse(a, u, s, vh, np.arange(s.shape[-1]) < np.expand_dims(rank, -1))
 
 
-@by_twin(linalg.pinv)
+@linalg_twin(linalg.pinv)
 def _pinv(
     ans: Any, a: Array, *, atol: Any = None, rtol: Any = None, return_rank: bool = False
 ) -> Array:
@@ -31,7 +31,7 @@ def _pinv(
     return _pseudoinverse(a, ans[1])
 
 
-@by_twin(linalg.pinvh)
+@linalg_twin(linalg.pinvh)
 def _pinvh(
     ans: Any,
     a: Array,
@@ -46,7 +46,7 @@ def _pinvh(
     return _pseudoinverse(as_assumed(a, "her", lower), ans[1])
 
 
-@by_rule(linalg.lstsq)
+@linalg_rule(linalg.lstsq)
 def _lstsq(gs: Any, ans: Any, a: Array, b: Array, *, cond: float | None = None) -> Any:
     x, squares, rank, s = ans
     if a.ndim > 2 or b.ndim > 2:

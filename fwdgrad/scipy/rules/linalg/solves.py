@@ -15,7 +15,7 @@ from fwdgrad.numpy.rules.linalg import adjoint
 from fwdgrad.numpy.solves import solve, solve_triangular
 from fwdgrad.tracer import primitive
 
-from .calls import by_rule, by_twin, columns, total
+from .calls import columns, linalg_rule, linalg_twin, total
 
 _BANDS = {  # the lowest and the highest diagonal that are read
     "diagonal": (0, 0),
@@ -40,7 +40,7 @@ def as_assumed(a: Array, assume_a: str | None, lower: bool) -> Array:
     return np.where((lowest <= offsets) & (offsets <= highest), a, 0)
 
 
-@by_rule(linalg.solve)
+@linalg_rule(linalg.solve)
 def _solve(
     gs: Any,
     ans: Array,
@@ -64,7 +64,7 @@ def _solve(
     return solve(matrix(a), change).reshape(ans.shape)
 
 
-@by_rule(linalg.inv)
+@linalg_rule(linalg.inv)
 def _inv(
     gs: Any, ans: Array, a: Array, *, assume_a: str | None = None, lower: bool = False
 ) -> Array:
@@ -74,7 +74,7 @@ def _inv(
     return -(ans @ as_assumed(gs[0], assume_a, lower) @ ans)
 
 
-@by_twin(linalg.det)
+@linalg_twin(linalg.det)
 def _det(ans: Array, a: Array) -> Array:
     return np.linalg.det(np.atleast_2d(a))
 
@@ -92,7 +92,7 @@ def with_unit_diagonal(a: Array) -> Array:
     return np.where(np.eye(a.shape[-2], a.shape[-1], dtype=bool), 1, a)
 
 
-@by_twin(linalg.solve_triangular)
+@linalg_twin(linalg.solve_triangular)
 def _solve_triangular(
     ans: Array,
     a: Array,
@@ -105,7 +105,7 @@ def _solve_triangular(
     return _substituted(with_unit_diagonal(a) if unit_diagonal else a, columns(b, b), lower, trans)
 
 
-@by_twin(linalg.cho_solve)
+@linalg_twin(linalg.cho_solve)
 def _cho_solve(ans: Array, c_and_lower: Any, b: Array) -> Array:
     c, lower = c_and_lower
     factor = c if lower else adjoint(c)
@@ -129,7 +129,7 @@ def _rows(x: Array, order: Array) -> Array:
     return np.take_along_axis(x, order, -2)
 
 
-@by_twin(linalg.lu_solve)
+@linalg_twin(linalg.lu_solve)
 def _lu_solve(ans: Array, lu_and_piv: Any, b: Array, *, trans: int = 0) -> Array:
     (lu, pivots), b = lu_and_piv, columns(b, b)
     order = row_order(np.array(pivots) if isinstance(pivots, list) else pivots, lu.shape[-1])

@@ -19,7 +19,7 @@ from fwdgrad.numpy.rules.singular_values import SVDResult, singular_value_tangen
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.numpy.solves import invert_lower
 
-from .calls import by_rule, by_twin
+from .calls import linalg_rule, linalg_twin
 
 
 def _aligned(v: Array, wanted: Array) -> Array:
@@ -41,8 +41,8 @@ def _positions(w: Array, wanted: Array, subset_by_index: Any) -> Array:
     return np.argmin(distances, -1)[..., None] + np.arange(count)
 
 
-@by_twin(linalg.eigh)
-@by_twin(linalg.eigvalsh)
+@linalg_twin(linalg.eigh)
+@linalg_twin(linalg.eigvalsh)
 def _eigh(
     ans: Any,
     a: Array,
@@ -84,8 +84,8 @@ def _eigenpairs(a: Array, b: Array, values: Array, vectors: Array) -> tuple[Arra
     return np.take_along_axis(w, order, -1), _aligned(v, vectors)
 
 
-@by_twin(linalg.eig)
-@by_twin(linalg.eigvals)
+@linalg_twin(linalg.eig)
+@linalg_twin(linalg.eigvals)
 def _eig(
     ans: Any,
     a: Array,
@@ -117,8 +117,8 @@ def _eig(
 # ----- Singular values and norms -----
 
 
-@by_rule(linalg.svd)
-@by_rule(linalg.svdvals)
+@linalg_rule(linalg.svd)
+@linalg_rule(linalg.svdvals)
 def _svd(
     gs: Any, ans: Any, a: Array, *, full_matrices: bool = True, compute_uv: bool = True
 ) -> Any:

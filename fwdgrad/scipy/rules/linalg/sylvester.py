@@ -13,7 +13,7 @@ from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.rules.linalg import adjoint, inverse_or_nan
 from fwdgrad.tracer import primitive
 
-from .calls import by_rule, total
+from .calls import linalg_rule, total
 
 
 @primitive
@@ -47,20 +47,20 @@ defjvp(
 )
 
 
-@by_rule(linalg.solve_sylvester)
+@linalg_rule(linalg.solve_sylvester)
 def _solve_sylvester(gs: Any, x: Array, a: Array, b: Array, q: Array) -> Array:
     da, db, dq = gs
     change = total(dq, None if da is None else -(da @ x), None if db is None else -(x @ db))
     return sylvester(np.broadcast_to(change, x.shape), a, b)
 
 
-@by_rule(linalg.solve_continuous_lyapunov)
+@linalg_rule(linalg.solve_continuous_lyapunov)
 def _continuous_lyapunov(gs: Any, x: Array, a: Array, q: Array) -> Array:
     da, a = None if gs[0] is None else np.atleast_2d(gs[0]), np.atleast_2d(a)
     return _solve_sylvester((da, None if da is None else adjoint(da), gs[1]), x, a, adjoint(a), q)
 
 
-@by_rule(linalg.solve_discrete_lyapunov)
+@linalg_rule(linalg.solve_discrete_lyapunov)
 def _discrete_lyapunov(gs: Any, x: Array, a: Array, q: Array) -> Array:
     """``dx - a dx aᴴ = change``, which the Cayley transform of ``a`` makes a continuous equation."""
     (da, dq), identity = gs, np.eye(a.shape[-1], dtype=x.dtype)

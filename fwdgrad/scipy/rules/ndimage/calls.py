@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fwdgrad.library.definitions import def_on_handles
-from fwdgrad.mutable.handles import opened, wrapped
+from fwdgrad.library.numpy_calls import def_on_handles
+from fwdgrad.mutable.opening import opened, wrapped
 from fwdgrad.mutable.subscripts import assign
 from fwdgrad.numpy.arrays import Array
-from fwdgrad.numpy.numpy_wrapper import asarray, static
+from fwdgrad.numpy.numpy_wrapper import converted
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.numpy.signatures import Parameters
 
 _ARRAYS = ("input", "weights", "coordinates")
 _NUMBERS = ("cval", "sigma")
 
 
 def image_twin(func: Any) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
-    """Like `twin_of`, with ``output=``. The twin is given every other argument, by name."""
-    signature = inspect.signature(func)
+    """Like `twin_of`, but on handles, since ``output=`` writes into an array.
 
-    def converted(name: str, x: Any) -> Any:
-        return asarray(x) if name in _ARRAYS else x if name in _NUMBERS else static(x, f"{name}=")
+    The twin is given every other argument by name, with SciPy's defaults.
+    """
+    parameters = Parameters(func)
 
     def register(twin: Callable[..., Array]) -> Callable[..., Array]:
         def unless_constant(ans: Array, output: Any, **given: Any) -> Array:
@@ -33,10 +33,9 @@ def image_twin(func: Any) -> Callable[[Callable[..., Array]], Callable[..., Arra
         with_twin = twinned(func, unless_constant)
 
         def definition(*args: Any, **kwargs: Any) -> Array:
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            output = bound.arguments.pop("output")
-            given = {name: converted(name, opened(x)) for name, x in bound.arguments.items()}
+            given = parameters.by_name(args, kwargs, defaults=True)
+            output = given.pop("output")
+            given = converted({name: opened(x) for name, x in given.items()}, _ARRAYS, _NUMBERS)
             if not isinstance(output, np.ndarray):
                 return wrapped(with_twin(output=output, **given))
             result = with_twin(output=output.dtype, **given)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from fwdgrad.errors import DifferentiationError
-from fwdgrad.library.definitions import def_followed
+from fwdgrad.errors import refusal
+from fwdgrad.library.numpy_calls import def_followed
 from fwdgrad.numpy.arrays import Array, array_module
 
 from ..stencils import convolution, extended
@@ -37,9 +37,10 @@ def _convolve(
         widths[axis] = ((m - 1) // 2 - shift, m // 2 + shift)
         n = input.shape[axis]
         if not is_1d and mode in ("reflect", "grid-mirror") and 1 < n <= max(widths[axis]) / 4:
-            raise DifferentiationError(
-                "Cannot differentiate scipy.ndimage.convolve or correlate with weights that reach "
-                "four lengths past the image, where SciPy reflects it wrongly. Pad it with np.pad."
+            raise refusal(
+                "scipy.ndimage.convolve or correlate with weights that reach four lengths past "
+                "the image, where SciPy reflects it wrongly",
+                "Pad it with np.pad",
             )
     x = np.moveaxis(extended(input, widths, mode, cval), axes, last)
     counts = [input.shape[axis] for axis in axes]

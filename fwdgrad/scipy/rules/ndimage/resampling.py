@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from fwdgrad.core import detach
-from fwdgrad.errors import DifferentiationError
+from fwdgrad.errors import refusal
 from fwdgrad.numpy.arrays import Array, is_complex
 from fwdgrad.numpy.rules.twins import constant_call
 
@@ -57,9 +57,7 @@ def _linear(input: Array, coordinates: Sequence[Array], mode: str, cval: Array) 
 
 def _refuse_splines(name: str, order: int) -> None:
     if order > 1:
-        raise DifferentiationError(
-            f"Cannot differentiate scipy.ndimage.{name} with order={order}. Pass order=1."
-        )
+        raise refusal(f"scipy.ndimage.{name} with order={order}", "Pass order=1")
 
 
 @image_twin(ndimage.map_coordinates)
@@ -84,9 +82,9 @@ def _zoom(
 ) -> Array:
     _refuse_splines("zoom", order)
     if grid_mode and is_complex(input):  # some versions of SciPy drop the option
-        raise DifferentiationError(
-            "Cannot differentiate scipy.ndimage.zoom of a complex image with grid_mode=True. "
-            "Zoom the real and imaginary parts separately."
+        raise refusal(
+            "scipy.ndimage.zoom of a complex image with grid_mode=True",
+            "Zoom the real and imaginary parts separately",
         )
     if order == 0:
         return _nearest(ndimage.zoom, input, cval, mode=mode, grid_mode=grid_mode, **options)

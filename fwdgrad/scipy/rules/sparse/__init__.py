@@ -1,5 +1,6 @@
 """`scipy.sparse` and its solvers. `matrices` has the class of a matrix with traced entries."""
 
+from . import constant_matrices as constant_matrices
 from . import constructors as constructors
 from . import solves as solves
-from .arithmetic import operation as operation
+from .matrices import operation as operation

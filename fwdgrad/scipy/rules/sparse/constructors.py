@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fwdgrad.library.definitions import replaces
+from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.mutable.calls import call_function
-from fwdgrad.mutable.handles import opened
+from fwdgrad.mutable.opening import opened
 from fwdgrad.numpy.numpy_wrapper import static
+from fwdgrad.numpy.signatures import Parameters
 
 from .matrices import TracedSparse, as_traced, dense, is_traced, rearranged
 
@@ -52,7 +52,7 @@ def _assemble(
 def _rearrange(func: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not is_traced([*args, *kwargs.values()]):
         return call_function(func, args, kwargs)
-    given = inspect.signature(func).bind(*args, **kwargs).arguments
+    given = Parameters(func).by_name(args, kwargs)
     source, dtype = given.pop(next(iter(given))), given.pop("dtype", None)
     options = {name: static(opened(x), f"{name}=") for name, x in given.items()}
     matrix = rearranged(lambda positions: func(positions, **options), source)

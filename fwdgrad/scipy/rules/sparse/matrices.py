@@ -7,7 +7,7 @@ positions of the entries it shows where they go, and on empty matrices it gives 
 
 from __future__ import annotations
 
-import inspect
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -15,26 +15,28 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
-from fwdgrad.errors import DifferentiationError
+from fwdgrad.errors import refusal
 from fwdgrad.mutable.calls import call_function
-from fwdgrad.mutable.handles import boxes_in, opened
-from fwdgrad.numpy.arrays import Array
+from fwdgrad.mutable.opening import boxes_in, opened
+from fwdgrad.numpy.arrays import Array, Shape
 from fwdgrad.numpy.numpy_wrapper import asarray, static
+from fwdgrad.numpy.signatures import Parameters
 from fwdgrad.rewriting.reach import refuse_hidden_shadows
+from fwdgrad.tracer import peek
 
-from .products import summed_at
+from .products import entrywise_product, sparse_product, summed_at
 
 _FORMATS = ("coo", "csr", "csc", "dia", "lil", "dok")
-_USE_DENSE = "Use a dense array, from .toarray()."
-_USE_ARRAYS = "Use csr_array or coo_array for csr_matrix or coo_matrix, or use .toarray()."
+_USE_DENSE = "Use a dense array, from .toarray()"
+_USE_ARRAYS = "Use .toarray(), or csr_array or coo_array for csr_matrix or coo_matrix"
 ASSEMBLE = (
-    "Collect the entries and their places in lists, and make the matrix in one call: "
-    "scipy.sparse.coo_array((entries, (rows, columns))) sums those that share a place."
+    "Collect the entries and their places in lists, and make the matrix in one call of "
+    "scipy.sparse.coo_array((entries, (rows, columns))), which sums those that share a place"
 )
 
 
 def refuse(what: str, fix: str = _USE_DENSE) -> NoReturn:
-    raise DifferentiationError(f"Cannot differentiate {what}. {fix}")
+    raise refusal(what, fix)
 
 
 @dataclass(init=False, repr=False, eq=False)  # a container, so that stop_gradient looks inside
@@ -51,13 +53,13 @@ class TracedSparse:
 
     def __init__(self, like: Any, entries: Array, rows: Array, columns: Array) -> None:
         if like.ndim != 2:
-            refuse(f"a {like.ndim}-D sparse array", "Keep it 2-D, as in K[[i], :] for K[i].")
+            refuse(f"a {like.ndim}-D sparse array", "Keep it 2-D, as in K[[i], :] for K[i]")
         vars(self).update(like=like, _entries=entries, rows=rows, columns=columns)
 
     @property
     def entries(self) -> Array:
         if self._entries.ndim != 1:
-            refuse("a sparse result into a Jacobian", "Return its .toarray() or its .data.")
+            refuse("a sparse result into a Jacobian", "Return its .toarray() or its .data")
         return self._entries
 
     @property  # type: ignore[misc]
@@ -73,7 +75,7 @@ class TracedSparse:
         if name in ("shape", "ndim", "format"):
             return getattr(self.like, name)
         if name.startswith("to") and name[2:] in _FORMATS:
-            usual = inspect.signature(getattr(self.like, name)).parameters["copy"].default
+            usual = Parameters(getattr(self.like, name)).by_name((), {}, defaults=True)["copy"]
             return lambda copy=usual: self.asformat(name[2:], copy)
         getattr(self.like, name)  # SciPy's error, if it has no such thing either
         if name == "data" and self.format in ("coo", "csr", "csc"):
@@ -104,7 +106,7 @@ class TracedSparse:
         indptr = np.searchsorted(lines, np.arange(len(self.like.indptr)))
         return type(self.like)((np.ones(self.nnz), stored, indptr), self.shape)
 
-    def holding(self, entries: Array) -> TracedSparse:
+    def with_entries(self, entries: Array) -> TracedSparse:
         return TracedSparse(self.like, entries, self.rows, self.columns)
 
     def summed(self, like: Any) -> TracedSparse:
@@ -132,10 +134,10 @@ class TracedSparse:
         """They stay, since they may have a tangent."""
 
     def copy(self) -> TracedSparse:
-        return self.holding(self.entries.copy())
+        return self.with_entries(self.entries.copy())
 
     def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> TracedSparse:
-        return self.holding(self.entries.astype(dtype, casting=casting, copy=copy))
+        return self.with_entries(self.entries.astype(dtype, casting=casting, copy=copy))
 
     def transpose(self, axes: Any = None, copy: bool = False) -> TracedSparse:
         shares = self.format in ("coo", "csr", "csc") and not copy
@@ -144,7 +146,7 @@ class TracedSparse:
 
     def toarray(self, order: Any = None, out: Any = None) -> Array:
         if out is not None:
-            refuse("toarray with out=", "Use the array that it returns.")
+            refuse("toarray with out=", "Use the array that it returns")
         order = order or ("F" if self.format == "csc" else "C")
         flat: Array = np.ravel_multi_index((self.rows, self.columns), self.shape, order=order)
         whole = summed_at(self.entries, flat, self.shape[0] * self.shape[1])
@@ -165,10 +167,10 @@ class TracedSparse:
 
     def sum(self, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
         if out is not None:
-            refuse("a sparse sum with out=", "Use the array that it returns.")
+            refuse("a sparse sum with out=", "Use the array that it returns")
         entries, total = self.entries.astype(dtype or self.dtype), self.like.sum(axis)
         if isinstance(total, np.matrix):
-            refuse("a sum that gives an np.matrix", f"{_USE_ARRAYS} K @ np.ones(n) sums the rows.")
+            refuse("a sum that gives an np.matrix", f"K @ np.ones(n) sums the rows. {_USE_ARRAYS}")
         if not np.ndim(total):
             return entries.sum()
         return summed_at(entries, self.rows if np.ravel(axis)[0] % 2 else self.columns, len(total))
@@ -179,7 +181,7 @@ class TracedSparse:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if self.format not in ("lil", "dok"):  # the others share their entries
-            refuse(f"assigning into a {self.format} matrix", "Assign into its .tolil().")
+            refuse(f"assigning into a {self.format} matrix", "Assign into its .tolil()")
 
         def assigned(both: Any) -> Any:
             both[0][static(opened(index), "an index")] = both[1]
@@ -188,10 +190,91 @@ class TracedSparse:
         vars(self).update(vars(rearranged(assigned, [self, value]).astype(self.dtype)))
 
     def __copy__(self) -> TracedSparse:
-        return self.holding(self.entries)
+        return self.with_entries(self.entries)
 
     def __deepcopy__(self, memo: Any) -> TracedSparse:
         return self.copy()
+
+    def dot(self, other: Any) -> Any:
+        return self * other if np.isscalar(other) else self @ other
+
+    def multiply(self, other: Any) -> TracedSparse:
+        return _scaled(self, other, lambda a, b: a.multiply(b))
+
+    def __neg__(self) -> TracedSparse:
+        return self.with_entries(-self.entries)
+
+    def __abs__(self) -> NoReturn:
+        refuse("abs of a sparse matrix")
+
+    def __bool__(self) -> NoReturn:
+        refuse("bool of a sparse matrix")
+
+    def __add__(self, other: Any) -> Any:
+        return operation("add", self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return operation("add", other, self)
+
+    def __sub__(self, other: Any) -> Any:
+        return operation("sub", self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return operation("sub", other, self)
+
+    def __mul__(self, other: Any) -> Any:
+        return operation("mul", self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return operation("mul", other, self)
+
+    def __truediv__(self, other: Any) -> Any:
+        return operation("truediv", self, other)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return operation("truediv", other, self)
+
+    def __matmul__(self, other: Any) -> Any:
+        return operation("matmul", self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return operation("matmul", other, self)
+
+    def __pow__(self, other: Any) -> Any:
+        return operation("pow", self, other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return operation("pow", other, self)
+
+    def __eq__(self, other: Any) -> Any:
+        return operation("eq", self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return operation("ne", self, other)
+
+    def __lt__(self, other: Any) -> Any:
+        return operation("lt", self, other)
+
+    def __le__(self, other: Any) -> Any:
+        return operation("le", self, other)
+
+    def __gt__(self, other: Any) -> Any:
+        return operation("gt", self, other)
+
+    def __ge__(self, other: Any) -> Any:
+        return operation("ge", self, other)
+
+    def __imul__(self, other: Any) -> Any:
+        return self._scale_in_place(operator.imul, other)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self._scale_in_place(operator.itruediv, other)
+
+    def _scale_in_place(self, op: Callable[[Array, Array], Array], other: Any) -> Any:
+        if sparse.issparse(other) or np.ndim(other):
+            return NotImplemented
+        vars(self)["_entries"] = op(self.entries, other)
+        return self
 
 
 def is_traced(x: Any) -> bool:
@@ -240,3 +323,107 @@ def rearranged(fun: Callable[[Any], Any], source: Any) -> Any:
     (on,) = np.nonzero(found.entries)
     chosen = entries[found.entries[on].astype(np.intp)]
     return TracedSparse(found.like, chosen, found.rows[on], found.columns[on])
+
+
+# ----- Operators -----
+
+
+def operation(name: str, left: Any, right: Any) -> Any:
+    """An operator with a sparse matrix on one side at least, and something traced."""
+    left, right = (dense(x) if type(x) in (list, tuple) else x for x in (left, right))
+    is_left = sparse.issparse(left)
+    matrix, other = (left, right) if is_left else (right, left)
+    if not sparse.issparse(matrix):
+        return NotImplemented  # another library's
+    is_scalar = not sparse.issparse(other) and not np.ndim(other)
+    op = getattr(operator, f"__{name}__", None)
+    if isinstance(other, np.matrix):
+        refuse("arithmetic with an np.matrix", "Use np.asarray of it")
+    if name in ("add", "sub"):
+        return _added(op, left, right, is_scalar)
+    if name == "matmul" and is_scalar:
+        raise ValueError("A scalar has no matrix product. Use * instead.")
+    if name == "matmul" or (
+        name == "mul" and isinstance(matrix, sparse.spmatrix) and not is_scalar
+    ):
+        if sparse.issparse(other):
+            return _sparse_times_sparse(left, right)
+        return _times_dense(matrix, other, is_left)
+    if name == "mul":
+        return _scaled(as_traced(matrix), other, operator.mul)
+    if name == "truediv" and is_left and is_scalar:
+        dtype = (_example(matrix) / _example(other)).dtype
+        return _scaled(as_traced(matrix).astype(dtype), 1 / other, operator.mul)
+    refuse(f"the operator {name} with a sparse matrix")
+
+
+def _added(op: Any, left: Any, right: Any, with_scalar: bool) -> Any:
+    if sparse.issparse(left) and sparse.issparse(right):
+        like, a, b = op(_example(left), _example(right)), as_traced(left), as_traced(right)
+        entries = np.concatenate([a.entries, op(0, b.entries)])
+        places = np.concatenate([[a.rows, a.columns], [b.rows, b.columns]], axis=1)
+        return TracedSparse(like, entries, *places).summed(like)
+    if with_scalar:  # as the start of sum(matrices) is
+        if any(not sparse.issparse(x) and (is_traced(x) or x != 0) for x in (left, right)):
+            refuse("adding a scalar to a sparse matrix")
+        return left.copy() if sparse.issparse(left) else right * op(0, 1)
+    if isinstance(left, sparse.spmatrix) or isinstance(right, sparse.spmatrix):
+        refuse("a sum that gives an np.matrix", f"Add the matrix's .toarray(). Or: {ASSEMBLE}")
+    return op(*[as_traced(x).toarray() if sparse.issparse(x) else x for x in (left, right)])
+
+
+def _scaled(a: TracedSparse, factor: Any, op: Callable[[Any, Any], Any]) -> TracedSparse:
+    if sparse.issparse(factor) or np.broadcast_shapes(np.shape(factor), a.shape) != a.shape:
+        refuse("an elementwise product of sparse matrices, or one that broadcasts them")
+    if not np.ndim(factor):
+        return a.with_entries(a.entries * factor)
+    factor = dense(factor)
+    entries = a.entries * np.broadcast_to(factor, a.shape)[a.rows, a.columns]
+    return a.with_entries(entries).summed(op(a.like, _example(factor)))
+
+
+def _times_dense(matrix: Any, x: Array, is_left: bool) -> Array:
+    if matrix.ndim == 1 and x.ndim <= 2:
+        return _times_dense(matrix.reshape(1, -1), x if is_left else x.T, True)[0]
+    if matrix.ndim > 2 or x.ndim > 2:
+        refuse(f"the product of a {matrix.ndim}-D sparse array and a {x.ndim}-D array")
+    shape: Shape = matrix.shape if is_left else matrix.shape[::-1]
+    vectors = x.T if is_left and x.ndim == 2 else x
+    if vectors.shape[-1] != shape[1]:
+        raise ValueError(f"matmul: dimension mismatch between {matrix.shape} and {x.shape}")
+    if type(matrix) is TracedSparse:
+        rows, columns = (matrix.rows, matrix.columns)[:: 1 if is_left else -1]
+        y = entrywise_product(vectors, matrix.entries, rows, columns, shape[0])
+    else:
+        a = matrix if matrix.format == "csc" else matrix.tocsr()
+        product: Any = sparse_product.expansion if is_traced(a.data) else sparse_product
+        y = product(vectors, a.data, a.indices, a.indptr, shape, (a.format == "csr") == is_left)
+    return y.T.copy() if is_left and y.ndim == 2 else y
+
+
+def _sparse_times_sparse(left: Any, right: Any) -> TracedSparse:
+    """Each entry on the left meets the entries of one row on the right."""
+    like, a, b = (
+        _example(_product_example(left) @ _product_example(right)),
+        as_traced(left),
+        as_traced(right),
+    )
+    by_row, lengths = np.argsort(b.rows, kind="stable"), np.bincount(b.rows, minlength=b.shape[0])
+    counts, ends = lengths[a.columns], np.cumsum(lengths)[a.columns]
+    i = np.repeat(np.arange(a.nnz), counts)
+    j = by_row[np.arange(len(i)) + (ends - np.cumsum(counts))[i]]
+    return TracedSparse(like, a.entries[i] * b.entries[j], a.rows[i], b.columns[j]).summed(like)
+
+
+def _product_example(x: Any) -> Any:
+    """Like `_example`, but SciPy crashes on a product of matrices without a single diagonal."""
+    if x.format != "dia":
+        return _example(x)
+    return x.__class__((np.zeros((1, x.shape[1]), x.dtype), [0]), shape=x.shape)
+
+
+def _example(x: Any) -> Any:
+    """Something of the same type, shape and dtype that SciPy can compute with."""
+    if sparse.issparse(x):
+        return x.__class__(x.shape, dtype=x.dtype)
+    return np.broadcast_to(np.ones((), x.dtype), x.shape) if np.ndim(x) else peek(x)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fwdgrad.numpy import linear_core as core
 from fwdgrad.numpy.arrays import Array, Shape, zeros
-from fwdgrad.numpy.linear_maps import LINKS, def_linear_map
+from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.tracer import primitive
 
 
@@ -66,5 +66,5 @@ def _transpose(
     return sparse_product(ct, data, indices, indptr, shape[::-1], not by_rows)
 
 
-sparse_product.expansion, sparse_product.rules[LINKS] = _expansion, _links
-def_linear_map(sparse_product, _transpose)
+sparse_product.expansion = _expansion
+def_linear_map(sparse_product, _transpose, links=_links)

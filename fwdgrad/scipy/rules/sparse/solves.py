@@ -10,9 +10,9 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from fwdgrad.core import defjvp_argnums
-from fwdgrad.library.definitions import replaces
+from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.library.stand_ins import StandIn
-from fwdgrad.mutable.handles import opened
+from fwdgrad.mutable.opening import opened
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.rewriting.unfollowed import call_unseen
@@ -113,7 +113,7 @@ class _Factors(StandIn):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("L", "U", "perm_r", "perm_c", "nnz") and is_traced(self._entries):
-            refuse(f"the .{name} of a factorised traced matrix", "Use its .solve.")
+            refuse(f"the .{name} of a factorised traced matrix", "Use its .solve")
         return super().__getattr__(name)
 
     def solve(self, rhs: Any, trans: str = "N") -> Array:

@@ -11,4 +11,3 @@ from . import (  # noqa: F401
     softmax,
     zeta,
 )
-from .distributions import gamma_quantile_in_a as gamma_quantile_in_a

@@ -1,7 +1,4 @@
-"""Bessel functions and their relatives, in the argument but not in the order.
-
-Orders 0 and 1 are differentiated in terms of each other, since CuPy lacks the general orders.
-"""
+"""Bessel functions and their relatives, in the argument but not in the order."""
 
 from __future__ import annotations
 
@@ -13,9 +10,11 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.numpy.arrays import Array, ArrayLike
+from fwdgrad.numpy.rules.twins import twin_of
 from fwdgrad.tracer import Primitive
 
-from .partials import def_partials, on_either_side, power_series, special_twin
+from .cupy_gaps import dispatching
+from .partials import def_partials, power_series
 
 _I1_SLOPE = [(k + 0.5) / (4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(10)]
 
@@ -104,7 +103,7 @@ def_partials(
 
 
 def _def_spherical(func: Any, below: int, above: int) -> None:
-    op = Primitive(on_either_side(func))
+    op = Primitive(dispatching(func))
 
     def slope(n: Array, z: Array) -> Array:
         lower = np.where(n == 0, 0, n * op(n - 1, z))
@@ -112,7 +111,7 @@ def _def_spherical(func: Any, below: int, above: int) -> None:
 
     def_partials(op, "n", lambda ans, n, z: slope(np.trunc(n), z))
 
-    @special_twin(func)
+    @twin_of(func, through=dispatching)
     def twin(ans: Array, n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Array:
         return slope(n - n % 1.0, z) if derivative else op(n, z)
 

@@ -7,6 +7,8 @@ import functools
 import numpy as np
 from scipy import special
 
+from fwdgrad.core import defjvp
+from fwdgrad.library.sampling import gamma_variate
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import scale
 
@@ -130,3 +132,5 @@ def _t_in_df(df: Array, t: Array) -> Array:
 
 
 def_distribution("stdtr - stdtrit", _t_in_df, density=_t_density)
+
+defjvp(gamma_variate, lambda g, ans, shape, draw: scale(g, gamma_quantile_in_a(shape, ans)))

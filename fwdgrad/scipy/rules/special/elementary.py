@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.core import JVPNode, defjvp, register_notrace
+from fwdgrad.definitions import as_primitive
 from fwdgrad.numpy.arrays import Array, ArrayLike
 from fwdgrad.numpy.linear_core import scale
 from fwdgrad.numpy.numpy_wrapper import composite, inline_primitive
 from fwdgrad.numpy.partials import cosine, like
-from fwdgrad.tracer import as_primitive
 
 from .partials import def_partials, power_series, ratio
 
@@ -21,8 +21,8 @@ DEGREE = math.pi / 180
 # ----- As in NumPy -----
 
 for _name in ("cbrt", "exp2", "expm1", "log1p", "round"):
-    _rule = as_primitive(np.rint if _name == "round" else getattr(np, _name)).rules[JVPNode]
-    as_primitive(getattr(special, _name)).rules[JVPNode] = _rule
+    _in_numpy = as_primitive(np.rint if _name == "round" else getattr(np, _name))
+    as_primitive(getattr(special, _name)).rules.jvp = _in_numpy.rules.jvp
 register_notrace(JVPNode, special.gammasgn)
 
 def_partials(special.exp10, lambda ans, x: math.log(10) * ans)

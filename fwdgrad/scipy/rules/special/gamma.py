@@ -6,11 +6,14 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.core import defjvp
+from fwdgrad.errors import refusal
 from fwdgrad.numpy.arrays import Array, ArrayLike
 from fwdgrad.numpy.linear_core import scale
+from fwdgrad.numpy.rules.twins import twin_of
 from fwdgrad.tracer import is_differentiated
 
-from .partials import def_partials, double, refusal, special_twin
+from .cupy_gaps import dispatching
+from .partials import GIVE_A_RULE, def_partials, double
 from .zeta import BERNOULLI, SERIES_START, hurwitz
 
 
@@ -73,31 +76,31 @@ def_partials(special.poch, _poch_in_z, lambda ans, z, m: ans * special.psi(z + m
 def_partials(special.binom, _binom_in_n, _binom_in_k)
 
 
-@special_twin(special.polygamma)
+@twin_of(special.polygamma, through=dispatching)
 def _polygamma(ans: Array, n: ArrayLike, x: ArrayLike) -> Array:
     if is_differentiated(n):
-        raise refusal("polygamma", "in its argument n")
+        raise refusal("scipy.special.polygamma in its argument n", GIVE_A_RULE)
     n = double(n)
     higher = (-1.0) ** (n + 1) * special.gamma(n + 1) * hurwitz(n + 1, x)
     return np.where(n == 0, special.psi(x), higher)
 
 
-@special_twin(special.multigammaln)
+@twin_of(special.multigammaln, through=dispatching)
 def _multigammaln(ans: Array, a: ArrayLike, d: int) -> Array:
     return sum(special.gammaln(a - j / 2) for j in range(int(d)))
 
 
-@special_twin(special.factorial)
+@twin_of(special.factorial, through=dispatching)
 def _factorial(ans: Array, n: ArrayLike, exact: bool = False, extend: str = "zero") -> Array:
     gamma = special.gamma(double(n) + 1)
     return np.where(np.real(n) < 0, 0, gamma) if extend == "zero" else gamma
 
 
-@special_twin(special.comb)
+@twin_of(special.comb, through=dispatching)
 def _comb(
     ans: Array, N: ArrayLike, k: ArrayLike, *, exact: bool = False, repetition: bool = False
 ) -> Array:
     if exact:
-        raise refusal("comb", "with exact=True")
+        raise refusal("scipy.special.comb with exact=True", GIVE_A_RULE)
     n = N + k - 1 if repetition else N
     return np.where((k <= n) & (k >= 0), special.binom(n, k), 0)

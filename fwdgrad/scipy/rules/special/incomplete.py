@@ -16,9 +16,9 @@ from scipy import special
 
 from fwdgrad.core import detach
 from fwdgrad.numpy.arrays import Array, array_module, shape_of
-from fwdgrad.numpy.devices import on_device
 from fwdgrad.numpy.linear_core import scale
 
+from .cupy_gaps import betaincc
 from .gamma import digamma_step
 
 _NODES = 80
@@ -96,8 +96,5 @@ def betainc_in_a(a: Array, b: Array, x: Array, y: Array) -> Array:
 
     width = 1 / (1 + np.abs(a * y - b * x) + np.sqrt((a + b) * x * y))
     mean = _tail_mean(integrand, width, np.where(is_lower, a, b))
-    upper = special.betainc(b, a, y)
-    if not on_device(upper):  # CuPy lacks the complement, which keeps the digits of a tiny x
-        upper = np.where(x < y, special.betaincc(a, b, x), upper)
-    tail = np.where(is_lower, special.betainc(a, b, x), -upper)
+    tail = np.where(is_lower, special.betainc(a, b, x), -betaincc(a, b, x, y))
     return np.where(tail == 0, 0, tail * (mean + (log_x + digamma_step(a, b))))

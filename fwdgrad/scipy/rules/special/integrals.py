@@ -9,13 +9,13 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.numpy.arrays import Array, ArrayLike
-from fwdgrad.numpy.devices import on_device
 from fwdgrad.numpy.linear_core import scale
 from fwdgrad.numpy.numpy_wrapper import composite
 from fwdgrad.numpy.partials import sinc_derivative
 from fwdgrad.tracer import Primitive
 
-from .partials import def_partials, on_either_side, power_series
+from .cupy_gaps import dispatching, ellipe, elliptic_hyp2f1
+from .partials import def_partials, power_series
 
 _SINH_OVER_X = [1 / math.factorial(2 * k + 1) for k in range(10)]
 _LOG_OVER_X = [-1 / (k + 1) for k in range(20)]
@@ -45,7 +45,7 @@ def_partials(special.spence, _spence_slope)
 
 # ----- Lambert -----
 
-lambertw = Primitive(on_either_side(special.lambertw))
+lambertw = Primitive(dispatching(special.lambertw))
 def_partials(lambertw, lambda w, *_: np.exp(-w) / (1 + w), "k", "tol")
 def_partials(
     special.wrightomega, lambda w, z: np.where(np.abs(w) < 1, w / (1 + w), 1 / (1 + 1 / w))
@@ -60,26 +60,14 @@ def _lambertw(z: ArrayLike, k: ArrayLike = 0, tol: float = 1e-8) -> Array:
 # ----- Elliptic. The closed forms of the slopes in m are 0 / 0 at m = 0 -----
 
 
-def _ellipe(m: Array) -> Array:
-    return special.ellipeinc(np.pi / 2, m) if on_device(m) else special.ellipe(m)
-
-
-def _hypergeometric(a: float, m: Array) -> Array:
-    """``hyp2f1(a, 1.5, 2, m)`` for ``abs(m) < 0.5``. CuPy lacks it, like `ellipe`."""
-    if not on_device(m):
-        return special.hyp2f1(a, 1.5, 2, m)
-    ratios = [(a + k) * (1.5 + k) / ((2 + k) * (1 + k)) for k in range(60)]
-    return power_series([1.0, *np.cumprod(ratios).tolist()], m)
-
-
 def _ellipk_slope(k: Array, m: Array, complement: Array) -> Array:
-    far = (_ellipe(m) / complement - k) / (2 * m)
-    return np.where(np.abs(m) < 0.5, np.pi / 8 * _hypergeometric(1.5, m), far)
+    far = (ellipe(m) / complement - k) / (2 * m)
+    return np.where(np.abs(m) < 0.5, np.pi / 8 * elliptic_hyp2f1(1.5, m), far)
 
 
 def _ellipe_slope(e: Array, m: Array) -> Array:
     far = (e - special.ellipk(m)) / (2 * m)
-    return np.where(np.abs(m) < 0.5, -np.pi / 8 * _hypergeometric(0.5, m), far)
+    return np.where(np.abs(m) < 0.5, -np.pi / 8 * elliptic_hyp2f1(0.5, m), far)
 
 
 def_partials(special.ellipk, lambda ans, m: _ellipk_slope(ans, m, 1 - m))
@@ -112,7 +100,7 @@ def _ellipkinc_in_m(ans: Array, phi: Array, m: Array) -> Array:
 
 def _ellipeinc_in_m(ans: Array, phi: Array, m: Array) -> Array:
     far = (ans - special.ellipkinc(phi, m)) / (2 * m)
-    return _incomplete_slope(far, _ellipe_slope(_ellipe(m), m), phi, m, 0.5)
+    return _incomplete_slope(far, _ellipe_slope(ellipe(m), m), phi, m, 0.5)
 
 
 def _ellipj_in_u(ans: Any, u: Array, m: Array) -> tuple[Array, ...]:

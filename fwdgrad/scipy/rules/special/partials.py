@@ -3,37 +3,23 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fwdgrad.containers import leaves_of
-from fwdgrad.core import defjvp_argnums
-from fwdgrad.errors import DifferentiationError
+from fwdgrad.definitions import as_primitive, set_jvp_rule
+from fwdgrad.errors import refusal
 from fwdgrad.numpy.arrays import Array, dtype_of, is_complex
-from fwdgrad.numpy.devices import DEVICE_TYPES, on_device, to_device
+from fwdgrad.numpy.devices import placed_together
+from fwdgrad.numpy.kernels.elementwise import speed_up_ufunc
 from fwdgrad.numpy.linear_core import scale, to_dtype
-from fwdgrad.numpy.numpy_wrapper import composite
 from fwdgrad.numpy.partials import like
-from fwdgrad.numpy.rules.twins import twinned
-from fwdgrad.tracer import as_primitive
+from fwdgrad.rule_types import JVPRule
 
 Partial = Callable[..., Any]
 
-
-def on_either_side(func: Any) -> Any:
-    """A Python function of SciPy does not dispatch, so CuPy's arrays go to its namesake there."""
-
-    @functools.wraps(func)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if DEVICE_TYPES and any(map(on_device, leaves_of((args, kwargs)))):
-            namesake = getattr(importlib.import_module("cupyx.scipy.special"), func.__name__, func)
-            return namesake(*args, **kwargs)
-        return func(*args, **kwargs)
-
-    return call
+GIVE_A_RULE = "Give the call a rule with fwdgrad.custom_jvp"
 
 
 def double(x: Array) -> Array:
@@ -56,40 +42,24 @@ def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> N
     op = as_primitive(fun)
 
     def rule(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
-        several, args = isinstance(ans, tuple), list(map(_operand, args, partials))
-        if DEVICE_TYPES and any(map(on_device, args)):  # np.where of numbers gives a host array
-            args = list(map(to_device, args))
+        several = isinstance(ans, tuple)
+        # Numbers join the arrays, since np.where of numbers alone gives a NumPy array.
+        args = placed_together(list(map(_operand, args, partials)))
         if not analytic and any(map(is_complex, args)):
-            raise refusal(op.name, "at a complex argument")
+            raise refusal(f"scipy.special.{op.name} at a complex argument", GIVE_A_RULE)
         if np.finfo(dtype_of(ans[0] if several else ans)).bits < 64:
             ans = op(*args)
         terms = []
         for argnum, g in zip(argnums, gs):
             if isinstance(partial := partials[argnum], str):
-                raise refusal(op.name, f"in its argument {partial}")
+                raise refusal(f"scipy.special.{op.name} in its argument {partial}", GIVE_A_RULE)
             slopes = partial(ans, *args)
             terms.append([scale(g, slope) for slope in (slopes if several else [slopes])])
         totals = tuple(functools.reduce(np.add, column) for column in zip(*terms))
         return totals if several else totals[0]
 
-    defjvp_argnums(op, rule)
-
-
-def special_twin(func: Any) -> Callable[[Partial], Partial]:
-    """Like `twin_of`, for a Python function that may be given CuPy's arrays."""
-
-    def register(twin: Partial) -> Partial:
-        composite(func)(twinned(on_either_side(func), twin))
-        return twin
-
-    return register
-
-
-def refusal(name: str, case: str) -> DifferentiationError:
-    return DifferentiationError(
-        f"Cannot differentiate scipy.special.{name} {case}. Give the call a rule with "
-        "fwdgrad.custom_jvp, or wrap that argument in fwdgrad.stop_gradient if it is a constant."
-    )
+    set_jvp_rule(op, JVPRule(rule, "partials", partials.__getitem__))  # type: ignore[arg-type]
+    speed_up_ufunc(op)
 
 
 def power_series(coefficients: Sequence[Any], x: Array) -> Array:

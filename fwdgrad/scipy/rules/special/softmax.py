@@ -13,14 +13,14 @@ from scipy import special
 
 from fwdgrad.core import defjvp, detach
 from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, is_complex, shape_of
-from fwdgrad.numpy.devices import on_device, to_device
+from fwdgrad.numpy.devices import placed_together
 from fwdgrad.numpy.linear_core import scale, to_dtype, to_shape
 from fwdgrad.numpy.numpy_wrapper import asarray, composite
 from fwdgrad.tracer import peek, primitive
 
-from .partials import on_either_side
+from .cupy_gaps import dispatching
 
-_library_logsumexp = on_either_side(special.logsumexp)
+_library_logsumexp = dispatching(special.logsumexp)
 
 
 @composite(special.softmax)
@@ -78,8 +78,7 @@ def _logsumexp(
     ]
     shape = np.broadcast_shapes((1,), *map(shape_of, given))
     dtype = np.result_type(*map(peek, given), 1.0)
-    given = [to_shape(to_dtype(x, dtype), shape) for x in given]
-    given = list(map(to_device, given)) if any(map(on_device, given)) else given
+    given = placed_together([to_shape(to_dtype(x, dtype), shape) for x in given])
     a, b = given if b is not None else (given[0], None)
     if 0 in shape:  # there is no maximum for the rule to subtract
         a, b = detach(a), detach(b)

@@ -8,23 +8,20 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fwdgrad.errors import refusal
 from fwdgrad.numpy.arrays import Array, is_complex
-from fwdgrad.numpy.devices import on_device
 from fwdgrad.numpy.linear_core import scale
 from fwdgrad.numpy.numpy_wrapper import composite, refuse_out
 from fwdgrad.numpy.rules.common import operand
 from fwdgrad.tracer import Primitive
 
-from .partials import def_partials, on_either_side, refusal
+from .cupy_gaps import dispatching, riemann_zeta
+from .partials import GIVE_A_RULE, def_partials
 
 BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}
 SERIES_START = 16  # from here on, series in those numbers reach double precision
 
-_library_zeta = on_either_side(special.zeta)
-
-
-def _riemann(s: Array) -> Array:
-    return 1 + special.zetac(s) if on_device(s) else special.zeta(s)  # CuPy's zeta needs a q
+_library_zeta = dispatching(special.zeta)
 
 
 def _hurwitz(s: Array, q: Array) -> Array:
@@ -63,7 +60,7 @@ def _riemann_slope(ans: Array, s: Array) -> Array:
     return np.where(is_left, size * (growth * riemann(1 - s) - sine * right), right)
 
 
-hurwitz, riemann = Primitive(_hurwitz, "zeta"), Primitive(_riemann, "zeta")
+hurwitz, riemann = Primitive(_hurwitz, "zeta"), Primitive(riemann_zeta, "zeta")
 def_partials(
     hurwitz, lambda ans, s, q: _hurwitz_in_s(s, q), lambda ans, s, q: -s * hurwitz(s + 1, q)
 )
@@ -77,5 +74,5 @@ def _zeta(x: Any, q: Any = None, out: Any = None) -> Array:
     if q is None:
         return riemann(operand(x))
     if is_complex(q := operand(q)):
-        raise refusal("zeta", "at a complex argument")
+        raise refusal("scipy.special.zeta at a complex argument", GIVE_A_RULE)
     return hurwitz(operand(x), q)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 from fwdgrad.core import detach
-from fwdgrad.errors import DifferentiationError
+from fwdgrad.errors import refusal
 from fwdgrad.numpy.arrays import Array, array_module
 from fwdgrad.numpy.linear_core import scale
 from fwdgrad.numpy.numpy_wrapper import asarray
@@ -42,9 +42,9 @@ def _is_singular(cov: Array) -> bool:
     eigenvalues = np.linalg.eigvalsh(detach(cov))
     is_singular = bool(eigenvalues[0] <= _SINGULAR * eigenvalues[-1])
     if is_singular and is_differentiated(cov):
-        raise DifferentiationError(
-            "Cannot differentiate scipy.stats.multivariate_normal in a singular covariance, where "
-            "it jumps. Add a small multiple of the identity, or wrap cov in fwdgrad.stop_gradient."
+        raise refusal(
+            "scipy.stats.multivariate_normal in a singular covariance, where it jumps",
+            "Add a small multiple of the identity",
         )
     return is_singular
 

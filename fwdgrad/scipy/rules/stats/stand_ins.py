@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import types
 from typing import Any
 
@@ -11,13 +10,15 @@ import numpy as np
 from scipy import stats
 
 from fwdgrad.containers import map_leaves
-from fwdgrad.library.definitions import choose_for_library
+from fwdgrad.library.numpy_calls import choose_for_library
 from fwdgrad.library.stand_ins import StandIn
-from fwdgrad.mutable.handles import Arguments, Keywords, boxes_in, opened, wrapped
+from fwdgrad.mutable.opening import boxes_in, opened, wrapped
 from fwdgrad.numpy.numpy_wrapper import asarray, call_opaque
-from fwdgrad.rewriting.choosers import Function, chooses_for, class_member
+from fwdgrad.numpy.signatures import Parameters
+from fwdgrad.rewriting.choosers import chooses_for, class_member
 from fwdgrad.rewriting.contents import are_inert
 from fwdgrad.rewriting.unfollowed import call_seen
+from fwdgrad.rule_types import Arguments, Function, Keywords
 from fwdgrad.tracer import is_differentiated, peek
 
 from ..refusals import call_or_refuse, constants
@@ -108,7 +109,7 @@ class Frozen(StandIn):
         if not can_forward:
             constants(f"{_title(distribution)}.{name}", _FIX, self._traced)
             return _call_underived(self._original, name, args, kwargs)
-        given = dict(inspect.signature(method).bind(*args, **kwargs).arguments)
+        given = Parameters(method).by_name(args, kwargs)
         point = [given.pop(key) for key in ("x", "k", "q", "confidence") if key in given]
         parameters, named = self._parameters()
         if name == "entropy" and type(distribution) is _NORMAL:
@@ -126,7 +127,7 @@ class TracedFrozen(Frozen):
         if isinstance(distribution, _UNIVARIATE):
             self._traced, self._attributes = (args, kwargs), {"args": args, "kwds": kwargs}
             return
-        given = inspect.signature(distribution).bind(*args, **kwargs).arguments
+        given = Parameters(distribution).by_name(args, kwargs)
         given = map_leaves(lambda x: x.copy() if type(x) is np.ndarray else opened(x), given)
         if type(distribution) is _DIRICHLET:
             self._traced = (given["alpha"],), {}

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from fwdgrad.core import detach
-from fwdgrad.errors import DifferentiationError
+from fwdgrad.errors import refusal
 from fwdgrad.library.sampling import fixed
 from fwdgrad.numpy import linear_core
 from fwdgrad.numpy.arrays import Array, shape_of
@@ -49,17 +49,21 @@ def definition_of(distribution: Any, name: str) -> Callable[..., Any] | None:
         return None
     names = [*first.split(), *family.shapes, "loc", "scale"]
 
-    def by_name(ans: Array, *args: Any, **kwargs: Any) -> Array:
+    def twin_of_method(ans: Array, *args: Any, **kwargs: Any) -> Array:
         given = {"loc": 0.0, "scale": 1.0} | dict(zip(names, args)) | kwargs
         _refuse_counts(known.name, name, given)
         *leading, loc, scale = (asarray(given[key]) for key in names)
         varying = twin(family, name, ans, loc, scale, *leading)
-        return tuple(map(_like, ans, varying)) if name == "interval" else _like(ans, varying)
+        return (
+            tuple(map(_with_nans_of, ans, varying))
+            if name == "interval"
+            else _with_nans_of(ans, varying)
+        )
 
-    return twinned(method, by_name)
+    return twinned(method, twin_of_method)
 
 
-def _like(ans: Array, twin: Array) -> Array:
+def _with_nans_of(ans: Array, twin: Array) -> Array:
     """Where SciPy answers NaN, as for a negative scale, there is no derivative either."""
     return twin * np.where(np.isnan(ans), np.nan, 1.0)
 
@@ -68,9 +72,9 @@ def _refuse_counts(distribution: str, method: str, given: dict[str, Any]) -> Non
     counts = ["n"] * (distribution == "binom") + ["k", "loc"] * method.endswith("pmf")
     for name in counts:
         if is_differentiated(asarray(given[name])):
-            raise DifferentiationError(
-                f"Cannot differentiate scipy.stats.{distribution}.{method} in {name}, which has to "
-                "be a whole number. Wrap it in fwdgrad.stop_gradient."
+            raise refusal(
+                f"scipy.stats.{distribution}.{method} in {name}, which has to be a whole number",
+                f"Pass a constant for {name}",
             )
 
 

@@ -28,7 +28,7 @@ C_TYPES |= {"double": "d", "int": "i", "unsigned int": "I", "short int": "h", "l
 C_TYPES |= {"short unsigned int": "H", "long unsigned int": "L", "long long int": "q"}
 C_TYPES |= {"long long unsigned int": "Q"}
 
-_nvrtc = runpy.run_path(str(Path(__file__).parents[2] / "nvrtc.py"))
+_nvrtc = runpy.run_path(str(Path(__file__).parents[3] / "support" / "nvrtc.py"))
 
 
 @functools.cache

@@ -1,0 +1,249 @@
+"""Calls of NumPy and SciPy in rewritten code, and the ways to define one of their functions.
+
+A call that can involve nothing traced runs as it is. Otherwise our definition runs, if there is one,
+and else a copy of the library's own Python code, like any user's.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..containers import leaves_of, map_leaves
+from ..definitions import Kind, define, definition_of
+from ..mutable.calls import call_function, call_ufunc
+from ..mutable.handles import NUMBER_TYPES
+from ..mutable.opening import boxes_in, opened, seen_inside, wrapped
+from ..mutable.sequences import listed
+from ..numpy.arrays import SCALAR_TYPES, array_module
+from ..numpy.devices import any_on_device
+from ..numpy.numpy_boxes import ArrayBox
+from ..rewriting import copies
+from ..rewriting.call_sites import CALL_STEPS, call_hook
+from ..rewriting.calls import call, callee
+from ..rewriting.choosers import choosers_by_type, chooses_for
+from ..rewriting.code import Hook
+from ..rewriting.contents import are_inert
+from ..rewriting.members import PLAIN_TYPES, python_method
+from ..rewriting.operations import as_traced_array
+from ..rewriting.running import Running
+from ..rewriting.unfollowed import (
+    call_seen,
+    call_unseen,
+    checking_text,
+    choose_unseen,
+    refuse_if_about_handle,
+    runs_as_is,
+)
+from ..rule_types import Arguments, Function, Keywords
+
+_UFUNC_OPTIONS = {
+    "reduce": ("axis", "dtype", "out", "keepdims", "initial", "where"),
+    "accumulate": ("axis", "dtype", "out"),
+    "reduceat": ("axis", "dtype", "out"),
+}
+
+
+@chooses_for("numpy scipy")
+def choose_for_library(f: Any, args: tuple[Any, ...]) -> Function:
+    if NUMBER_TYPES.issuperset(map(type, args)):  # the commonest call, in which nothing can hide
+        is_traced = not SCALAR_TYPES.issuperset(map(type, args))
+        if type(f) is np.ufunc:
+            return functools.partial(_call_ufunc, f) if is_traced else f
+        if is_traced and has_definition(f):
+            return lambda *args, **kwargs: call_function(f, args, kwargs)
+    if are_inert(args) and (type(f) is not FunctionType or are_inert(f.__closure__ or ())):
+        return checking_text(f, args)
+    if type(f) is FunctionType and not has_definition(f):
+        return copy_of(f)
+    if "like" in (getattr(getattr(f, "_implementation", None), "__kwdefaults__", None) or ()):
+        return f  # it only hands the call to the class of its like=
+    return functools.partial(call_seen, _call_library, f)
+
+
+choosers_by_type.add(choose_for_library)
+
+
+def has_definition(f: Any) -> bool:
+    return definition_of(f).takes_traced_values
+
+
+def _call_library(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+    for x in _operands(args, kwargs):
+        if type(x) not in PLAIN_TYPES and type(x) is not np.ndarray:
+            if (result := _by_override(f, args, kwargs)) is not NotImplemented:
+                return result
+            args = tuple(map(_with_traced_arrays, args))
+            kwargs = {name: _with_traced_arrays(x) for name, x in kwargs.items()}
+            break
+    if not boxes_in(listed((*args, *kwargs.values()))):
+        return call_unseen(checking_text(f, args), *args, **kwargs)
+    if type(f) is np.ufunc:
+        return _call_ufunc(f, *args, **kwargs)
+    try:
+        return call_function(f, args, kwargs)
+    except TypeError as error:
+        if not has_definition(f):
+            refuse_if_about_handle(error, f, True)
+        raise
+
+
+def _operands(args: Arguments, kwargs: Keywords) -> list[Any]:
+    given = (*args, *kwargs.values())
+    return [part for x in given for part in (x if type(x) in (list, tuple) else [x])]
+
+
+def _with_traced_arrays(x: Any) -> Any:
+    return type(x)(map(_with_traced_arrays, x)) if type(x) in (list, tuple) else as_traced_array(x)
+
+
+def _by_override(f: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """NumPy would hand the call to a class that asks for it, but not to our copy of its method."""
+    is_ufunc = type(f) is np.ufunc
+    if (is_ufunc and (len(args) != f.nin or "out" in kwargs)) or not (is_ufunc or _dispatches(f)):
+        return NotImplemented
+    name = "__array_ufunc__" if is_ufunc else "__array_function__"
+    operands = [x for x in (args if is_ufunc else _operands(args, {})) if hasattr(type(x), name)]
+    for x in operands:
+        if method := python_method(type(x), name):
+            if is_ufunc:
+                return call(method, x, f, "__call__", *args, **kwargs)
+            return call(method, x, f, tuple({y.__class__: 0 for y in operands}), args, kwargs)
+    return NotImplemented
+
+
+def _dispatches(f: Any) -> bool:
+    return hasattr(f, "_implementation")
+
+
+def _call_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return call_ufunc(ufunc, "__call__", args, kwargs)
+
+
+def call_ufunc_method(name: str, ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not args and "array" in kwargs:
+        args = (kwargs.pop("array"),)
+    options = _UFUNC_OPTIONS.get(name, ())
+    count = 1 + (name == "reduceat") if options else len(args)
+    operands = tuple(map(_with_traced_arrays, args[:count]))
+    return call_ufunc(ufunc, name, operands, dict(zip(options, args[count:])) | kwargs)
+
+
+def replaces(
+    *originals: object, kind: Kind = Kind.COMPOSITE, reason: str = ""
+) -> Callable[[Function], Function]:
+    """Take the calls of a function, method or class that may involve something traced."""
+
+    def register(ours: Function) -> Function:
+        run = functools.partial(call_seen, ours)
+        for original in originals:
+            define(
+                original, kind, reason=reason, choose=lambda f, args: f if are_inert(args) else run
+            )
+        return ours
+
+    return register
+
+
+for _name in ("__call__", "reduce", "accumulate", "reduceat", "outer", "at"):
+    replaces(vars(np.ufunc)[_name])(functools.partial(call_ufunc_method, _name))
+
+
+@chooses_for(
+    """scipy.optimize scipy.odr scipy.differentiate scipy._lib._elementwise_iterative_method
+    scipy.integrate._ivp scipy.integrate._bvp scipy.integrate._ode scipy.integrate._tanhsinh
+    scipy.sparse.linalg._isolve scipy.sparse.linalg._eigen"""
+)
+def _choose_for_solver(f: Any, args: tuple[Any, ...]) -> Function:
+    """An iteration stops once its value has converged, which its derivative may not have.
+
+    So it is not followed: it has a rule by its equation, or refuses a traced value.
+    """
+    return (choose_for_library if has_definition(f) else choose_unseen)(f, args)
+
+
+runs_as_is.add(_choose_for_solver)
+chooses_for(
+    *[f"scipy.optimize._optimize.rosen{end}" for end in ("", "_der", "_hess", "_hess_prod")],
+    "scipy.optimize._optimize.OptimizeResult",
+)(choose_for_library)
+
+
+def copy_of(func: Any) -> Function:
+    """The Python code of a library's function, followed."""
+    return copies.copy_of(getattr(func, "_implementation", func), is_library=True)
+
+
+def _call_copy(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return seen_inside(copy_of(func)(*args, **kwargs))
+
+
+def own_code(func: Any) -> Function:
+    """For a definition of ours to call: the library's code for ``func``, once it is needed."""
+    return functools.partial(_call_copy, func)
+
+
+_helpers: dict[int, tuple[str, Function]] = {}  # by the id of what they replace
+
+
+def def_helper(func: Any, ours: Function, within: str) -> None:
+    """The library's code in the modules whose names start so calls ``ours`` for ``func``."""
+    _helpers[id(func)] = within, functools.partial(call_seen, ours)
+
+
+def _library_hook(step: str, module: str) -> Hook:
+    def choose(f: Any, /, *args: Any) -> Function:
+        chosen = callee(f, *args)  # which loads our definitions for that part of the library
+        helper = _helpers.get(id(f))
+        return helper[1] if helper and module.startswith(helper[0]) else chosen
+
+    return call_hook(choose, step)
+
+
+for _step in CALL_STEPS:
+    copies.hook_makers[f"library {_step}"] = functools.partial(_library_hook, _step)
+
+_library: contextvars.ContextVar[Any] = contextvars.ContextVar("library", default=np)
+
+
+def _make(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """The library's code makes its constants where its arguments are: with NumPy or with CuPy."""
+    return call(getattr(_library.get(), name), *args, **kwargs)
+
+
+for _name in ("zeros", "ones", "eye"):
+    def_helper(getattr(np, _name), functools.partial(_make, _name), within="")
+
+
+def def_on_handles(func: Function, definition: Function, kind: Kind = Kind.COMPOSITE) -> None:
+    """Define ``func`` by code that takes handles, also for the rules and composites that call it."""
+
+    def on_handles(*args: Any, **kwargs: Any) -> Any:
+        if not any_on_device((args, kwargs)):
+            return definition(*args, **kwargs)
+        token = _library.set(array_module(*leaves_of((args, kwargs))))
+        try:
+            return definition(*args, **kwargs)
+        finally:
+            _library.reset(token)
+
+    def on_boxes(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_leaves(
+            lambda x: wrapped(x) if isinstance(x, ArrayBox) else x, (args, kwargs)
+        )
+        with Running():  # a backward pass comes after the user's function has returned
+            return map_leaves(opened, on_handles(*args, **kwargs))
+
+    define(func, kind, on_handles=on_handles, on_boxes=on_boxes)
+    replaces(func)(on_handles)
+
+
+def def_followed(*funcs: Any) -> None:
+    """Declare that the library's own code for each function can be traced as it is."""
+    for func in funcs:
+        def_on_handles(func, own_code(func), Kind.FOLLOWED)

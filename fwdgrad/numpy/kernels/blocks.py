@@ -1,0 +1,70 @@
+"""Computing on large arrays block by block, so that threads share the work.
+
+The temporaries of a block also stay in the processor's cache.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ... import speed_ups
+from ...core import ZERO
+from ...threads import in_threads
+from ..arrays import SCALAR_TYPES, Shape
+
+_FEWEST_BLOCKS = 4  # in an array that is just large
+
+
+def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:
+    """``fun(*args)``, which keeps the shape and treats each index of the first axis by itself.
+
+    ``into`` is the same function with an ``out=``. It needs no temporaries, and so no small blocks.
+    """
+    shape, cut = _plan(speed_ups.large, *map(_shape_to_cut, args))
+    if not shape:
+        return fun(*args)
+
+    def parts(rows: slice) -> list[Any]:
+        return [x[rows] if along else x for x, along in zip(args, cut)]
+
+    def work(rows: slice) -> None:
+        if into is None:
+            result[rows] = fun(*parts(rows))
+        else:
+            into(*parts(rows), out=result[rows])
+
+    empty = fun(*parts(slice(0)))  # for the dtype
+    if empty is ZERO:
+        return ZERO
+    result = np.empty(shape, empty.dtype)
+    in_threads(work, shape[0], 0 if into else int(_FEWEST_BLOCKS * result.size / speed_ups.large))
+    return result
+
+
+def is_in_c_order(x: Any) -> bool:
+    """Whether each axis is slower than the next, so that NumPy's results are C-contiguous."""
+    return x.flags.c_contiguous or all(map(operator.gt, x.strides, (*x.strides[1:], 0)))
+
+
+def _shape_to_cut(x: Any) -> Shape | None:
+    if type(x) is np.ndarray:
+        return x.shape if x.ndim == 1 or is_in_c_order(x) else None
+    return () if type(x) in SCALAR_TYPES else None
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(large: float, *shapes: Any) -> tuple[Shape, list[bool]]:
+    """The shape of the result, if it is worth cutting, and which of the shapes have its first axis."""
+    try:
+        whole: Shape = () if None in shapes else np.broadcast_shapes(*shapes)
+    except ValueError:  # it is for the step to say so
+        whole = ()
+    if math.prod(whole) < large or whole[0] < _FEWEST_BLOCKS:
+        return (), []
+    return whole, [len(shape) == len(whole) and shape[0] > 1 for shape in shapes]

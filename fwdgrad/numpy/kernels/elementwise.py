@@ -1,0 +1,95 @@
+"""Ufuncs on large arrays: their values, and their built-in rules, block by block."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+import numpy as np
+from numpy import ndarray
+
+from ... import speed_ups
+from ...core import CONSTANT
+from ...definitions import table
+from ...rule_types import Arguments, Function, Keywords
+from ...tracer import Box, Primitive
+from .. import numpy_jvps as numpy_jvps  # whose rules are sped up here
+from ..arrays import Array
+from ..numpy_boxes import ArrayBox
+from ..operators import BINARY, UNARY
+from .blocks import by_rows
+from .short_rows import by_columns, forms_all_pairs
+
+_SUMS = np.add, np.subtract, np.negative
+
+
+def _on_sizable_arrays(ufunc: np.ufunc, otherwise: Function, *args: Array) -> Array:
+    if ufunc is np.power:  # ** has ways of its own for some exponents, which np.power lacks
+        if type(args[1]) is int and args[1] == 2:
+            return by_rows(np.square, args[0], into=np.square)
+        return by_rows(otherwise, *args)
+    if ufunc in _SUMS and forms_all_pairs(*args):
+        pairs = functools.partial(by_columns, ufunc)
+        return by_rows(pairs, *args, into=pairs)
+    return by_rows(otherwise, *args, into=ufunc)
+
+
+def _compute_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
+    otherwise = op.kernel  # most steps are on scalars, so these two spare them `kernel_of`
+
+    def unary(x: Array) -> Array:
+        if type(x) is ndarray and x.size >= speed_ups.sizable:
+            return _on_sizable_arrays(ufunc, otherwise, x)
+        return otherwise(x)
+
+    def binary(x: Array, y: Array) -> Array:
+        if (type(x) is ndarray and x.size >= speed_ups.sizable) or (
+            type(y) is ndarray and y.size >= speed_ups.sizable
+        ):
+            return _on_sizable_arrays(ufunc, otherwise, x, y)
+        return otherwise(x, y)
+
+    many = functools.partial(_on_sizable_arrays, ufunc, otherwise)
+    op.kernel = {1: unary, 2: binary}.get(ufunc.nin, many)  # type: ignore[assignment]
+
+
+def _apply_rule_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
+    """A rule of ours treats each entry by itself, which the user's rule in its place need not."""
+    assert op.rules.jvp is not None
+    whole = op.rules.jvp.apply
+
+    def apply(
+        argnums: list[int], gs: list[Array], ans: Array, args: Arguments, kwargs: Keywords
+    ) -> Array:
+        if isinstance(gs[0], ArrayBox):
+            if speed_ups.are_on and not isinstance(ans, Box):
+                return gs[0]._through(whole, argnums, gs, ans, args)
+            return whole(argnums, gs, ans, args, kwargs)
+        if type(ans) is not ndarray or ans.size < speed_ups.sizable:
+            return whole(argnums, gs, ans, args, kwargs)
+        if ufunc in _SUMS and len(gs) == len(args):
+            return op(*gs)
+        if ufunc in _SUMS or (ufunc is np.multiply and len(gs) == 1):  # it makes no temporaries
+            return whole(argnums, gs, ans, args, kwargs)
+
+        def on_block(ans: Array, *blocks: Array) -> Array:
+            return whole(argnums, list(blocks[: len(gs)]), ans, blocks[len(gs) :], kwargs)
+
+        return by_rows(on_block, ans, *gs, *args)
+
+    op.rules.jvp = dataclasses.replace(op.rules.jvp, apply=apply)
+
+
+def speed_up_ufunc(op: Primitive) -> None:
+    """For the primitive of a ufunc, once it has our rule."""
+    ufunc, rule = op.fun, op.rules.jvp
+    if isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and not ufunc.signature:  # noqa: SIM102
+        if rule is not None and rule is not CONSTANT:
+            _apply_rule_in_blocks(op, ufunc)
+            for spelling in [op, *[x for x in (*BINARY, *UNARY) if x.rules is op.rules]]:
+                _compute_in_blocks(spelling, ufunc)
+
+
+for _definition in table.values():
+    if _definition.primitive is not None:
+        speed_up_ufunc(_definition.primitive)
