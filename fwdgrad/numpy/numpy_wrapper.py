@@ -67,8 +67,9 @@ def composite(*funcs: Any, integers: bool = False) -> Callable[[F], F]:
     """Define NumPy functions by other NumPy functions, from which every mode follows.
 
     Parameters annotated `ArrayLike` arrive as arrays or boxes, and those annotated `Axis`, `int` or
-    `bool` as plain values. A keyword that the definition lacks is refused. Only `jit` traces
-    integers and booleans; calls on those alone are left to NumPy unless ``integers`` is set.
+    `bool` as plain values. A keyword that the definition lacks is refused, and ``out`` is always
+    None, since the dispatcher deals with it. Only `jit` traces integers and booleans; calls on
+    those alone are left to NumPy unless ``integers`` is set.
     """
 
     def register(definition: F) -> F:
@@ -125,16 +126,8 @@ def traces_floats(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     return any(isinstance(x, Box) and dtype_of(x).kind in "fc" for x in leaves_of((args, kwargs)))
 
 
-def refuse_out(out: Any) -> None:
-    """For a composite that NumPy's signature obliges to take ``out`` by position."""
-    if out is not None:
-        raise UnsupportedOption("out=")
-
-
 def call_opaque(func: Any, args: Sequence[Any], kwargs: dict[str, Any], option: str = "") -> Any:
     """Call a function that has no derivative here. `jit` can still record it as one step."""
-    if option == "out=":
-        return call_writer(func, args, kwargs)
     op = Primitive(func, full_name(func))
     if option:
 

@@ -111,7 +111,7 @@ def _where(argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _: 
 def _depends_on_chosen(step: SparsityStep, condition: Value, x: Value, y: Value) -> Nodes:
     x, y = x if 1 in step.argnums else 0, y if 2 in step.argnums else 0
     if type(condition) is not Coefficient:
-        return np.where(np.asarray(condition), x, y)
+        return where.fun(condition, x, y)
     return step.graph.either(x, y) if len(step.argnums) == 2 else x if 1 in step.argnums else y
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from .. import linear_core as core
 from ..arrays import Array
 from ..devices import has_numpy_layout
-from ..numpy_wrapper import asarray, composite, refuse_out, static
+from ..numpy_wrapper import asarray, composite, static
 from .common import corner, permuted, reshaped
 from .products import diagonal
 
@@ -35,7 +35,6 @@ class Term(NamedTuple):
 
 @composite(np.einsum)
 def _einsum(*arguments: Any, out: Any = None, optimize: Any = False, **options: Any) -> Array:
-    refuse_out(out)
     subscripts, operands = _in_string_form(arguments)
     # On one element of each operand, NumPy checks the subscripts and options, and finds the dtype.
     probes = [np.zeros((1,) * x.ndim, x.dtype) for x in operands]

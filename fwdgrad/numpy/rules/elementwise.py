@@ -11,7 +11,7 @@ from .. import linear_core as core
 from ..arrays import Array, ArrayLike, zeros
 from ..moduli import with_tangent_of
 from ..numpy_jvps import sinc
-from ..numpy_wrapper import asarray, call_opaque, composite, refuse_out
+from ..numpy_wrapper import asarray, call_opaque, call_writer, composite
 from .common import operand
 from .twins import constant_call
 
@@ -34,7 +34,6 @@ def _clip(
     min: Any = None,
     max: Any = None,
 ) -> Array:
-    refuse_out(out)
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     a = np.positive(a) if low is None else np.maximum(a, operand(low))
     return a if high is None else np.minimum(a, operand(high))
@@ -65,7 +64,8 @@ def _sinc(x: ArrayLike) -> Array:
 def _nan_to_num(
     x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Array:
-    refuse_out(None if copy else x)
+    if not copy:
+        return call_writer(np.nan_to_num, (x, copy, nan, posinf, neginf), {})
     if x.dtype.kind == "c":
         real, imag = (np.nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
         value = constant_call(np.nan_to_num, x, True, nan, posinf, neginf)

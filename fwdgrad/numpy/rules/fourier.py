@@ -15,7 +15,7 @@ from .. import linear_core as core
 from ..arrays import Array, ArrayLike, array_module, zeros
 from ..devices import has_numpy_layout
 from ..linear_maps import def_linear_map
-from ..numpy_wrapper import composite, refuse_out
+from ..numpy_wrapper import composite
 from .common import corner
 
 # The norm that gives the inverse transform the factor that this one gives the forward transform.
@@ -44,7 +44,6 @@ def _transform(func: Any) -> Primitive:
     def definition(
         a: ArrayLike, n: int | None = None, axis: int = -1, norm: Any = None, out: Any = None
     ) -> Array:
-        refuse_out(out)
         if n is None:
             n = 2 * (a.shape[axis] - 1) if func is np.fft.irfft else a.shape[axis]
         result = along_axis(op, a, axis, n, norm)

@@ -14,7 +14,7 @@ from ...tracer import peek
 from .. import linear_core as core
 from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis
 from ..devices import placed_with
-from ..numpy_wrapper import asarray, composite, refuse_out, static
+from ..numpy_wrapper import asarray, composite, static
 from .common import placeholder, sliced, with_ndim
 
 # ----- A common shape -----
@@ -67,7 +67,6 @@ def _concatenate(
     dtype: Any = None,
     casting: Any = "same_kind",
 ) -> Array:
-    refuse_out(out)
     parts = [asarray(array) for array in arrays]
     if axis is None:
         if dtype is None and any(type(peek(x)) in PYTHON_DTYPES for x in arrays):

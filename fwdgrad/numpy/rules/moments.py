@@ -15,7 +15,7 @@ from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, Shape
 from ..devices import can_read_without_waiting
 from ..moduli import as_root, squared_modulus
-from ..numpy_wrapper import composite, inline_primitive, refuse_out
+from ..numpy_wrapper import composite, inline_primitive
 from ..partials import direction
 from .common import axes_of, conjugated, in_dtype
 from .reductions import mask_of, selected, total_of
@@ -66,7 +66,6 @@ def _spread(finish: Callable[..., Array]) -> Callable[..., Array]:
         mean: ArrayLike = None,
         correction: int | None = None,
     ) -> Array:
-        refuse_out(out)
         if correction is not None and ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         freedom = _count(a, axis, keepdims, where) - float(correction or ddof)

@@ -10,7 +10,7 @@ import numpy as np
 from ...core import JVPNode, register_notrace
 from ..arrays import Array, ArrayLike, Axis
 from ..moduli import as_root
-from ..numpy_wrapper import composite, refuse_out
+from ..numpy_wrapper import composite
 from .common import axes_of
 from .cupy_gaps import unless_default
 from .twins import twin_of, twinned
@@ -44,7 +44,6 @@ def _nan_extreme(
     where: ArrayLike = True,
 ) -> Array:
     """The mean of the entries that equal the answer."""
-    refuse_out(out)
     axes = axes_of(a, axis)
     best = np.reshape(ans, [1 if i in axes else n for i, n in enumerate(a.shape)])
     hit = (a == best) & where

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, array_module
-from ..numpy_wrapper import composite, refuse_out
+from ..numpy_wrapper import composite
 from .common import conjugated, in_order, permuted, placeholder, reshaped
 
 
@@ -20,7 +20,6 @@ def _flat(x: Array) -> Array:
 
 @composite(np.dot)
 def _dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
-    refuse_out(out)
     a_shape, b_shape = a.shape, b.shape
     if not (a_shape and b_shape):  # as 0-d arrays, since here a Python float counts as a float64
         return reshaped(a, a_shape) * reshaped(b, b_shape)
@@ -41,7 +40,6 @@ def _inner(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 @composite(np.outer)
 def _outer(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
-    refuse_out(out)
     return core.reshape(a, (a.size, 1)) * _flat(b)
 
 
@@ -111,7 +109,6 @@ def _trace(
     dtype: Any = None,
     out: Any = None,
 ) -> Array:
-    refuse_out(out)
     return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 

@@ -17,7 +17,7 @@ from ..arrays import Array, ArrayLike, Axis, array_module
 from ..devices import placed_with
 from ..linear_core import along_last_axis
 from ..moduli import with_tangent_of
-from ..numpy_wrapper import asarray, composite, refuse_out
+from ..numpy_wrapper import asarray, composite
 from ..ordering import stable_order
 from .common import axes_of
 from .cupy_gaps import unless_default
@@ -97,7 +97,6 @@ def _median(
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Array:
-    refuse_out(out)
     ans = constant_call(func, a, axis, keepdims=keepdims)
     if not (a.size and is_differentiated(a)):
         return ans
@@ -120,7 +119,6 @@ def _quantile(
     *,
     weights: ArrayLike = None,
 ) -> Array:
-    refuse_out(out)
     ans = constant_call(
         func, a, q, axis, method=method, keepdims=keepdims, **unless_default(weights=weights)
     )

@@ -13,7 +13,7 @@ from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, array_module
 from ..devices import is_array
 from ..movers import def_moves_data
-from ..numpy_wrapper import asarray, composite, refuse_out
+from ..numpy_wrapper import asarray, composite
 from .common import array_and_axis, in_order, placeholder
 
 def_moves_data(np.tile, np.repeat, np.diag, np.diagflat, np.delete, np.resize, sliding_window_view)
@@ -63,7 +63,6 @@ _def_triangle(np.tril)
 def _take(
     a: ArrayLike, indices: Any, axis: Axis = None, out: Any = None, mode: Any = "raise"
 ) -> Array:
-    refuse_out(out)
     np.take(np.empty(1), 0, mode=mode)  # NumPy's error for an unknown mode
     a, axis = array_and_axis(a, axis)
     indices, length = _as_indices(indices), a.shape[axis]

@@ -13,7 +13,7 @@ from .. import linear_core as core
 from .. import numpy_jvps as table
 from ..arrays import Array, ArrayLike, Axis
 from ..linear_core import along_last_axis
-from ..numpy_wrapper import asarray, composite, refuse_out
+from ..numpy_wrapper import asarray, composite
 from .common import array_and_axis, axes_of, in_dtype
 
 
@@ -40,7 +40,6 @@ def _accumulating(reduce: Primitive, ufunc: Any) -> Callable[..., Array]:
         initial: ArrayLike = None,
         where: Any = True,
     ) -> Array:
-        refuse_out(out)
         terms = selected(in_dtype(a, dtype), where, bool(ufunc.identity))
         total = in_dtype(reduce(terms, axes_of(a, axis), bool(keepdims)), dtype)
         return total if initial is None else ufunc(_initial(initial, total.dtype), total)
@@ -63,7 +62,6 @@ def _choosing(reduce: Primitive, worst: float) -> Callable[..., Array]:
         initial: ArrayLike = None,
         where: Any = True,
     ) -> Array:
-        refuse_out(out)
         axes = axes_of(a, axis)
         if initial is None:
             if where is not True:
@@ -87,12 +85,10 @@ composite(np.min, np.amin)(_choosing(table.reduce_min, math.inf))
 
 @composite(np.cumsum)
 def _cumsum(a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None) -> Array:
-    refuse_out(out)
     return in_dtype(core.cumsum(*array_and_axis(in_dtype(a, dtype), axis)), dtype)
 
 
 @composite(np.cumprod)
 def _cumprod(a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None) -> Array:
-    refuse_out(out)
     a, axis = array_and_axis(in_dtype(a, dtype), axis)
     return in_dtype(table.cumprod(a.swapaxes(axis, -1)).swapaxes(axis, -1), dtype)

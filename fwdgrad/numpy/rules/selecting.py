@@ -10,7 +10,7 @@ from ...tracer import peek
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, array_module
 from ..movers import move
-from ..numpy_wrapper import asarray, composite, refuse_out, static
+from ..numpy_wrapper import asarray, composite, static
 from .common import in_dtype, in_order, operand
 
 
@@ -33,7 +33,6 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 
 @composite(np.choose, integers=True)
 def _choose(a: ArrayLike, choices: Any, out: Any = None, mode: Any = "raise") -> Array:
-    refuse_out(out)
     np.choose(np.zeros((), a.dtype), [0], mode=mode)  # NumPy's errors
     choices = np.stack(np.broadcast_arrays(*_in_common_dtype(choices)))
     if mode in ("raise", 2) and np.any((a < 0) | (a >= len(choices))):

@@ -11,7 +11,7 @@ from scipy import special
 from fwdgrad.errors import refusal
 from fwdgrad.numpy.arrays import Array, is_complex
 from fwdgrad.numpy.linear_core import scale
-from fwdgrad.numpy.numpy_wrapper import composite, refuse_out
+from fwdgrad.numpy.numpy_wrapper import composite
 from fwdgrad.numpy.rules.common import operand
 from fwdgrad.tracer import Primitive
 
@@ -70,7 +70,6 @@ def_partials(special.zetac, _riemann_slope)
 
 @composite(special.zeta)
 def _zeta(x: Any, q: Any = None, out: Any = None) -> Array:
-    refuse_out(out)
     if q is None:
         return riemann(operand(x))
     if is_complex(q := operand(q)):
