@@ -72,7 +72,7 @@ LINEAR = [
 
 @pytest.mark.parametrize("f", LINEAR)
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_passes_that_threads_share(f, order):
+def test_passes_over_large_arrays(f, order):
     x, v = (np.array(RNG.normal(size=(301, 903)), order=order) for _ in range(2))
     value, tangent = make_jvp(f)(x)(v)
     assert_array_equal(value, f(x), strict=True)

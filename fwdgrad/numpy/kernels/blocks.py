@@ -1,6 +1,7 @@
 """Computing on large arrays block by block, so that threads share the work.
 
-The temporaries of a block also stay in the processor's cache.
+The temporaries of a block also stay in the processor's cache. This is for costly steps: a sum or a
+product only waits for memory, and gains nothing.
 """
 
 from __future__ import annotations
@@ -8,20 +9,20 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ... import speed_ups
 from ...core import ZERO
+from ...rule_types import Function
 from ...threads import in_threads
-from ..arrays import SCALAR_TYPES, Shape
+from ..arrays import SCALAR_TYPES, Array, Shape
 
 _FEWEST_BLOCKS = 4  # in an array that is just large
 
 
-def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:
+def by_rows(fun: Function, *args: Array, into: Function | None = None) -> Array:
     """``fun(*args)``, which keeps the shape and treats each index of the first axis by itself.
 
     ``into`` is the same function with an ``out=``. It needs no temporaries, and so no small blocks.
@@ -30,7 +31,7 @@ def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:
     if not shape:
         return fun(*args)
 
-    def parts(rows: slice) -> list[Any]:
+    def parts(rows: slice) -> list[Array]:
         return [x[rows] if along else x for x, along in zip(args, cut)]
 
     def work(rows: slice) -> None:
@@ -47,12 +48,12 @@ def by_rows(fun: Callable[..., Any], *args: Any, into: Any = None) -> Any:
     return result
 
 
-def is_in_c_order(x: Any) -> bool:
+def is_in_c_order(x: Array) -> bool:
     """Whether each axis is slower than the next, so that NumPy's results are C-contiguous."""
     return x.flags.c_contiguous or all(map(operator.gt, x.strides, (*x.strides[1:], 0)))
 
 
-def _shape_to_cut(x: Any) -> Shape | None:
+def _shape_to_cut(x: Array) -> Shape | None:
     if type(x) is np.ndarray:
         return x.shape if x.ndim == 1 or is_in_c_order(x) else None
     return () if type(x) in SCALAR_TYPES else None

@@ -21,17 +21,20 @@ from .blocks import by_rows
 from .short_rows import by_columns, forms_all_pairs
 
 _SUMS = np.add, np.subtract, np.negative
+_CHEAP = *_SUMS, np.multiply, np.divide, np.square, np.positive, np.absolute, np.reciprocal
+
+
+def _is_cheap(ufunc: np.ufunc, args: Arguments) -> bool:
+    return ufunc in _CHEAP or (ufunc is np.power and type(args[1]) is int and args[1] == 2)
 
 
 def _on_sizable_arrays(ufunc: np.ufunc, otherwise: Function, *args: Array) -> Array:
-    if ufunc is np.power:  # ** has ways of its own for some exponents, which np.power lacks
-        if type(args[1]) is int and args[1] == 2:
-            return by_rows(np.square, args[0], into=np.square)
-        return by_rows(otherwise, *args)
     if ufunc in _SUMS and forms_all_pairs(*args):
-        pairs = functools.partial(by_columns, ufunc)
-        return by_rows(pairs, *args, into=pairs)
-    return by_rows(otherwise, *args, into=ufunc)
+        return by_columns(ufunc, *args)
+    if _is_cheap(ufunc, args):
+        return otherwise(*args)
+    # ** has ways of its own for some exponents, which np.power lacks.
+    return by_rows(otherwise, *args, into=None if ufunc is np.power else ufunc)
 
 
 def _compute_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
@@ -69,7 +72,7 @@ def _apply_rule_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
             return whole(argnums, gs, ans, args, kwargs)
         if ufunc in _SUMS and len(gs) == len(args):
             return op(*gs)
-        if ufunc in _SUMS or (ufunc is np.multiply and len(gs) == 1):  # it makes no temporaries
+        if _is_cheap(ufunc, args):
             return whole(argnums, gs, ans, args, kwargs)
 
         def on_block(ans: Array, *blocks: Array) -> Array:
@@ -87,7 +90,8 @@ def speed_up_ufunc(op: Primitive) -> None:
         if rule is not None and rule is not CONSTANT:
             _apply_rule_in_blocks(op, ufunc)
             for spelling in [op, *[x for x in (*BINARY, *UNARY) if x.rules is op.rules]]:
-                _compute_in_blocks(spelling, ufunc)
+                if ufunc not in _CHEAP or ufunc in (np.add, np.subtract):
+                    _compute_in_blocks(spelling, ufunc)
 
 
 for _definition in table.values():

@@ -9,14 +9,12 @@ from numpy import ndarray
 
 from ... import speed_ups
 from ...rule_types import Function, Value
-from ...threads import in_threads
 from .. import linear_core as core
 from ..arrays import Array, Shape, filled
-from ..indexing import Index, is_basic, may_repeat
-from ..linear_core.subscripts import own_memory
+from ..indexing import may_repeat
 from ..partials import sech_squared
 from .attaching import kernel_of
-from .blocks import by_rows, is_in_c_order
+from .blocks import by_rows
 from .short_rows import is_short
 
 
@@ -53,47 +51,18 @@ def _scatter(
     accumulate: bool = False,
     in_place: bool = False,
 ) -> Array:
-    if _is_long(base):
-        if not any(base.strides) and not base.flat[0]:  # fresh zeros need no copy, nor reading
-            base, in_place = np.zeros(base.shape, base.dtype), True
-            accumulate = accumulate and may_repeat(index)
-        base, in_place = own_memory(base, in_place), True
-        if _store_in_threads(base, index, value, accumulate):
-            return base
+    if _is_long(base) and not any(base.strides) and not base.flat[0]:  # zeros need no reading
+        base, in_place = np.zeros(base.shape, base.dtype), True
+        accumulate = accumulate and may_repeat(index)
     return otherwise(base, value, *index, accumulate=accumulate, in_place=in_place)
-
-
-def _store_in_threads(base: Array, index: Index, value: Array, accumulate: bool = False) -> bool:
-    """``base[index] = value``, or ``+=``, if that is worth sharing out. It says whether it was."""
-    if not (type(value) is ndarray and 2 * value.size >= speed_ups.large and is_basic(index)):
-        return False
-    target = base[index]
-    if target.shape != value.shape or np.may_share_memory(target, value):
-        return False
-
-    def write(rows: slice) -> None:
-        if accumulate:
-            target[rows] += value[rows]
-        else:
-            target[rows] = value[rows]
-
-    in_threads(write, len(target))
-    return True
 
 
 @kernel_of(core.roll)
 def _roll(otherwise: Function, x: Array, shift: int, axis: int) -> Array:
-    if type(x) is not ndarray or not speed_ups.are_on:
+    if type(x) is not ndarray or not (speed_ups.are_on and x.flags.c_contiguous):
         return otherwise(x, shift, axis)
     before, cut = (slice(None),) * axis, x.shape[axis] - shift
-    head, tail = x[*before, :cut], x[*before, cut:]
-    if x.flags.c_contiguous and x.size < speed_ups.large:
-        return np.concatenate((tail, head), axis)
-    rolled = np.empty_like(x)
-    for part, place in (head, slice(shift, None)), (tail, slice(shift)):
-        if not _store_in_threads(rolled, (*before, place), part):
-            rolled[*before, place] = part
-    return rolled
+    return np.concatenate((x[*before, cut:], x[*before, :cut]), axis)
 
 
 @kernel_of(sech_squared)
@@ -112,15 +81,9 @@ def _sech_squared(otherwise: Function, x: Array, tanh: Array) -> Array:
 def _reduce_sum(otherwise: Function, x: Array, axes: Shape, keepdims: bool) -> Array:
     if not _is_long(x):
         return otherwise(x, axes, keepdims)
-    if x.size >= speed_ups.large and x.ndim > 1 and axes == (x.ndim - 1,) and is_in_c_order(x):
-        return np.concatenate(in_threads(lambda rows: _sum(x[rows], axes, keepdims), len(x)))
-    return _sum(x, axes, keepdims)
-
-
-def _sum(x: Array, axes: Shape, keepdims: bool) -> Array:
     has_short_rows = x.dtype.char in "fd" and is_short(x.shape[-1]) and x.flags.c_contiguous
     if not (has_short_rows and axes in ((x.ndim - 2,), (x.ndim - 1,))):
-        return np.add.reduce(x, axes, keepdims=keepdims)  # type: ignore[call-overload]
+        return otherwise(x, axes, keepdims)
     total = _sum_of_short_rows(x, axes[0])
     return np.expand_dims(total, axes) if keepdims else total
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import cmath
-import functools
 
 import numpy as np
 from numpy import ndarray
@@ -13,22 +12,20 @@ from ...rule_types import Function
 from ..arrays import SCALAR_TYPES, Array, compact, filled
 from ..linear_core import scale_primitive
 from .attaching import kernel_of
-from .blocks import by_rows
 
 
 @kernel_of(scale_primitive)
 def _scale(otherwise: Function, g: Array, partial: Array, either: bool = False) -> Array:
-    if type(g) is ndarray and g.size > speed_ups.long:
-        if type(partial) in SCALAR_TYPES and not any(g.strides):  # as after a sum
-            return filled(g.shape, _product(g.flat[0], partial, either))
-        if g.size >= speed_ups.large:
-            product = functools.partial(_product, either=either)
-            return by_rows(product, g, partial, into=product)
-    return _product(g, partial, either) if speed_ups.are_on else otherwise(g, partial, either)
+    if not speed_ups.are_on:
+        return otherwise(g, partial, either)
+    is_long = type(g) is ndarray and g.size > speed_ups.long
+    if is_long and type(partial) in SCALAR_TYPES and not any(g.strides):  # as after a sum
+        return filled(g.shape, _product(g.flat[0], partial, either))
+    return _product(g, partial, either)
 
 
-def _product(g: Array, partial: Array, either: bool, out: Array | None = None) -> Array:
-    product = g * partial if out is None else np.multiply(g, partial, out=out)
+def _product(g: Array, partial: Array, either: bool) -> Array:
+    product = g * partial
     if type(product) is not ndarray:
         return product if product == product else scale_primitive.fun(g, partial, either)
     if type(partial) in SCALAR_TYPES and partial and cmath.isfinite(partial):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+
+from ..arrays import Array
 
 
 def is_short(length: int) -> bool:
@@ -12,7 +12,7 @@ def is_short(length: int) -> bool:
     return 1 < length < 8
 
 
-def forms_all_pairs(a: Any, b: Any = None) -> bool:
+def forms_all_pairs(a: object, b: object = None) -> bool:
     """As ``x[:, None]`` and ``x[None, :]`` do, for the distances between points."""
     if not (type(a) is type(b) is np.ndarray and a.ndim > 2 and is_short(a.shape[-1])):
         return False
@@ -20,10 +20,9 @@ def forms_all_pairs(a: Any, b: Any = None) -> bool:
     return is_spread and a.flags.c_contiguous and b.flags.c_contiguous
 
 
-def by_columns(ufunc: Any, a: Any, b: Any, out: Any = None) -> Any:
-    if out is None:
-        dtype = ufunc.resolve_dtypes((a.dtype, b.dtype, None))[-1]
-        out = np.empty(np.broadcast_shapes(a.shape, b.shape), dtype)
+def by_columns(ufunc: np.ufunc, a: Array, b: Array) -> Array:
+    dtype = ufunc.resolve_dtypes((a.dtype, b.dtype, None))[-1]
+    out = np.empty(np.broadcast_shapes(a.shape, b.shape), dtype)
     for k in range(out.shape[-1]):
         ufunc(a[..., k], b[..., k], out=out[..., k])
     return out
