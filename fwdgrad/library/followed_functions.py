@@ -22,7 +22,7 @@ def_followed(
     np.linalg.matmul, np.linalg.outer, np.linalg.cross, np.linalg.diagonal, np.linalg.trace
 )
 def_followed(np.linalg.matrix_norm, np.linalg.tensorinv)
-def_followed(np.dstack, np.hsplit, np.vsplit, np.dsplit, np.flipud, np.fliplr)
+def_followed(np.hsplit, np.vsplit, np.dsplit, np.flipud, np.fliplr)
 def_followed(np.extract, np.ptp, np.sort_complex)
 if hasattr(np, "unstack"):  # since NumPy 2.1
     def_followed(np.unstack, np.cumulative_sum, np.cumulative_prod)

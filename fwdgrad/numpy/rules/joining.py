@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -103,6 +103,11 @@ def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array
 @composite(np.vstack, integers=True)
 def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     return np.concatenate([_atleast_2d(part) for part in tup], dtype=dtype, casting=casting)
+
+
+@composite(np.dstack, integers=True)
+def _dstack(tup: Sequence[Array]) -> Array:
+    return np.concatenate([np.atleast_3d(part) for part in map(asarray, tup)], 2)
 
 
 @composite(np.column_stack, integers=True)
