@@ -15,7 +15,7 @@ from ..numpy import numpy_jvps as table
 from ..numpy.arrays import PYTHON_DTYPES, Array, Shape, dtype_of, shape_of
 from ..numpy.devices import ARRAY_TYPES, download, is_array, on_device, upload
 from ..numpy.indexing import coordinates, is_basic, may_repeat, without_ellipsis
-from ..rule_types import Rules
+from ..rule_types import Rules, Value
 from ..tracer import Box, Primitive, peek, primitive
 from .block_writes import write_block
 from .boxes import RecordedBox
@@ -112,7 +112,7 @@ def _same_numbers(graph: Builder, ans: Array, x: Array, *options: Any) -> Node:
 
 
 @lowers(upload)
-def _upload(graph: Builder, ans: Array, x: Array) -> Node | None:
+def _upload(graph: Builder, ans: Array, x: Value) -> Node | None:
     return x._graph_node if ans.size == 1 else None  # a kernel takes one number as a parameter
 
 
@@ -155,22 +155,22 @@ def _matmul(graph: Builder, ans: Array, a: Array, b: Array) -> Node | None:
 
 
 @lowers(core.reshape)
-def _reshape(graph: Builder, ans: Array, x: Array, shape: Shape) -> Node:
+def _reshape(graph: Builder, ans: Array, x: Value, shape: Shape) -> Node:
     return graph.reshape(x._graph_node, shape_of(ans))
 
 
 @lowers(core.broadcast_to)
-def _broadcast_to(graph: Builder, ans: Array, x: Array, shape: Shape) -> Node:
+def _broadcast_to(graph: Builder, ans: Array, x: Value, shape: Shape) -> Node:
     return graph.broadcast(x._graph_node, shape)
 
 
 @lowers(core.transpose)
-def _transpose(graph: Builder, ans: Array, x: Array, axes: Shape) -> Node:
+def _transpose(graph: Builder, ans: Array, x: Value, axes: Shape) -> Node:
     return graph.viewed(x._graph_node, lambda view: view.transposed(axes))
 
 
 @lowers(core.roll)
-def _roll(graph: Builder, ans: Array, x: Array, shift: int, axis: int) -> Node:
+def _roll(graph: Builder, ans: Array, x: Value, shift: int, axis: int) -> Node:
     return graph.viewed(x._graph_node, lambda view: view.rolled(shift, axis))
 
 

@@ -29,7 +29,7 @@ from ..rewriting.operations import as_traced_array
 from ..rewriting.protocols import condition
 from ..rewriting.subscripts import by_first_operand
 from ..rewriting.unfollowed import choose_original, choose_standard
-from ..rule_types import Function
+from ..rule_types import Function, Value
 from ..tracer import Box, peek
 
 # These depend on the frame that calls them, or care only about which object they are given.
@@ -55,7 +55,7 @@ def as_number(x: Any, *methods: str) -> Any:
     return opened(x) if type(x) not in (list, tuple) else x
 
 
-def _one_number(x: Array, kind: type) -> Array:
+def _one_number(x: Value, kind: type) -> Array:
     """A box as a Python number of that kind."""
     if type(peek(x)) is kind:
         return x

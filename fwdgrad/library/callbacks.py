@@ -16,6 +16,7 @@ from ..numpy.linear_core import laid_out_as
 from ..numpy.rules.common import corner
 from ..rewriting.calls import call
 from ..rewriting.operations import as_traced_array
+from ..rule_types import Value
 from .numpy_calls import def_followed, def_on_handles, own_code, replaces
 
 def_followed(np.piecewise, np.apply_over_axes)
@@ -32,7 +33,7 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
     rows = np.moveaxis(arr, axis, -1)
     if 0 in rows.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    results: Array = None
+    results: Value = None
     for index in np.ndindex(rows.shape[:-1]):
         result = _asarray(call(func1d, seen(rows[*index, ...]), *args, **kwargs))
         if results is None:  # the first result sets the shape and the dtype

@@ -23,7 +23,7 @@ from ..numpy.moduli import as_root, with_tangent_of
 from ..numpy.rules.ufuncs import smooth_length
 from ..rewriting.choosers import choosers_by_type, chooses_for
 from ..rewriting.protocols import iterable
-from ..rule_types import Function, Rules
+from ..rule_types import Function, Rules, Value
 from ..tracer import Box, Primitive
 from .builtin_functions import as_number
 
@@ -70,7 +70,7 @@ def _replacing(module: Any, name: str) -> Callable[[Callable[..., Any]], Callabl
     return register
 
 
-def _number(x: Any, kind: type = float) -> Array:
+def _number(x: Any, kind: type = float) -> Value:
     if not isinstance(x, Box):
         return math.ldexp(x, 0) if kind is float else kind(x)  # float would read a string too
     if kind is float and type(x._value) in (float, np.float64):
@@ -108,7 +108,7 @@ for _module in (math, cmath):
     _replacing(_module, "log")(functools.partial(_log, _module))
 
 
-def _exactly(original: Any, args: Any, formula: Array) -> Array:
+def _exactly(original: Any, args: Any, formula: Array | float) -> Array:
     """The value that ``original`` gives, with the derivatives of a formula for it."""
     return with_tangent_of(_constant(original, *args), formula)
 
@@ -153,7 +153,7 @@ def _ldexp(x: Any, exponent: Any) -> Array:
 
 
 @_replacing(math, "sumprod")
-def _sumprod(p: Iterable[Any], q: Iterable[Any]) -> Array:
+def _sumprod(p: Iterable[Any], q: Iterable[Any]) -> Array | float:
     return sum(a * b for a, b in zip(p, q, strict=True))
 
 

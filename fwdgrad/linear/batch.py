@@ -13,7 +13,7 @@ from ..numpy import linear_core as core
 from ..numpy.arrays import Array
 from ..numpy.indexing import is_basic
 from ..numpy.numpy_wrapper import asarray
-from ..rule_types import Arguments, Function, Keywords, Value
+from ..rule_types import Arguments, Function, Keywords, Tangent, Value
 from ..tracer import Primitive, current, peek
 from . import few_rows
 from .few_rows import Rows
@@ -34,8 +34,8 @@ class BatchBox(TangentBox):
         self.shape, self.dtype = example.shape, example.dtype  # type: ignore[misc]
 
     def _through(
-        self, rule: Function, argnums: list[int], gs: list[Array], ans: Array, args: Arguments
-    ) -> Array:
+        self, rule: Function, argnums: list[int], gs: list[Tangent], ans: Array, args: Arguments
+    ) -> Tangent:
         """If no tangent has to be broadcast, the rule does for a stack what it does for one.
 
         So it gets the stacks themselves, where otherwise each of its steps would pass `Batch.apply`.
@@ -114,7 +114,7 @@ class Batch(LinearTrace):
         box = BatchBox(result, self, few_rows.row_by_row(op, argnums, args, kwargs, result))
         return box if result.size >= speed_ups.long else self.box(self.stack_of(box))
 
-    def stack_of(self, tangent: Value) -> Array | None:
+    def stack_of(self, tangent: Value) -> Value:
         """All of a batch as one array, or None if it is zero."""
         if self.is_zero(tangent := current(tangent)):
             return None

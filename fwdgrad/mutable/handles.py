@@ -187,7 +187,7 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
         array.flags.writeable = bool(copy) or not active_traces.get()  # a write would be lost
         return array
 
-    def to_device(self, device: Any, /, *, stream: Any = None) -> Array:
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Value:
         np.empty(0).to_device(device, stream=stream)  # NumPy's error for any but its own
         return self
 
@@ -208,7 +208,7 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
         return super()._other_attribute(name)
 
     @property
-    def base(self) -> Array:
+    def base(self) -> Value:
         buffer = buffer_of(self)
         return None if self._array is buffer.layout else view_on(buffer, buffer.layout)
 
@@ -234,18 +234,18 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
-    ) -> Array:
+    ) -> Value:
         if not copy and self.dtype == dtype:  # noqa: SIM102
             if order not in ("C", "F") or self.flags[f"{order}_CONTIGUOUS"]:
                 return self
         return wrapped(ArrayMethods.astype(contents(self), dtype, order, casting))
 
-    def conj(self, out: Value = None) -> Array:
+    def conj(self, out: Value = None) -> Value:
         return self if self.dtype.kind != "c" and out is None else np.conjugate(self, out=out)
 
     conjugate = conj
 
-    def view(self, *args: Value, **kwargs: Value) -> Array:
+    def view(self, *args: Value, **kwargs: Value) -> Value:
         buffer_of(self)
         array = self._array.view(*args, **kwargs)
         if type(array) not in ARRAY_TYPES:
@@ -294,5 +294,5 @@ def _resize(handle: ArrayHandle, shape: Value) -> None:
     if handle.base is not None or not handle.flags.forc:
         raise ValueError("cannot resize this array: it does not own its data")
     flat, order = opened(np.ravel(handle, "K")), "C" if handle.flags.c_contiguous else "F"
-    padded: Array = np.concatenate([flat, zeros((max(size - flat.size, 0),), flat)])
+    padded: Value = np.concatenate([flat, zeros((max(size - flat.size, 0),), flat)])
     handle._value, handle._buffer = np.copy(padded[:size].reshape(shape, order=order)), None

@@ -71,7 +71,7 @@ def is_left_over(x: object) -> TypeGuard[LeftoverBox]:
     return type(x) is LeftoverBox
 
 
-def left_over(value: Array, mask: Array, source_level: float = -1) -> Array:
+def left_over(value: Array, mask: Value, source_level: float = -1) -> Value:
     """``value``, whose entries under the mask were left by the trace of that level."""
     mask = _mask_for(value, mask)
     # An array is mostly overwritten from its start, so its last entry saves a pass for each write.
@@ -79,7 +79,7 @@ def left_over(value: Array, mask: Array, source_level: float = -1) -> Array:
     return LeftoverBox(value, Leftovers(source_level), mask) if is_needed else value
 
 
-def _mask_for(value: Array, mask: Array) -> Array:
+def _mask_for(value: Array, mask: Array | bool) -> Array:
     """Booleans. A complex value has complex flags, since its two parts may be written apart."""
     mask = np.asarray(mask) if shape_of(mask) == shape_of(value) else np.full(shape_of(value), mask)
     if is_complex(value):

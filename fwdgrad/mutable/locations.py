@@ -17,6 +17,7 @@ from ..numpy.arrays import Array, Shape, shape_of
 from ..numpy.devices import address
 from ..numpy.indexing import Index
 from ..numpy.rules.common import permuted
+from ..rule_types import Value
 
 
 class Location(NamedTuple):
@@ -73,7 +74,7 @@ def locate(view: Array, whole: Array) -> Location:
     return Location(where, order, view.shape, part)
 
 
-def index_into_whole(view: Array, index: Index, whole: Array) -> Index:
+def index_into_whole(view: Array, index: Index, whole: Value) -> Index:
     """What selects from ``whole`` the elements ``view[index]``."""
     location = locate(view, whole)
     if location.part:

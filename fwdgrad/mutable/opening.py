@@ -50,7 +50,7 @@ class BaseHandle(ArrayMethods):
     __slots__ = ()
     _buffer: Buffer | None = None
 
-    def __init__(self, value: Array) -> None:
+    def __init__(self, value: Value) -> None:
         self._value, self._trace = value, SURFACE
 
 
@@ -68,7 +68,7 @@ class BaseArrayHandle(BaseHandle):
     _pins: tuple[Box, ...]
     _version: int
 
-    def __init__(self, value: Array) -> None:
+    def __init__(self, value: Value) -> None:
         self._value, self._trace, self._buffer = value, SURFACE, None
 
 
@@ -102,7 +102,9 @@ def buffer_of(handle: BaseArrayHandle) -> Buffer:
     return handle._buffer
 
 
-def view_on(buffer: Buffer, array: Array, value: Array = None, pins: Value = ()) -> BaseArrayHandle:
+def view_on(
+    buffer: Buffer, array: Array, value: Array | None = None, pins: Value = ()
+) -> BaseArrayHandle:
     """A handle for a view of the buffer's layout. Its contents are ``value``, or are found later."""
     view = handle_classes.array(array if value is None else value)
     view._buffer, view._array, view._pins = buffer, array, pins
@@ -148,7 +150,7 @@ def has_current_contents(handle: BaseArrayHandle) -> bool:
     return handle._array is buffer.layout and not buffer.private
 
 
-def contents(handle: Value) -> Array:
+def contents(handle: Value) -> Value:
     buffer = handle._buffer
     if buffer is not None and handle._version != buffer.version:
         with buffer.lock:

@@ -32,6 +32,7 @@ from ..numpy.devices import (
     view_of_memory,
 )
 from ..numpy.indexing import Index
+from ..rule_types import Value
 from ..tracer import Box, active_traces, peek, refuse_if_stale
 from .buffers import Buffer
 from .leftovers import is_left_over, left_over
@@ -83,7 +84,7 @@ class Shadow(Buffer):
             layout.flags.writeable = False
         return layout
 
-    def real_view(self, layout: Array) -> Array | None:
+    def real_view(self, layout: Array) -> Value:
         """The inverse of `layout_of`, if the array is still alive."""
         if (root := self.root and self.root()) is None:
             return None
@@ -320,13 +321,13 @@ def leave(array: Array, scope: Scope) -> None:
     shadow.layout[...] = 1 + 1j if is_complex(array) else 1
 
 
-def recorded_state(scope: Scope) -> list[Box]:
+def recorded_state(scope: Scope) -> list[Value]:
     """The values from jit that arrays of the user's hold, which a compiled call would not store.
 
     Values that were being differentiated do not count: they are leftovers, of no further use.
     """
 
-    def found() -> list[Box]:
+    def found() -> list[Value]:
         own = [shadow for shadow in list(shadows.values()) if shadow.scope is scope]
         return [shadow.contents for shadow in own if shadow.is_traced and not shadow.layout.any()]
 

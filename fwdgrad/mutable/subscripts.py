@@ -68,7 +68,7 @@ def _whole_if_element(handle: BaseArrayHandle, index: Index) -> Array | None:
     return contents if is_element and _are_ints(index) else None
 
 
-def read(handle: BaseArrayHandle, index: Value) -> Array:
+def read(handle: BaseArrayHandle, index: Value) -> Value:
     """``handle[index]``."""
     index = _normal(index)
     if (whole := _whole_if_element(handle, index)) is not None:  # as below, with fewer questions
@@ -185,7 +185,7 @@ def refuse_truncation(value: Value, elements: Value) -> None:
         )
 
 
-def _storable(value: Value, target: Array, is_element: bool) -> Array:
+def _storable(value: Value, target: Array, is_element: bool) -> Value:
     """``value`` with the dtype of the target, after NumPy's own checks."""
     dtype, shape = target.dtype, shape_of(target)
     if is_host_data(value):

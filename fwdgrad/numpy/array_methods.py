@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..definitions import as_primitive, definition_of
 from ..errors import DifferentiationError
 from ..rule_types import Function, Value
 from ..tracer import Primitive, current, is_differentiated, peek, plain
-from .arrays import PYTHON_DTYPES, SCALAR_TYPES, Array, Order, Shape
+from .arrays import PYTHON_DTYPES, SCALAR_TYPES, Array, Operand, Order, Shape
 from .devices import CUPY_ATTRIBUTES, from_device
 from .dispatch import dispatch
 from .numpy_wrapper import call_opaque
@@ -127,10 +127,10 @@ class ArrayMethods(Operators):
         value = plain(self, "Pickling", "Pickle fwdgrad.stop_gradient(x) instead.")
         return operator.getitem, ((value,), 0)
 
-    def __copy__(self) -> Array:
+    def __copy__(self) -> Array | Self:
         return self
 
-    def __deepcopy__(self, memo: Any) -> Array:
+    def __deepcopy__(self, memo: Any) -> Array | Self:
         return self
 
     def __format__(self, spec: str) -> str:
@@ -186,7 +186,7 @@ class ArrayMethods(Operators):
     def transpose(self, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)  # type: ignore[call-overload]
 
-    def copy(self, order: Order = "C") -> Array:
+    def copy(self, order: Order = "C") -> Array | Self:
         return np.copy(self, order) if self.shape else self  # type: ignore[call-overload]
 
     def flatten(self, order: Order = "C") -> Array:
@@ -227,5 +227,5 @@ as_python = Primitive(
 )
 
 
-def python_scalar(x: Array) -> Array:
+def python_scalar(x: Operand) -> Array:
     return as_python(from_device(x))

@@ -9,12 +9,16 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..tracer import peek
+from ..rule_types import Tangent, Value
+from ..tracer import Box, peek
 from .devices import DEVICE_TYPES, on_device, to_device
 
-Array: TypeAlias = Any  # an array or a scalar, plain or in a box
+# An array or a scalar, NumPy's or CuPy's, plain or in a box. They all pass for a NumPy array, so
+# that is what mypy is told. A protocol whose operators return its own type makes mypy hang.
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Operand: TypeAlias = Array | complex  # or one of Python's numbers, which has no shape or dtype
 # A composite converts its arguments of these two types on the way in.
-ArrayLike: TypeAlias = Annotated[Any, "becomes an Array"]
+ArrayLike: TypeAlias = Annotated[Array, "becomes an Array"]
 Axis: TypeAlias = Annotated[Any, "becomes a plain int, a tuple of them, or None"]
 Shape: TypeAlias = tuple[int, ...]
 Order: TypeAlias = Literal["C", "F", "A", "K"]  # of the elements in memory
@@ -27,24 +31,24 @@ PLAIN_TYPES = {np.ndarray, *SCALAR_TYPES}
 SEQUENCES = (list, tuple, deque, UserList)
 
 
-def shape_of(x: Array) -> Shape:
+def shape_of(x: object) -> Shape:
     return getattr(x, "shape", ())
 
 
-def dtype_of(x: Array) -> np.dtype[Any]:
+def dtype_of(x: Value) -> np.dtype[Any]:
     return PYTHON_DTYPES[type(x)] if type(x) in PYTHON_DTYPES else x.dtype
 
 
-def is_complex(x: Array) -> bool:
+def is_complex(x: Operand) -> bool:
     return dtype_of(x).kind == "c"
 
 
-def array_module(*arrays: Array) -> Any:
+def array_module(*arrays: object) -> Any:
     """NumPy or CuPy, for making constants that can be combined with the arrays."""
     return sys.modules["cupy"] if DEVICE_TYPES and any(map(on_device, arrays)) else np
 
 
-def zeros(shape: Shape, like: Array) -> Array:
+def zeros(shape: Shape, like: Operand | Box) -> Array:
     """Read-only zeros of the dtype of ``like``, which take no memory."""
     xp, dtype = array_module(like), dtype_of(like)
     if xp is not np:
@@ -52,7 +56,7 @@ def zeros(shape: Shape, like: Array) -> Array:
     return filled(shape, np.zeros((), dtype)) if shape else dtype.type(0)
 
 
-def placed_as(tangent: Array, value: Array) -> Array:
+def placed_as(tangent: Tangent, value: Array) -> Array:
     """A tangent, moved to the GPU if its value is there. A zero needs no transfer."""
     if not (DEVICE_TYPES and on_device(value)):
         return tangent
@@ -63,17 +67,17 @@ def placed_as(tangent: Array, value: Array) -> Array:
     )
 
 
-def filled(shape: Shape, number: Array) -> Array:
+def filled(shape: Shape, number: Array | np.generic) -> Array:
     """``np.broadcast_to`` for one of NumPy's numbers, in a fraction of the time."""
     return np.ndarray(shape, number.dtype, number.tobytes(), 0, (0,) * len(shape))
 
 
 @functools.cache
-def _device_zero(dtype: np.dtype[Any], device: int) -> Array:
+def _device_zero(dtype: np.dtype[Any], device: int) -> Value:
     return sys.modules["cupy"].zeros(1, dtype)
 
 
-def is_device_zero(x: Array) -> bool:
+def is_device_zero(x: Value) -> bool:
     """Whether it comes from `zeros`, which we can tell without waiting for the device."""
     if type(x) not in DEVICE_TYPES:
         return False

@@ -21,7 +21,7 @@ class CountingBox(JVPArrayBox):
 
     __slots__ = ()
 
-    def as_integer(self) -> Array:
+    def as_integer(self) -> Array | int:
         return _as_integer(detach(self))
 
     def __index__(self) -> int:
@@ -40,11 +40,11 @@ class CountingBox(JVPArrayBox):
         return _as_count(result) if op in (NEG, ABS) else result
 
 
-def _as_count(result: Array) -> Array:
+def _as_count(result: Array) -> Array | int:
     return counting(result) if is_differentiated(result) else _as_integer(result)  # as after //
 
 
-def _as_integer(x: Array) -> Array:
+def _as_integer(x: Array) -> Array | int:
     integers = cast(x, np.dtype(int))
     return int(integers) if type(integers) is np.int_ else integers
 

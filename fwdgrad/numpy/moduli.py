@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core import defjvp, detach
 from ..definitions import as_primitive, define
-from ..rule_types import Value
+from ..rule_types import Function, Value
 from ..tracer import is_differentiated
 from .arrays import Array, is_complex
 from .numpy_boxes import JVPArrayBox
@@ -59,7 +59,7 @@ class RootBox(JVPArrayBox):
         )
 
 
-def as_root(root: Array, square: Callable[..., Array], *operands: Array) -> Array:
+def as_root(root: Value, square: Function, *operands: Value) -> Value:
     """``root``, knowing that its square is the smooth function ``square(*operands)``."""
     if type(root) is not JVPArrayBox or not is_differentiated(root._value):
         return root

@@ -123,7 +123,7 @@ class JVPArrayBox(ArrayBox, JVPBox):
     _node: JVPNode
 
     @classmethod
-    def _pair(cls, value: Array, g: Tangent, trace: Trace) -> Array:
+    def _pair(cls, value: Value, g: Tangent, trace: Trace) -> Value:
         """A rule may leave it to us to broadcast and cast its result, which is seldom needed."""
         like = g._value if isinstance(g, ArrayBox) else g
         if type(like) is float64:

@@ -45,7 +45,7 @@ from .running_products import linear_recurrence, product_of_others, shifted_in
 LN2, LN10 = math.log(2), math.log(10)
 
 
-def inverse(x: Array, numerator: float = 1) -> Array:
+def inverse(x: Array | np.inexact[Any], numerator: float = 1) -> Array:
     return numerator / x if isinstance(x, np.inexact) else np.divide(numerator, x)
 
 

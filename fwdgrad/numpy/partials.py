@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from ..core import defjvp, detach
+from ..rule_types import Value
 from ..tracer import is_differentiated, peek
-from .arrays import Array, dtype_of, is_complex, shape_of
+from .arrays import Array, Operand, dtype_of, is_complex, shape_of
 from .linear_core import cast, scale, to_dtype
 from .numpy_wrapper import inline_primitive
 
@@ -90,12 +91,12 @@ defjvp(
 defjvp(sinc_derivative, lambda g, ans, t, order: scale(g, sinc_derivative(t, order + 1)))
 
 
-def scale_twice(g: Array, first: Array, second: Array) -> Array:
+def scale_twice(g: Array, first: Array, second: Array | float) -> Array:
     """``scale(g, first * second)``, for when that product alone may overflow or underflow."""
     return scale(scale(g, first), second)
 
 
-def like(x: Array, ans: Array) -> Array:
+def like(x: Operand, ans: Operand) -> Value:
     """An operand in the precision of the answer, so that no partial is computed in a lower one."""
     if type(x) is type(ans) is np.float64:
         return x
@@ -104,7 +105,7 @@ def like(x: Array, ans: Array) -> Array:
     return x if hasattr(peek(x), "dtype") else cast(x, dtype)  # a traced Python float may raise
 
 
-def direction(x: Array, length: Array) -> Array:
+def direction(x: Array | float, length: Array) -> Array:
     """``x / length``, and zero where the length is: the slope that we give a cone at its tip."""
     return x / np.where(length == 0, np.inf, length)
 
@@ -124,7 +125,7 @@ defjvp(
 )
 
 
-def along_base(g: Array, ans: Array, x: Array, y: Array) -> Array:
+def along_base(g: Array, ans: Array, x: Array, y: Array | float) -> Array:
     """What a tangent of ``x`` adds to that of ``x**y``."""
     if type(y) is int and y == 2 and shape_of(x) and is_differentiated(x) and ans.itemsize >= 8:
         # 2 * x would have a tangent of its own. Reverse mode doubles first, so it needs the range.
@@ -132,7 +133,7 @@ def along_base(g: Array, ans: Array, x: Array, y: Array) -> Array:
     return scale(g, _power_slope(ans, x, y))
 
 
-def _power_slope(ans: Array, x: Array, y: Array) -> Array:
+def _power_slope(ans: Array, x: Array, y: Array | float) -> Array:
     """``y * x**(y - 1)``, which is zero for ``y == 0`` even at ``x == 0``."""
     x = like(x, ans)
     if isinstance(y, int | float) and y != 0:

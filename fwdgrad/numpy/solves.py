@@ -84,7 +84,7 @@ def invert_lower(a: Array) -> Array:
     return inverse
 
 
-def _residual(ga: Array | None, gb: Array | None, x: Array) -> Array:
+def _residual(ga: Array | None, gb: Array | None, x: Array) -> Array | None:
     """From ``a @ x = b`` follows ``a @ dx = db - da @ x``: this is that right-hand side."""
     if ga is None:
         return gb

@@ -11,7 +11,7 @@ from numpy import ndarray
 from ... import speed_ups
 from ...core import CONSTANT
 from ...definitions import table
-from ...rule_types import Arguments, Function, Keywords
+from ...rule_types import Arguments, Function, Keywords, Tangent, Value
 from ...tracer import Box, Primitive
 from .. import numpy_jvps as numpy_jvps  # whose rules are sped up here
 from ..arrays import Array
@@ -62,7 +62,7 @@ def _apply_rule_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
     whole = op.rules.jvp.apply
 
     def apply(
-        argnums: list[int], gs: list[Array], ans: Array, args: Arguments, kwargs: Keywords
+        argnums: list[int], gs: list[Tangent], ans: Value, args: Arguments, kwargs: Keywords
     ) -> Array:
         if isinstance(gs[0], ArrayBox):
             if speed_ups.are_on and not isinstance(ans, Box):

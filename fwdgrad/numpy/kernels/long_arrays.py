@@ -23,7 +23,7 @@ def _is_long(x: object) -> bool:
 
 
 @kernel_of(core.broadcast_to)
-def _broadcast_to(otherwise: Function, x: Array, shape: Shape) -> Array:
+def _broadcast_to(otherwise: Function, x: Value, shape: Shape) -> Array:
     if type(x) is np.float64 and min(shape, default=0) >= 0 and speed_ups.are_on:
         return filled(shape, x)
     if _is_long(x) and x.shape[-1] == 1 and is_short(shape[-1]) and x.flags.c_contiguous:

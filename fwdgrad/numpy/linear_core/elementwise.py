@@ -10,9 +10,9 @@ from numpy import float64  # each look-up in NumPy's module would add 1% to a sc
 from ... import speed_ups
 from ...core import ZERO, defjvp, defjvp_argnums, detach
 from ...definitions import as_primitive
-from ...rule_types import Arguments, Function, Keywords, Value
+from ...rule_types import Arguments, Function, Keywords, Tangent, Value
 from ...tracer import Primitive
-from ..arrays import PLAIN_TYPES, Array, shape_of
+from ..arrays import PLAIN_TYPES, Array, Operand, shape_of
 from ..dependence import Coefficient, Nodes, SparsityStep
 from ..linear_maps import BOTH, FIRST, def_linear_op
 from .shapes import unchanged, with_ndim
@@ -58,7 +58,7 @@ def def_linear_elementwise(
     )
 
 
-def scale(g: Array, partial: Array, either: bool = False) -> Array:
+def scale(g: Tangent, partial: Operand, either: bool = False) -> Tangent:
     """``g * partial``, except that a zero ``g`` gives zero even against infinity or NaN.
 
     With ``either``, so does a zero ``partial``. Nearly every rule ends in this.

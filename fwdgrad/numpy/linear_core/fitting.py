@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import DifferentiationError
+from ...rule_types import Value
 from ...tracer import current, peek
 from ..arrays import Array, Shape, dtype_of, shape_of
 from ..numpy_wrapper import asarray
@@ -15,7 +16,7 @@ from .elementwise import real
 from .shapes import broadcast_to, cast, copy, reduce_sum, reshape, transpose
 
 
-def to_dtype(x: Array, dtype: np.dtype[Any]) -> Array:
+def to_dtype(x: Value, dtype: np.dtype[Any]) -> Array:
     """``x`` in ``dtype``, without an imaginary part if that has none, and without a needless copy."""
     if getattr(x, "dtype", None) is dtype:
         return x

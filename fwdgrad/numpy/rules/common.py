@@ -11,7 +11,17 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...tracer import Box, peek
 from .. import linear_core as core
-from ..arrays import PYTHON_DTYPES, Array, Axis, Shape, array_module, is_complex, shape_of, zeros
+from ..arrays import (
+    PYTHON_DTYPES,
+    Array,
+    Axis,
+    Operand,
+    Shape,
+    array_module,
+    is_complex,
+    shape_of,
+    zeros,
+)
 from ..devices import is_array
 from ..numpy_wrapper import asarray, static
 
@@ -40,7 +50,7 @@ def corner(x: Array) -> Any:
 # ----- Reading arguments -----
 
 
-def operand(x: Any) -> Array:
+def operand(x: Any) -> Operand:
     """An array, except that a Python scalar stays one and so adapts to the other operands."""
     return x if isinstance(x, int | float | complex) else asarray(x)
 

@@ -81,7 +81,7 @@ def_linear_map(_guard_cotangent, lambda g, ct, repeated: _guard(g, repeated))
 defjvp(_guard_cotangent, lambda g, ans, ct, repeated: undefined_at(g, repeated & (ct == 0)))
 
 
-def guard_repeated(dw: Array, w: Array, kinked: Array = False) -> Array:
+def guard_repeated(dw: Array, w: Array, kinked: Array | bool = False) -> Array:
     """The tangent of eigenvalues ``w``, which have no second derivative if repeated or ``kinked``.
 
     Reverse mode takes one with a zero cotangent as unused. If that cotangent only passes through
@@ -104,5 +104,5 @@ def in_phase(dv: Array, v: Array, pivots: Array) -> Array:
     return dv + core.scale(phase_rate(dv, v, pivots), 1j * v) if is_complex(v) else dv
 
 
-def row_mask(v: Array, row: Array) -> Array:
+def row_mask(v: Array, row: int) -> Array:
     return array_module(v).arange(v.shape[-2])[:, None] == row

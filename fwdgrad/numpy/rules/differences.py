@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ...rule_types import Value
 from ...tracer import Box
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis
@@ -17,7 +18,11 @@ from .common import in_dtype, in_order_of, operand, shape_with, sliced
 
 @composite(np.diff)
 def _diff(
-    a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
 ) -> Array:
     if n == 0:
         return a
@@ -34,7 +39,9 @@ def _diff(
 
 
 @composite(np.ediff1d)
-def _ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Array:
+def _ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
     flat = np.ravel(ary)
     parts = [part for part in (to_begin, flat[1:] - flat[:-1], to_end) if part is not None]
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=None, dtype=ary.dtype)
@@ -62,7 +69,7 @@ def _inexact(x: Array) -> Array:
     return x.astype(np.float64) if x.dtype.kind in "iu" else x
 
 
-def _steps(spacing: Array, f: Array, axis: int) -> Array:
+def _steps(spacing: Value, f: Array, axis: int) -> Array:
     """The distances between neighbours: one scalar, or an array that lies along ``axis``."""
     if np.ndim(spacing) == 0:
         return spacing

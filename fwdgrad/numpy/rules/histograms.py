@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...checked import holds_box
+from ...rule_types import Value
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, array_module, zeros
 from ..devices import placed_with
@@ -18,19 +19,21 @@ from .common import with_ndim
 from .twins import twin_of
 
 
-def _totals(places: Array, weights: Array, length: int) -> Array:
+def _totals(places: Array, weights: Value, length: int) -> Array:
     weights = core.to_dtype(weights, np.promote_types(weights.dtype, float))
     return core.scatter(zeros((length,), weights), weights, places, accumulate=True)
 
 
 @twin_of(np.bincount)
-def _bincount(ans: Array, x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
+def _bincount(
+    ans: Array, x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0
+) -> Array:
     return _totals(x.astype(np.intp), weights, len(ans))
 
 
 @twin_of(np.histogram_bin_edges)
 def _edges(
-    ans: Array, a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None
+    ans: Array, a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike | None = None
 ) -> Array:
     if asarray(bins).ndim:
         return asarray(bins) if holds_box(bins) else ans
@@ -44,11 +47,15 @@ def _edges(
 
 
 def _heights(
-    ans: Array, columns: Sequence[Array], edges: Sequence[Array], density: Any, weights: Array
+    ans: Array,
+    columns: Sequence[Array],
+    edges: Sequence[Array],
+    density: Any,
+    weights: Array | None,
 ) -> Array:
     if weights is None and not density:
         return ans
-    places: Array = 0  # in a grid with one more bin at each end, for what lies outside
+    places: Value = 0  # in a grid with one more bin at each end, for what lies outside
     for column, bounds in zip(columns, edges):
         place = np.searchsorted(bounds, column, side="right") - (column == bounds[-1])
         places = places * (len(bounds) + 1) + place
@@ -70,7 +77,7 @@ def _histogram(
     bins: Any = 10,
     range: Any = None,
     density: bool | None = None,
-    weights: ArrayLike = None,
+    weights: ArrayLike | None = None,
 ) -> Any:
     edges = _edges(ans[1], a, bins, range)
     return _heights(ans[0], [np.ravel(a)], [edges], density, weights), edges
@@ -83,7 +90,7 @@ def _histogramdd(
     bins: Any = 10,
     range: Any = None,
     density: bool | None = None,
-    weights: ArrayLike = None,
+    weights: ArrayLike | None = None,
 ) -> Any:
     is_table = getattr(sample, "ndim", 0) == 2  # anything else is a sequence of coordinates
     columns = list(asarray(sample).T if is_table else with_ndim(asarray(sample), 2))
@@ -101,7 +108,7 @@ def _histogram2d(
     bins: Any = 10,
     range: Any = None,
     density: bool | None = None,
-    weights: ArrayLike = None,
+    weights: ArrayLike | None = None,
 ) -> Any:
     bins = [bins, bins] if _length(bins) > 2 else bins
     return _histogramdd((ans[0], ans[1:]), [x, y], bins, range, density, weights)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core import JVPNode, defjvp, defjvp_argnums, register_notrace
+from ...rule_types import Tangent
 from ...tracer import Box, Primitive, is_differentiated, primitive
 from ..arrays import Array, ArrayLike, array_module
 from ..devices import can_read_without_waiting
@@ -57,7 +58,7 @@ def _segments(x: Array, xp: Array) -> tuple[Array, Array]:
     return after - ((x == knot) & ~is_jump), after
 
 
-def _on_segment(segment: Array, gs: dict[int, Array], x: Array, xp: Array, fp: Array) -> Array:
+def _on_segment(segment: Array, gs: dict[int, Array], x: Array, xp: Array, fp: Array) -> Tangent:
     """The tangent of the line through the ends of a segment, which is level outside the knots."""
     start, end = (np.minimum(np.maximum(i, 0), len(xp) - 1) for i in (segment, segment + 1))
     origin, is_level = getitem(xp, start), start == end
@@ -99,7 +100,7 @@ defjvp_argnums(interp, _interp_rule)
 
 
 @primitive
-def unwrap(p: Array, period: Array, discont: Array, axis: int) -> Array:
+def unwrap(p: Array, period: float, discont: float | None, axis: int) -> Array:
     return np.unwrap(p, discont, axis, period=period)
 
 

@@ -63,7 +63,7 @@ def _spread(finish: Callable[..., Array]) -> Callable[..., Array]:
         keepdims: bool = False,
         *,
         where: Any = True,
-        mean: ArrayLike = None,
+        mean: ArrayLike | None = None,
         correction: int | None = None,
     ) -> Array:
         if correction is not None and ddof != 0:
@@ -81,19 +81,19 @@ def _spread(finish: Callable[..., Array]) -> Callable[..., Array]:
     return definition
 
 
-def _mean_square(x: Array, axes: Shape, keepdims: bool, divisor: Array) -> Array:
+def _mean_square(x: Array, axes: Shape, keepdims: bool, divisor: Array | float) -> Array:
     return core.reduce_sum(squared_modulus(x), axes, keepdims) / divisor
 
 
 @inline_primitive
-def euclidean(x: Array, axes: Shape, keepdims: bool, divisor: Array = 1.0) -> Array:
+def euclidean(x: Array, axes: Shape, keepdims: bool, divisor: Array | float = 1.0) -> Array:
     """The root of the sum of squares over ``divisor``, whose slope at zero is zero in every mode."""
     squares = core.reduce_sum(squared_modulus(x), axes, keepdims)
     return np.sqrt(squares if type(divisor) is float and divisor == 1 else squares / divisor)
 
 
 def _euclidean(
-    g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool, divisor: Array
+    g: Array, ans: Array, x: Array, axes: Shape, keepdims: bool, divisor: Array | float
 ) -> Array:
     along = np.real(core.scale(g, conjugated(x)))
     return core.scale(core.reduce_sum(along, axes, keepdims), direction(1, ans * divisor))
@@ -102,7 +102,7 @@ def _euclidean(
 defjvp(euclidean, _euclidean)
 
 
-def root_of_squares(x: Array, axes: Shape, keepdims: bool, divisor: Array = 1.0) -> Array:
+def root_of_squares(x: Array, axes: Shape, keepdims: bool, divisor: Array | float = 1.0) -> Array:
     root = euclidean(x, axes, keepdims, divisor)
     return as_root(root, lambda x: _mean_square(x, axes, keepdims, divisor), x)
 

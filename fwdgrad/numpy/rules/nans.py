@@ -15,6 +15,8 @@ from .common import axes_of
 from .cupy_gaps import unless_default
 from .twins import twin_of, twinned
 
+_EVERYWHERE: ArrayLike = True  # type: ignore[assignment]  # a default is not converted
+
 register_notrace(JVPNode, np.nanargmax)
 register_notrace(JVPNode, np.nanargmin)
 
@@ -41,7 +43,7 @@ def _nan_extreme(
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
-    where: ArrayLike = True,
+    where: ArrayLike = _EVERYWHERE,
 ) -> Array:
     """The mean of the entries that equal the answer."""
     axes = axes_of(a, axis)
@@ -62,13 +64,19 @@ def _nanmean(
     out: Any = None,
     keepdims: bool = False,
     *,
-    where: ArrayLike = True,
+    where: ArrayLike = _EVERYWHERE,
 ) -> Array:
     return np.mean(_filled(a, 0), axis, dtype, out, where=~np.isnan(a) & where)
 
 
 def _spread(
-    func: Any, /, ans: Array, a: ArrayLike, *args: Any, where: ArrayLike = True, **kwargs: Any
+    func: Any,
+    /,
+    ans: Array,
+    a: ArrayLike,
+    *args: Any,
+    where: ArrayLike = _EVERYWHERE,
+    **kwargs: Any,
 ) -> Array:
     return func(_filled(a, 0), *args, where=~np.isnan(a) & where, **kwargs)
 
@@ -78,7 +86,7 @@ _root_of_nanvar = twinned(np.nanstd, functools.partial(_spread, np.std))
 
 
 @composite(np.nanstd)
-def _nanstd(a: ArrayLike, *args: Any, where: ArrayLike = True, **kwargs: Any) -> Array:
+def _nanstd(a: ArrayLike, *args: Any, where: ArrayLike = _EVERYWHERE, **kwargs: Any) -> Array:
     kwargs |= unless_default(where=where)
     root = _root_of_nanvar(a, *args, **kwargs)
     return as_root(root, lambda a: np.nanvar(a, *args, **kwargs), a)

@@ -53,7 +53,7 @@ class _Ranked:
         # A NaN is either without influence, or it spoils its slice.
         self.rows = np.where(missing, 0, rows) if func in _SKIPS_NAN else rows
 
-    def position(self, q: Any, method: str, weights: Array) -> Array:
+    def position(self, q: Any, method: str, weights: Array | None) -> Array:
         dtype = float if method in _CONTINUOUS else _rank_dtype(self.rows)
         ranks = self.xp.arange(self.rows.shape[1], dtype=dtype)[None]
         if weights is not None:
@@ -117,7 +117,7 @@ def _quantile(
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: ArrayLike = None,
+    weights: ArrayLike | None = None,
 ) -> Array:
     ans = constant_call(
         func, a, q, axis, method=method, keepdims=keepdims, **unless_default(weights=weights)

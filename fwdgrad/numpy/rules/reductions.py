@@ -37,7 +37,7 @@ def _accumulating(reduce: Primitive, ufunc: Any) -> Callable[..., Array]:
         dtype: Any = None,
         out: Any = None,
         keepdims: bool = False,
-        initial: ArrayLike = None,
+        initial: ArrayLike | None = None,
         where: Any = True,
     ) -> Array:
         terms = selected(in_dtype(a, dtype), where, bool(ufunc.identity))
@@ -59,7 +59,7 @@ def _choosing(reduce: Primitive, worst: float) -> Callable[..., Array]:
         axis: Axis = None,
         out: Any = None,
         keepdims: bool = False,
-        initial: ArrayLike = None,
+        initial: ArrayLike | None = None,
         where: Any = True,
     ) -> Array:
         axes = axes_of(a, axis)

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...checked import holds_box
 from ...errors import UnsupportedOption
+from ...rule_types import Value
 from ...tracer import Box
 from .. import linear_core as core
 from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis, shape_of
@@ -33,7 +34,7 @@ def _array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Array:
-    array: Array
+    array: Value
     if isinstance(object, Box):
         fresh = must_copy(copy) or not shape_of(object)
         array = core.copy(object, order or "K") if fresh else object

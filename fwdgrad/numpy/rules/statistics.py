@@ -28,7 +28,7 @@ def _average(
     ans: Any,
     a: ArrayLike,
     axis: Axis = None,
-    weights: ArrayLike = None,
+    weights: ArrayLike | None = None,
     returned: bool = False,
     *,
     keepdims: bool = False,
@@ -44,12 +44,12 @@ def _average(
 def _cov(
     ans: Array,
     m: ArrayLike,
-    y: ArrayLike = None,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
-    fweights: ArrayLike = None,
-    aweights: ArrayLike = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
     dtype: Any = None,
 ) -> Array:
@@ -89,7 +89,7 @@ composite(np.cov)(twinned(_numpy_cov, _cov))
 
 @twin_of(np.corrcoef)
 def _corrcoef(
-    ans: Array, x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: Any = None
+    ans: Array, x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: Any = None
 ) -> Array:
     """Without NumPy's clipping to 1, which only mends rounding."""
     covariance = with_ndim(_cov(ans, x, y, rowvar), 2)

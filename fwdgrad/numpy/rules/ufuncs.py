@@ -10,6 +10,7 @@ import numpy as np
 from ...core import detach
 from ...definitions import Kind, define
 from ...errors import UnsupportedOption
+from ...rule_types import Function, Value
 from ...tracer import Box, is_differentiated, peek
 from .. import linear_core as core
 from ..arrays import PYTHON_DTYPES, Array, dtype_of, zeros
@@ -93,12 +94,12 @@ def _reduce(
     axes = axes_of(a, axis)
     shape = tuple(1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes)
     initial = ufunc.identity if initial is _IDENTITY else initial
-    mask: Array = None if where is True else along_last_axis(np.broadcast_to(where, a.shape), axes)
+    mask = None if where is True else along_last_axis(np.broadcast_to(where, a.shape), axes)
     a = along_last_axis(a, axes)
     if ufunc in _ASSOCIATIVE:
         neutral = np.nan if ufunc.identity is None else ufunc.identity  # fmax skips a NaN
         a, mask = _in_pairs(ufunc, a if mask is None else np.where(mask, a, neutral)), None
-    total: Array = None if initial is None else in_dtype(asarray(initial), a.dtype)
+    total: Value = None if initial is None else in_dtype(asarray(initial), a.dtype)
     for i in range(a.shape[-1]):
         term = a[..., i] if mask is None else np.where(mask[..., i], a[..., i], 1)
         step: Array = term if total is None else ufunc(total, term)
@@ -151,7 +152,7 @@ def _reduceat(ufunc: Any, a: Any, indices: Any, axis: Any = 0, dtype: Any = None
     return result
 
 
-def smooth_length(length: Array, square: Callable[..., Array], *operands: Array) -> Array:
+def smooth_length(length: Array, square: Function, *operands: Array) -> Array:
     """A ``length`` from a chain of `np.hypot`, with the curvature of ``sqrt(square(*operands))``.
 
     A link of the chain may be zero where the whole is not, and its kink would hide that curvature.

@@ -108,7 +108,7 @@ def order_of(x: Any) -> int:
     return order
 
 
-def differ(first: Array, again: Array, size: Array) -> bool:
+def differ(first: Array, again: Array, size: Array | float) -> bool:
     """Whether two results of a callback, whose entries are of about that size, are not the same.
 
     There is room for rounding, and for a solve inside it that starts from its last solution.

@@ -87,7 +87,7 @@ def _convolve2d(
     in2: ArrayLike,
     mode: str = "full",
     boundary: str = "fill",
-    fillvalue: ArrayLike = 0,
+    fillvalue: ArrayLike = 0,  # type: ignore[assignment]
 ) -> Array:
     return _bounded(ans, in1, in2, mode, boundary, fillvalue)
 
@@ -99,7 +99,7 @@ def _correlate2d(
     in2: ArrayLike,
     mode: str = "full",
     boundary: str = "fill",
-    fillvalue: ArrayLike = 0,
+    fillvalue: ArrayLike = 0,  # type: ignore[assignment]
 ) -> Array:
     swaps = mode == "valid" and in2.size > in1.size  # it then conjugates the other operand
     in1, in2 = (np.conj(in1), in2) if swaps else (in1, np.conj(in2))
@@ -129,7 +129,7 @@ defjvp(deconvolve, "same", _in_denominator)
 
 @twin_of(signal.lfilter)
 def _lfilter(
-    ans: Any, b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike = None
+    ans: Any, b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None
 ) -> Any:
     """It solves ``a * y = b * x + a[0] zi``. What is left over past the end is the final state."""
     dtype = (ans if zi is None else ans[0]).dtype

@@ -17,6 +17,8 @@ from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.rules.convolution import window_links
 from fwdgrad.tracer import Primitive
 
+from ...rule_types import Value
+
 
 def convolution(x: Array, kernel: Array, starts: Sequence[int], counts: Sequence[int]) -> Array:
     """A block of the full convolution over the last axes: ``counts`` entries from ``starts``.
@@ -26,18 +28,18 @@ def convolution(x: Array, kernel: Array, starts: Sequence[int], counts: Sequence
     return _primitive(len(starts))(x, kernel, tuple(starts), tuple(counts))
 
 
-def flipped(x: Array, ndim: int) -> Array:
+def flipped(x: Value, ndim: int) -> Array:
     return x[..., *[slice(None, None, -1)] * ndim]
 
 
-def _convolve(x: Array, kernel: Array, starts: Shape, counts: Shape) -> Array:
+def _convolve(x: Value, kernel: Array, starts: Shape, counts: Shape) -> Array:
     ndim, stack = len(starts), x.shape[: -len(starts)]
     kernel, x = sorted((x, kernel), key=lambda array: math.prod(array.shape[-ndim:]))
     window, dtype = kernel.shape[-ndim:], np.result_type(x, kernel)
     if 0 in (*stack, *counts, *window):
         return np.zeros((*stack, *counts), dtype)
     sizes = [count + m - 1 for count, m in zip(counts, window)]
-    read: Array = np.zeros((*x.shape[:-ndim], *sizes), dtype)  # all that the windows cover
+    read: Value = np.zeros((*x.shape[:-ndim], *sizes), dtype)  # all that the windows cover
     firsts = [start + 1 - m for start, m in zip(starts, window)]
     source = x[..., *[slice(max(i, 0), max(i + size, 0)) for i, size in zip(firsts, sizes)]]
     target = [slice(max(-i, 0), max(-i, 0) + n) for i, n in zip(firsts, source.shape[-ndim:])]

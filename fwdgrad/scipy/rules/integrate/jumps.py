@@ -103,7 +103,7 @@ class Jumps:
         self._span = span
         self._recent: deque[Evaluation] = deque()
         self._pairs: dict[int, list[tuple[Evaluation, Evaluation]]] = defaultdict(list)
-        self._size: Array = 0.0
+        self._size: Array | float = 0.0
 
     def add(self, call: Evaluation) -> None:
         span, recent = self._span, self._recent

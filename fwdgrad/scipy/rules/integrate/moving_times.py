@@ -9,11 +9,12 @@ import numpy as np
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import scale, to_dtype
 
+from ....rule_types import Value
 from ..callbacks import bare, order_of
 from .sensitivities import Rate
 
 
-def from_inside(rate: Rate, a: Any, b: Any, step_back: Array = None) -> Rate:
+def from_inside(rate: Rate, a: Any, b: Any, step_back: Array | None = None) -> Rate:
     """``rate``, taken just inside the span at either end, since it may jump there.
 
     It may also jump at the state where an event ends the span. ``step_back`` leads away from that.
@@ -29,7 +30,7 @@ def from_inside(rate: Rate, a: Any, b: Any, step_back: Array = None) -> Rate:
     return one_sided
 
 
-def carried(rate: Rate, t: Any, y: Array, to: Any) -> Array:
+def carried(rate: Rate, t: Any, y: Value, to: Any) -> Array:
     """The state ``y`` at ``t``, carried to a time that has the same value but other derivatives."""
     if not np.isfinite(bare(t)):
         return y
@@ -41,7 +42,7 @@ def _advanced(rate: Rate, t: Any, y: Array, step: Any, order: int) -> Array:
     if not order:
         return y
     if order == 1:
-        slope = rate(t, y)
+        slope: Array | float = rate(t, y)
     else:
         nodes, weights = np.polynomial.legendre.leggauss((order + 1) // 2)
         slope = sum(

@@ -22,6 +22,7 @@ from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.rewriting.calls import call
 from fwdgrad.tracer import Box, current
 
+from ....rule_types import Tangent
 from ..callbacks import bare, differ, for_user, not_repeatable
 from .sensitivities import Level
 
@@ -106,7 +107,7 @@ def _numbers(x: Array, since: int, traces: tuple[Any, ...] = ()) -> Numbers:
     return _numbers(x._value, since, traces) | _numbers(g, since, (*traces, x._trace))
 
 
-def _readable(g: Array, since: int) -> Array:
+def _readable(g: Tangent, since: int) -> Tangent:
     """A batch as its rows, and a tangent on a tape as what it gives for one fixed direction."""
     if isinstance(g, BatchBox):
         return g._trace.stack_of(g)

@@ -16,11 +16,16 @@ def _ratio(a: Array, b: Array) -> Array:
 
 @twin_of(integrate.simpson)
 def _simpson(
-    ans: Array, y: ArrayLike, x: ArrayLike = None, *, dx: ArrayLike = 1.0, axis: int = -1
+    ans: Array,
+    y: ArrayLike,
+    x: ArrayLike | None = None,
+    *,
+    dx: ArrayLike = 1.0,  # type: ignore[assignment]
+    axis: int = -1,
 ) -> Array:
     n = y.shape[axis]
     if n <= 2:
-        return np.trapezoid(y, x, dx, axis)
+        return np.trapezoid(y, x, dx, axis)  # type: ignore[call-overload]
     if x is None:  # on a unit grid, so that a spacing of zero is like any other
         return dx * _simpson(ans, y, np.arange(n), axis=axis)
     y, h = np.moveaxis(y, axis, -1), np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))

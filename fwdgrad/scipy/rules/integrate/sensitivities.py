@@ -25,6 +25,7 @@ from fwdgrad.observers import Observation, report
 from fwdgrad.operators.chunks import apply_to_batch
 from fwdgrad.tracer import Box, current
 
+from ....rule_types import Tangent
 from ..callbacks import Watch, bare
 from .jumps import Decision, Evaluation, Jumps, Span, with_decisions
 
@@ -93,7 +94,7 @@ class Level:
         rows = zeros((self.count, *value.shape), value) if rows is None else rows
         return np.concatenate([value[None], rows])
 
-    def _rows(self, g: Array, given: dict[Step, Array]) -> Array | None:
+    def _rows(self, g: Tangent, given: dict[Step, Array]) -> Array | None:
         if self.reading is None:
             if isinstance(g, TangentBox):
                 raise _unforeseen()
@@ -118,7 +119,7 @@ class Level:
             g = rows[0] if self.reading is None else self.reading.box(rows)
         return self._box(packed[0], g)
 
-    def _box(self, value: Array, g: Array) -> Array:
+    def _box(self, value: Array, g: Tangent) -> Array:
         y = self.trace.box(value, g, "a solver")
         report(Observation("solver", self.trace, result=y, name="a solver"))
         return y

@@ -30,7 +30,9 @@ def solve_banded(bands: Array, right: Array) -> Array:
     return dispatch(linalg.solve_banded, args, {"check_finite": False}).reshape(right.shape)
 
 
-def _end_row(condition: Any, h: Array, m: Array, outward: int) -> tuple[Array, Array, Array]:
+def _end_row(
+    condition: Any, h: Array, m: Array, outward: int
+) -> tuple[Array | float, Array | float, Array]:
     """``a, b, r`` in ``a s[0] + b s[1] = r``. Widths ``h`` and secants ``m`` count from that end."""
     if condition == "parabola":
         return 1.0, 1.0, 2 * m[0]

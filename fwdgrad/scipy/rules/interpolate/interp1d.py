@@ -15,6 +15,7 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
 from fwdgrad.numpy.rules.twins import twinned
 
+from ....rule_types import Value
 from .cubic_splines import solve_banded
 
 
@@ -23,7 +24,7 @@ def _basis(t: Array, k: int, points: Array) -> tuple[Array, list[Array]]:
     last = np.clip(np.searchsorted(t, points, "right") - 1, k, len(t) - k - 2)
     values = [np.ones(points.shape)]
     for degree in range(1, k + 1):  # each is shared between two splines of the next degree
-        raised: list[Array] = [0.0]
+        raised: list[Value] = [0.0]
         for j, value in enumerate(values):
             left, right = getitem(t, last + j + 1 - degree), getitem(t, last + j + 1)
             share = value * (points - left) / (right - left)
@@ -32,7 +33,7 @@ def _basis(t: Array, k: int, points: Array) -> tuple[Array, list[Array]]:
     return last - k, values
 
 
-def _values(ans: Array, t: Array, c: Array, k: int, points: Array) -> Array:
+def _values(ans: Array, t: Array, c: Array, k: int, points: Array) -> Array | float:
     first, values = _basis(t, k, points)
     return sum(value[:, None] * getitem(c, first + j) for j, value in enumerate(values))
 

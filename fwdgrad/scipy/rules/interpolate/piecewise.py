@@ -47,7 +47,7 @@ def _derivative(c: Array, x: Array, nu: int) -> Array:
     return c[:-nu] * per_row(factors, c.ndim - 1) if nu < len(c) else np.zeros(c[:1].shape)
 
 
-def _periods(x: Array, t: Array, extrapolate: Any) -> Array:
+def _periods(x: Array, t: Array, extrapolate: Any) -> Array | None:
     """How many whole periods ``t`` is past the first knot."""
     return detach(t - x[0]) // detach(x[-1] - x[0]) if extrapolate == "periodic" else None
 

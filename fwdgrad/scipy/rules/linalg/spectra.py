@@ -46,7 +46,7 @@ def _positions(w: Array, wanted: Array, subset_by_index: Any) -> Array:
 def _eigh(
     ans: Any,
     a: Array,
-    b: Array = None,
+    b: Array | None = None,
     *,
     lower: bool = True,
     eigvals_only: bool = False,
@@ -77,7 +77,7 @@ def _eigh(
 # ----- General matrices -----
 
 
-def _eigenpairs(a: Array, b: Array, values: Array, vectors: Array) -> tuple[Array, Array]:
+def _eigenpairs(a: Array, b: Array | None, values: Array, vectors: Array) -> tuple[Array, Array]:
     w, v = np.linalg.eig(a if b is None else np.linalg.solve(b, a))
     order = matching(values, w)
     v = np.take_along_axis(v, order[..., None, :], -1)
@@ -89,7 +89,7 @@ def _eigenpairs(a: Array, b: Array, values: Array, vectors: Array) -> tuple[Arra
 def _eig(
     ans: Any,
     a: Array,
-    b: Array = None,
+    b: Array | None = None,
     *,
     left: bool = False,
     right: bool = True,

@@ -27,7 +27,7 @@ def sylvester(q: Array, a: Array, b: Array) -> Array:
     return np.where(np.any(q, (-2, -1), keepdims=True), x, 0)  # zero times infinity is zero
 
 
-def _sylvester_for_one_pair(q: Array, a: Array, b: Array) -> Array:
+def _sylvester_for_one_pair(q: Array, a: Array, b: Array) -> Array | float:
     if not (np.isfinite(a).all() and np.isfinite(b).all()):
         return np.nan
     (s, u), (t, v) = linalg.schur(a), linalg.schur(b)

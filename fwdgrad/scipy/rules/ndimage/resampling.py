@@ -26,7 +26,7 @@ def _nearest(func: Any, input: Array, cval: Array, *args: Any, **options: Any) -
 
 def _linear(input: Array, coordinates: Sequence[Array], mode: str, cval: Array) -> Array:
     """Multilinear interpolation. On a sample, the two sides share the derivative."""
-    outside: Array = False
+    outside: Array | bool = False
     if mode == "grid-constant":
         input = extended(input, [(2, 2)] * input.ndim, mode, cval)
         coordinates = [c + 2 for c in coordinates]

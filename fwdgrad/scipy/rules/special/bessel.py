@@ -19,7 +19,9 @@ from .partials import def_partials, power_series
 _I1_SLOPE = [(k + 0.5) / (4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(10)]
 
 
-def _first_order_slope(zeroth: Array, first: Array, x: Array, sign: int, size: Array = 1) -> Array:
+def _first_order_slope(
+    zeroth: Array, first: Array, x: Array, sign: int, size: Array | float = 1
+) -> Array:
     """Of `j1` for a negative sign and of `i1` for a positive one, both times ``size``."""
     return np.where(np.abs(x) < 1, size * power_series(_I1_SLOPE, sign * x * x), zeroth - first / x)
 
@@ -63,21 +65,21 @@ def_partials(special.modstruve, "v", functools.partial(_struve_slope, special.mo
 # ----- Scaled by an exponential, whose slope nearly cancels the function's for a large x -----
 
 
-def _far_slope(v: Array, x: Array, sign: int) -> Array:
+def _far_slope(v: Array | float, x: Array, sign: int) -> Array:
     """The slope of the logarithm of `ive` (``sign`` -1) or `kve` (+1), by Hankel's expansion."""
-    terms = [1.0]
+    terms: list[Array | float] = [1.0]
     for k in range(1, 16):
         terms.append(terms[-1] * sign * (v * v - (k - 0.5) ** 2) / (2 * k))
     slopes = [-(k + 0.5) * term for k, term in enumerate(terms)]
     return power_series(slopes, 1 / x) / power_series(terms, 1 / x) / x
 
 
-def _scaled_i(unscaled_slope: Array, ans: Array, v: Array, x: Array) -> Array:
+def _scaled_i(unscaled_slope: Array, ans: Array, v: Array | float, x: Array) -> Array:
     far = ans * _far_slope(v, np.abs(x), -1) * np.sign(x)
     return np.where(np.abs(x) > 30 + v * v, far, unscaled_slope - np.sign(x) * ans)
 
 
-def _scaled_k(unscaled_slope: Array, ans: Array, v: Array, x: Array) -> Array:
+def _scaled_k(unscaled_slope: Array, ans: Array, v: Array | float, x: Array) -> Array:
     return np.where(np.real(x) > 30 + v * v, ans * _far_slope(v, x, 1), unscaled_slope + ans)
 
 

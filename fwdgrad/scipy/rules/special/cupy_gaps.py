@@ -38,7 +38,7 @@ def riemann_zeta(s: Array) -> Array:
     return 1 + special.zetac(s) if on_device(s) else special.zeta(s)
 
 
-def betaincc(a: Array, b: Array, x: Array, y: Array) -> Array:
+def betaincc(a: Array, b: Array | float, x: Array, y: Array) -> Array:
     """``1 - betainc(a, b, x)``, for ``y = 1 - x``. Only SciPy's keeps the digits of a tiny ``x``."""
     mirrored = special.betainc(b, a, y)
     return mirrored if on_device(mirrored) else np.where(x < y, special.betaincc(a, b, x), mirrored)

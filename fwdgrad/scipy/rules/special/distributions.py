@@ -117,7 +117,7 @@ def_distribution(
 )
 
 
-def _t_density(df: Array, t: Array) -> Array:
+def _t_density(df: Array, t: Array | float) -> Array:
     falloff = (df + 1) / 2 * np.log1p(t * t / df)
     return np.exp(-falloff - special.betaln(df / 2, 0.5)) / np.sqrt(df)
 

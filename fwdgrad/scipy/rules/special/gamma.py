@@ -17,7 +17,7 @@ from .partials import GIVE_A_RULE, def_partials, double
 from .zeta import BERNOULLI, SERIES_START, hurwitz
 
 
-def digamma_step(x: Array, step: Array) -> Array:
+def digamma_step(x: Array, step: Array | float) -> Array:
     """``psi(x + step) - psi(x)``, which cancels for a large ``x`` unless the series are paired."""
     growth = np.log1p(step / x)
     terms = {1: 0.5} | {n: b / n for n, b in BERNOULLI.items() if n <= 10}
@@ -86,7 +86,7 @@ def _polygamma(ans: Array, n: ArrayLike, x: ArrayLike) -> Array:
 
 
 @twin_of(special.multigammaln, through=dispatching)
-def _multigammaln(ans: Array, a: ArrayLike, d: int) -> Array:
+def _multigammaln(ans: Array, a: ArrayLike, d: int) -> Array | float:
     return sum(special.gammaln(a - j / 2) for j in range(int(d)))
 
 

@@ -34,7 +34,7 @@ def _unless_constant(n: Array, slope: Array) -> Array:
     return np.where(n == 0, 0, slope)
 
 
-def _gegenbauer(n: Array, alpha: Array, x: Array) -> Array:
+def _gegenbauer(n: Array, alpha: Array | float, x: Array) -> Array:
     return _unless_constant(n, 2 * alpha * special.eval_gegenbauer(n - 1, alpha + 1, x))
 
 
@@ -58,7 +58,7 @@ def _shifted_jacobi(ans: Array, n: Array, p: Array, q: Array, x: Array) -> Array
     return _unless_constant(n, n * special.eval_sh_jacobi(n - 1, p + 2, q + 1, x))
 
 
-def _laguerre(n: Array, alpha: Array, x: Array) -> Array:
+def _laguerre(n: Array, alpha: Array | float, x: Array) -> Array:
     return _unless_constant(n, -special.eval_genlaguerre(n - 1, alpha + 1, x))
 
 

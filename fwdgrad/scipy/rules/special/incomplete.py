@@ -28,7 +28,7 @@ _BLOCK = 2**16  # values of the integrand that are held at once
 
 def _tail_mean(
     integrand: Callable[[Array], tuple[Array, Array]], width: Array, decay: Array
-) -> Array:
+) -> Array | float:
     """The mean of ``f`` over distances ``s > 0``, where ``integrand(s)`` is ``log_density, f``.
 
     The log-density starts at 0, varies over ``width``, and in the end falls at the rate ``decay``
@@ -83,7 +83,7 @@ def beta_density(a: Array, b: Array, x: Array, y: Array) -> Array:
     return np.where((x == 0) | (y == 0), at_an_end, inside)
 
 
-def betainc_in_a(a: Array, b: Array, x: Array, y: Array) -> Array:
+def betainc_in_a(a: Array, b: Array | float, x: Array, y: Array) -> Array:
     """The slope in ``b`` is ``-betainc_in_a(b, a, y, x)``."""
     is_lower, (log_x, log_y) = x * (b + 1) < y * (a + 1), _logs(x, y)
     outward = np.where(is_lower, -1.0, 1.0)

@@ -53,7 +53,7 @@ def_partials(
 
 
 @composite(special.lambertw)
-def _lambertw(z: ArrayLike, k: ArrayLike = 0, tol: float = 1e-8) -> Array:
+def _lambertw(z: ArrayLike, k: ArrayLike = 0, tol: float = 1e-8) -> Array:  # type: ignore[assignment]
     return lambertw(z, k, tol)
 
 

@@ -17,12 +17,14 @@ from fwdgrad.numpy.linear_core import scale, to_dtype
 from fwdgrad.numpy.partials import like
 from fwdgrad.rule_types import JVPRule
 
+from ....rule_types import Value
+
 Partial = Callable[..., Any]
 
 GIVE_A_RULE = "Give the call a rule with fwdgrad.custom_jvp"
 
 
-def double(x: Array) -> Array:
+def double(x: Array | float) -> Array:
     return like(x, np.complex128(0) if is_complex(x) else np.float64(0))
 
 
@@ -62,7 +64,7 @@ def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> N
     speed_up_ufunc(op)
 
 
-def power_series(coefficients: Sequence[Any], x: Array) -> Array:
+def power_series(coefficients: Sequence[Value], x: Array) -> Array:
     """By Horner's rule. The constant term comes first."""
     total = coefficients[-1]
     for coefficient in coefficients[-2::-1]:

@@ -38,7 +38,7 @@ def _hurwitz(s: Array, q: Array) -> Array:
     return head + end**-s * (end / (s - 1) + 0.5 + tail)
 
 
-def _hurwitz_in_s(s: Array, q: Array) -> Array:
+def _hurwitz_in_s(s: Array, q: Array | float) -> Array:
     """The Euler-Maclaurin formula for ``sum((q + k) ** -s)``, differentiated term by term."""
     head, end = sum(np.log(q + k) * (q + k) ** -s for k in range(SERIES_START)), q + SERIES_START
     tail, tail_slope = end / (s - 1) + 0.5, -end / np.square(s - 1)

@@ -23,7 +23,7 @@ def log_tail(tail: Array, far_form: Callable[[], Array]) -> Array:
     return np.where(is_far, far_form(), np.log(tail))
 
 
-def _lower_fraction(a: Array, x: Array, bx: Array) -> Array:
+def _lower_fraction(a: Array, x: Array | float, bx: Array) -> Array | float:
     """That of ``betainc(a, b, x)``, given ``b * x``. With ``x = 0`` it is that of `gammainc`."""
     fraction = 1.0
     for m in range(_LEVELS, 0, -1):
@@ -50,7 +50,7 @@ def log_gammaincc(a: Array, x: Array) -> Array:
     return log_tail(special.gammaincc(a, x), far_form)
 
 
-def far_log_betainc(a: Array, b: Array, x: Array, log_x: Array, log_y: Array) -> Array:
+def far_log_betainc(a: Array, b: Array | float, x: Array, log_x: Array, log_y: Array) -> Array:
     """The caller knows best how to take the logarithms of ``x`` and of ``y = 1 - x``."""
     return a * log_x + b * log_y - special.betaln(a, b) - np.log(a * _lower_fraction(a, x, b * x))
 

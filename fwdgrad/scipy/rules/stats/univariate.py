@@ -49,7 +49,7 @@ def definition_of(distribution: Any, name: str) -> Callable[..., Any] | None:
         return None
     names = [*first.split(), *family.shapes, "loc", "scale"]
 
-    def twin_of_method(ans: Array, *args: Any, **kwargs: Any) -> Array:
+    def twin_of_method(ans: Array, *args: Any, **kwargs: Any) -> Array | tuple[Array, ...]:
         given = {"loc": 0.0, "scale": 1.0} | dict(zip(names, args)) | kwargs
         _refuse_counts(known.name, name, given)
         *leading, loc, scale = (asarray(given[key]) for key in names)
@@ -107,7 +107,7 @@ def _at_count(
 
 
 def _quantile(family: Family, name: str, ans: Any, loc: Array, scale: Array, *args: Array) -> Any:
-    def at(name: str, *args: Array) -> Array:
+    def at(name: str, *args: Array | float) -> Array:
         return loc + scale * family.formulas[name](*map(double, args))
 
     if name == "interval":
