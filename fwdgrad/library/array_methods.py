@@ -16,6 +16,7 @@ from ..mutable.sequences import listed
 from ..mutable.shadows import any_shadow_of, note_overwritten
 from ..mutable.subscripts import assign
 from ..numpy.array_methods import SAME_AS_FUNCTION, ArrayMethods
+from ..numpy.arrays import Array
 from ..numpy.devices import ARRAY_TYPES
 from ..rewriting.calls import call, callee
 from ..rewriting.choosers import chooses_for
@@ -26,7 +27,7 @@ from ..rule_types import Function
 
 
 @chooses_for("numpy.ndarray numpy.generic")
-def choose_array_method(f: Any, args: tuple[Any, ...]) -> Function:
+def choose_array_method(f: Function, args: tuple[Any, ...]) -> Function:
     if f.__name__ in _ON_REAL_ARRAYS and args and type(args[0]) in ARRAY_TYPES:
         has_shadow = any_shadow_of(args[0]) is not None
         return _ON_REAL_ARRAYS[f.__name__] if has_shadow or not are_inert(args) else f
@@ -37,7 +38,7 @@ def choose_array_method(f: Any, args: tuple[Any, ...]) -> Function:
     return functools.partial(call_seen, _call_method, f) if type(f) is not type else f
 
 
-def _call_method(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_method(method: Function, array: Array, /, *args: object, **kwargs: object) -> Any:
     name = method.__name__
     if type(array) in HANDLES and hasattr(type(array), name):
         return getattr(array, name)(*args, **kwargs)
@@ -53,7 +54,7 @@ def _call_method(method: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call_unseen(method, array, *args, **kwargs)
 
 
-def _fill(array: Any, value: Any) -> None:
+def _fill(array: Array, value: object) -> None:
     if boxes_in([value := listed(value)]):
         assign(array, ..., call_function(np.reshape, (value, ()), {}), "with .fill")
     else:
@@ -61,7 +62,7 @@ def _fill(array: Any, value: Any) -> None:
         seen(array).fill(value)
 
 
-def _resize(array: Any, *shape: Any, refcheck: bool = True) -> None:
+def _resize(array: Array, *shape: Any, refcheck: bool = True) -> None:
     """NumPy moves the memory, so the shadow ends, and the traced values are written again."""
     handle, shadow = seen(array), any_shadow_of(array)
     values = None if handle is array else np.copy(handle, "K")

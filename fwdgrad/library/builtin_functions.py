@@ -47,7 +47,7 @@ chooses_for(property, staticmethod, classmethod, "inspect weakref threading.Thre
 )
 
 
-def as_number(x: Any, *methods: str) -> Any:
+def as_number(x: object, *methods: str) -> Any:
     """A box or a plain value for ``x``, which may convert itself by one of those methods."""
     for name in methods:
         if method := python_method(type(x), name):
@@ -64,7 +64,7 @@ def _one_number(x: Value, kind: type) -> Array:
     return python_scalar(core.to_dtype(x.reshape(-1)[0] if shape_of(x) else x, np.dtype(kind)))
 
 
-def _float(x: Any, /) -> Any:
+def _float(x: object, /) -> Any:
     x = as_number(x, "__float__")
     return wrapped(_one_number(x, float)) if isinstance(x, Box) else float(x)
 
@@ -85,7 +85,7 @@ def _complex(*args: Any, **kwargs: Any) -> Any:
     return wrapped(python_scalar(complex_from(real, imag, dtype=np.dtype(complex))))
 
 
-def _numpy_scalar(kind: type, /, *args: Any) -> Any:
+def _numpy_scalar(kind: type, /, *args: object) -> Any:
     if len(args) != 1:
         return _numpy_scalar(kind, _complex(*args)) if boxes_in(args) else kind(*args)
     x = as_number(as_traced_array(args[0]), "__float__")
@@ -99,7 +99,7 @@ def _numpy_scalar(kind: type, /, *args: Any) -> Any:
 
 def _def_conversion(kind: type, convert: Function) -> None:
     @chooses_for(kind)
-    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+    def choose(f: Function, args: tuple[object, ...]) -> Function:
         if SCALAR_TYPES.issuperset(map(type, args)):
             return f
         is_text = isinstance(args[0], str | bytes)
@@ -118,7 +118,7 @@ def _def_special(builtin: Function, name: str) -> None:
     choose_for_value = by_first_operand(builtin, name, plain)
 
     @chooses_for(builtin)
-    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+    def choose(f: Function, args: tuple[object, ...]) -> Function:
         if not args or type(args[0]) in plain:
             return f
         return choose_for_value(*args) if len(args) == 1 or f is round else choose_standard(f, args)
@@ -139,21 +139,21 @@ chooses_for(pow)(
 )
 
 
-def _type(x: Any, /) -> type:
+def _type(x: object, /) -> type:
     if type(x) in HANDLES:
         return type(peek(x))
     return MARKED_TYPES.get(type(x)) or x.__class__
 
 
 @chooses_for(type)
-def _choose_type(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_type(f: Function, args: tuple[object, ...]) -> Function:
     if len(args) != 1:
         return f
     kind = type(args[0])
     return _type if kind in MARKED_TYPES or str(kind.__module__).startswith("fwdgrad.") else f
 
 
-def _getattr(x: Any, name: str, /, *default: Any) -> Any:
+def _getattr(x: object, name: str, /, *default: object) -> Any:
     if default and type(x) in HANDLES and not hasattr(peek(x), name):
         return default[0]
     try:
@@ -164,14 +164,14 @@ def _getattr(x: Any, name: str, /, *default: Any) -> Any:
     return default[0]
 
 
-def _hasattr(x: Any, name: str, /) -> bool:
+def _hasattr(x: object, name: str, /) -> bool:
     if type(x) in HANDLES:
         return hasattr(peek(x), name)
     return _getattr(x, name, _hasattr) is not _hasattr
 
 
 @chooses_for(getattr, hasattr)
-def _choose_getattr(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_getattr(f: Function, args: tuple[object, ...]) -> Function:
     if len(args) not in (2, 2 + (f is getattr)) or type(args[1]) is not str:
         return f
     if (

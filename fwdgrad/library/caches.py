@@ -20,7 +20,7 @@ from ..rewriting.choosers import chooses_for
 from ..rewriting.learning import learn, until_forgotten
 from ..rewriting.reach import reaches_shadow
 from ..rewriting.unfollowed import checking_text
-from ..rule_types import Function
+from ..rule_types import Arguments, Function, Keywords
 
 _Cache = type(functools.cache(len))
 
@@ -31,7 +31,7 @@ _reach_traced_values: dict[Any, bool] = {}  # in another way than by their argum
 class _Key:
     """Equal values may have different tangents, so a traced one matches only itself."""
 
-    def __init__(self, handle: Any) -> None:
+    def __init__(self, handle: object) -> None:
         self.handle = handle
 
     def __hash__(self) -> int:
@@ -41,7 +41,7 @@ class _Key:
         return type(other) is _Key and other.handle is self.handle
 
 
-def _call_twin(cached: Any, args: Any, kwargs: Any) -> Any:
+def _call_twin(cached: Any, args: Arguments, kwargs: Keywords) -> Any:
     def compute(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = with_leaves_replaced(
             lambda x: x.handle if type(x) is _Key else x, (args, kwargs), CONSTANT_TYPES
@@ -82,7 +82,7 @@ def _call_cached(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @chooses_for("functools._lru_cache_wrapper")
-def _choose(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose(f: Function, args: tuple[object, ...]) -> Function:
     if f is _Cache.cache_clear and args:
         _twins.pop(args[0], None)
     return functools.partial(_call_cached, f) if type(f) is _Cache else f

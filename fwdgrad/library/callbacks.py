@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from ..mutable.calls import call_function
 from ..mutable.opening import boxes_in, opened, seen, wrapped
 from ..mutable.subscripts import assign
-from ..numpy.arrays import Array, shape_of
+from ..numpy.arrays import Array, Unconverted, shape_of
 from ..numpy.linear_core import laid_out_as
 from ..numpy.rules.common import corner
 from ..rewriting.calls import call
 from ..rewriting.operations import as_traced_array
-from ..rule_types import Value
+from ..rule_types import Function, Value
 from .numpy_calls import def_followed, def_on_handles, own_code, replaces
 
 def_followed(np.piecewise, np.apply_over_axes)
 
 
-def _asarray(x: Any, dtype: Any = None) -> Array:
+def _asarray(x: Unconverted, dtype: DTypeLike | None = None) -> Array:
     x = as_traced_array(x)
     return call_function(np.asarray, (x,) if dtype is None else (x, dtype), {})
 
 
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Array:
+def _apply_along_axis(
+    func1d: Function, axis: int, arr: Unconverted, *args: object, **kwargs: object
+) -> Array:
     arr = _asarray(arr)
     axis = normalize_axis_index(axis, arr.ndim)
     rows = np.moveaxis(arr, axis, -1)
@@ -47,14 +49,16 @@ def_on_handles(np.apply_along_axis, _apply_along_axis)
 
 
 @replaces(np.pad)
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Array:
+def _pad(
+    array: Unconverted, pad_width: object, mode: str | Function = "constant", **options: object
+) -> Array:
     if callable(mode):
         return own_code(np.pad)(array, pad_width, mode, **options)
     return call_function(np.pad, (as_traced_array(array), pad_width, mode), options)
 
 
 @replaces(np.vectorize._vectorize_call)  # type: ignore[attr-defined]
-def _vectorize_call(self: Any, func: Callable[..., Any], args: Any) -> Any:
+def _vectorize_call(self: Any, func: Function, args: Any) -> Any:
     """NumPy's loop goes through arrays of objects, which cannot be traced. This one uses lists."""
     if self.signature is not None:
         return call(self._vectorize_call_with_signature, func, args)
@@ -79,7 +83,7 @@ def _vectorize_call(self: Any, func: Callable[..., Any], args: Any) -> Any:
     return outputs[0] if len(dtypes) == 1 else tuple(outputs)
 
 
-def _collected(results: list[Any], dtype: Any, shape: tuple[int, ...], like: Array) -> Array:
+def _collected(results: list[Any], dtype: DTypeLike, shape: tuple[int, ...], like: Array) -> Array:
     if not boxes_in(results):
         return _asarray(laid_out_as(np.fromiter(results, object).reshape(shape), like), dtype)
     if any(map(shape_of, opened(results))):

@@ -9,6 +9,7 @@ import functools
 import heapq
 import importlib.util
 import operator
+from types import ModuleType
 from typing import Any
 
 from ..mutable.handles import NUMBER_TYPES
@@ -25,24 +26,24 @@ class _Ordered:
 
     __slots__ = ("value",)
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
-    def __lt__(self, other: Any) -> Any:
+    def __lt__(self, other: object) -> Any:
         return self._compare("lt", other)
 
-    def __gt__(self, other: Any) -> Any:
+    def __gt__(self, other: object) -> Any:
         return self._compare("gt", other)
 
-    def _compare(self, step: str, other: Any) -> Any:
+    def _compare(self, step: str, other: object) -> Any:
         other = other.value if type(other) is _Ordered else other
         return hook(step).ask(self.value, other)(self.value, other)
 
 
-def _with_key(f: Function, /, *args: Any, key: Any = None, **options: Any) -> Any:
+def _with_key(f: Function, /, *args: object, key: Function | None = None, **options: object) -> Any:
     key = callback(key)
 
-    def ordered(item: Any) -> Any:
+    def ordered(item: object) -> Any:
         value = item if key is None else key(item)
         return value if type(value) in NUMBER_TYPES or compares_plainly(value) else _Ordered(value)
 
@@ -52,7 +53,7 @@ def _with_key(f: Function, /, *args: Any, key: Any = None, **options: Any) -> An
 
 
 @chooses_for(min, max, sorted, list.sort)
-def _choose_ordering(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_ordering(f: Function, args: tuple[object, ...]) -> Function:
     is_list = len(args) == 1 and type(args[0]) in (list, tuple)
     is_plain = compares_plainly(args[0]) if is_list else NUMBER_TYPES.issuperset(map(type, args))
     return f if is_plain else functools.partial(_with_key, f)
@@ -75,7 +76,7 @@ def _search(method: Any, items: Any, wanted: Any, /, *limits: Any) -> Any:
     ],
     *[tuple.index, tuple.count],
 )
-def _choose_search(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_search(f: Function, args: tuple[object, ...]) -> Function:
     is_plain = len(args) < 2 or compares_plainly(args[1])
     return f if is_plain else functools.partial(_search, f)
 
@@ -97,9 +98,9 @@ def _in_python(module: str) -> dict[str, Any]:
     return namespace
 
 
-def _def_in_python(module: Any) -> None:
+def _def_in_python(module: ModuleType) -> None:
     @chooses_for(f"_{module.__name__}")
-    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+    def choose(f: Function, args: tuple[Any, ...]) -> Function:
         """The first item of the list stands for all of them."""
         is_list = args and type(args[0]) is list
         if is_list and compares_plainly((*args[0][:1], *args[1:])):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..containers import map_leaves
 from ..core import detach
@@ -14,7 +15,7 @@ from ..definitions import Kind, define
 from ..errors import DifferentiationError
 from ..mutable.calls import call_function
 from ..mutable.opening import boxes_in, opened, wrapped
-from ..numpy.arrays import Array
+from ..numpy.arrays import Array, Unconverted
 from ..numpy.moduli import with_tangent_of
 from ..numpy.numpy_wrapper import static
 from ..rewriting.protocols import iterable
@@ -23,13 +24,17 @@ from .numpy_calls import replaces
 
 
 def _start_and_step(
-    start: Any = 0, stop: Any = None, step: Any = None, *_: Any, **__: Any
+    start: Array | float = 0,
+    stop: Array | float | None = None,
+    step: Array | float | None = None,
+    *_: object,
+    **__: object,
 ) -> tuple[Any, Any]:
     """Of the arguments of `np.arange`. Without a stop, the first of them is the stop."""
     return 0 if stop is None else start, 1 if step is None else step
 
 
-def _arange(*args: Any, **kwargs: Any) -> Array:
+def _arange(*args: object, **kwargs: object) -> Array:
     """The number of points is piecewise constant."""
     args, kwargs = map_leaves(opened, (args, kwargs))
     numbers, options = static(map_leaves(detach, (args, kwargs)), "a limit of np.arange")
@@ -44,7 +49,7 @@ define(np.arange, Kind.COMPOSITE, on_handles=_arange)
 
 
 @replaces(np.ndenumerate)
-def _ndenumerate(arr: Any) -> Iterable[tuple[Any, Any]]:
+def _ndenumerate(arr: Unconverted) -> Iterable[tuple[Any, Any]]:
     if not boxes_in([arr]):
         return np.ndenumerate(arr)
     array = call_function(np.asarray, (arr,), {})
@@ -65,7 +70,7 @@ def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 @replaces(np.fromiter)
-def _fromiter(iter: Iterable[Any], dtype: Any, count: int = -1, **kwargs: Any) -> Array:
+def _fromiter(iter: Iterable[object], dtype: DTypeLike, count: int = -1, **kwargs: object) -> Array:
     items = list(itertools.islice(iterable(iter), None if count < 0 else count))
     if len(items) < count or not boxes_in(items):
         return checking_text(np.fromiter, (items,))(items, dtype, count, **kwargs)

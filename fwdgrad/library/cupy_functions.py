@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def connect() -> None:
         types.add(cupy.ndarray)
 
 
-def _get_array_module(*args: Any) -> Any:
+def _get_array_module(*args: object) -> ModuleType:
     return array_module(*args)
 
 
@@ -70,7 +71,7 @@ def _names_in(module_name: str) -> dict[int, str]:
     return {id(x): name for name, x in members if name[0] != "_" and name in vars(namesakes)}
 
 
-def _namesake_of(func: Any) -> Any:
+def _namesake_of(func: Function) -> Function | None:
     for ours, theirs in _NAMESAKE_MODULES.items():
         if ours in sys.modules and (name := _names_in(ours).get(id(func))):
             return getattr(sys.modules[theirs], name)
@@ -97,14 +98,14 @@ def _call(func: Any, /, *args: Any, **kwargs: Any) -> Any:
     return map_leaves(_on_the_device, result)
 
 
-def _on_the_device(x: Any) -> Any:
+def _on_the_device(x: object) -> Any:
     """A result of CuPy is there even if the arguments were not, as that of cupy.array([a, b])."""
     is_data = isinstance(x, Box) or type(x) is np.ndarray
     return wrapped(upload(opened(x))) if is_data and not on_device(x) else x
 
 
 @chooses_for("cupy cupyx")
-def _choose(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose(f: Function, args: tuple[object, ...]) -> Function:
     connect()
     name = getattr(f, "__name__", "")
     if args and type(args[0]) in DEVICE_TYPES and class_member(type(args[0]), name) is f:
@@ -115,7 +116,7 @@ def _choose(f: Any, args: tuple[Any, ...]) -> Function:
 runs_as_is.add(_choose)
 
 
-def _override_kernel(box: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _override_kernel(box: Box, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = _call(kernel, *args, **kwargs)
     return result if type(box) in HANDLES else map_leaves(opened, result)  # a rule works on boxes
 
@@ -124,7 +125,7 @@ define(ArrayMethods.__cupy_override_elementwise_kernel__, on_boxes=_override_ker
 
 
 @chooses_for(isinstance)
-def _choose_isinstance(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_isinstance(f: Function, args: tuple[object, ...]) -> Function:
     """The handle of a CuPy array cannot answer by its ``__class__``, as other handles do."""
     is_on_device = DEVICE_TYPES and args and type(args[0]) in HANDLES
     return (lambda x, kinds: isinstance(peek(x), kinds)) if is_on_device else f

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import warnings
+from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Any
 
@@ -26,7 +27,11 @@ def _real_depth(depth: int) -> int:
 
 
 def _warn(
-    message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any
+    message: str | Warning,
+    category: type[Warning] | None = None,
+    stacklevel: int = 1,
+    *args: object,
+    **kwargs: object,
 ) -> None:
     warnings.warn(message, category, _real_depth(max(stacklevel, 1) - 1) + 1, *args, **kwargs)
 
@@ -46,7 +51,12 @@ def _compiled(source: str | bytes, mode: str, flags: int) -> CodeType:
 
 
 def _run_code(
-    run: Function, source: Any, /, globals: Any = None, locals: Any = None, **options: Any
+    run: Function,
+    source: object,
+    /,
+    globals: dict[str, object] | None = None,
+    locals: Mapping[str, object] | None = None,
+    **options: object,
 ) -> Any:
     """`eval` or `exec`, which use the names and the ``__future__`` imports of their caller."""
     frame = sys._getframe(_real_depth(0))

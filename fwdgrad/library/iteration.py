@@ -28,34 +28,34 @@ _GETTERS = operator.attrgetter, operator.itemgetter, operator.methodcaller
 _CALLBACK_NAMES = ("key", "func")
 
 
-def callback(f: Any) -> Any:
+def callback(f: object) -> Any:
     """What compiled code is to call in the place of ``f``."""
     if type(f) is FunctionType and chooser_of(f) is choose_copy:
         return copy_of(f)
     return functools.partial(call, f) if callable(f) else f
 
 
-def _same(x: Any) -> Any:
+def _same(x: object) -> Any:
     return x
 
 
-def _converted(f: Function, roles: tuple[Function, ...], /, *args: Any, **kwargs: Any) -> Any:
+def _converted(f: Function, roles: tuple[Function, ...], /, *args: object, **kwargs: object) -> Any:
     given = [roles[min(i, len(roles) - 1)](x) for i, x in enumerate(args)]
     named = {name: callback(x) if name in _CALLBACK_NAMES else x for name, x in kwargs.items()}
     return f(*given, **named)
 
 
-def _def_roles(functions: Iterable[Any], *roles: Function) -> None:
+def _def_roles(functions: Iterable[Function], *roles: Function) -> None:
     """``roles`` convert the positional arguments. The last one is also for all further ones."""
 
     @chooses_for(*functions)
-    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+    def choose(f: Function, args: tuple[object, ...]) -> Function:
         if plain_iterables.issuperset(map(type, args)):
             return f
         return functools.partial(_converted, f, roles)
 
 
-def _named(names: str) -> list[Any]:
+def _named(names: str) -> list[Function]:
     return [getattr(itertools, name) for name in names.split() if hasattr(itertools, name)]
 
 
@@ -73,11 +73,13 @@ _def_roles([functools.cmp_to_key, np.frompyfunc], callback, _same)
 _def_roles([re.sub, re.subn, re.Pattern.sub, re.Pattern.subn], _same, callback, _same)
 
 
-def _accumulate(iterable: Any, func: Any = None, **options: Any) -> Iterator[Any]:
+def _accumulate(
+    iterable: Iterable[object], func: Function | None = None, **options: object
+) -> Iterator[Any]:
     return itertools.accumulate(_iter(iterable), callback(func or operator.add), **options)
 
 
-def _iter(x: Any, /, *sentinel: Any) -> Iterator[Any]:
+def _iter(x: object, /, *sentinel: object) -> Iterator[Any]:
     if method := not sentinel and python_method(type(x), "__iter__"):
         return call(method, x)  # which may return ``x`` itself
     return (
@@ -89,7 +91,7 @@ def _iter(x: Any, /, *sentinel: Any) -> Iterator[Any]:
     )
 
 
-def _next(iterator: Any, /, *default: Any) -> Any:
+def _next(iterator: Iterator[object], /, *default: object) -> Any:
     return next(
         iterable(iterator) if type(iterator) is np.flatiter else followed_iterator(iterator),
         *default,
@@ -106,7 +108,7 @@ def _reversed(x: Any, /) -> Iterator[Any]:
     return reversed(x)
 
 
-def _unless_plain(target: Any, ours: Function) -> None:
+def _unless_plain(target: object, ours: Function) -> None:
     chooses_for(target)(
         lambda f, args: (
             f if args and len(args) < 2 + (f is next) and type(args[0]) in PLAIN_TYPES else ours
@@ -125,7 +127,7 @@ chooses_for(operator.call)(lambda f, args: call)
 
 
 @chooses_for("operator.attrgetter operator.itemgetter operator.methodcaller")
-def _choose_getter(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_getter(f: Any, args: tuple[object, ...]) -> Function:
     """What such an object was made from shows in how it is pickled."""
     if type(f) not in _GETTERS or len(args) != 1 or type(args[0]) in PLAIN_TYPES:
         return f
@@ -146,7 +148,9 @@ def _choose_getter(f: Any, args: tuple[Any, ...]) -> Function:
 chooses_for(any, all)(lambda f, args: lambda items, /: f(map(condition, iterable(items))))
 
 
-def _fold(native: Function, step: str, items: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _fold(
+    native: Function, step: str, items: Iterable[object], /, *args: object, **kwargs: object
+) -> Any:
     """`sum` or `math.prod`. Leading numbers are left to Python, which may round them better."""
     items, others = iter(unpacked(items)), []
 
@@ -169,7 +173,7 @@ def _def_fold(native: Function, step: Any) -> None:
     fold = functools.partial(_fold, native, step.__name__)
 
     @chooses_for(native)
-    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+    def choose(f: Function, args: tuple[Any, ...]) -> Function:
         is_list = len(args) == 1 and type(args[0]) in (list, tuple)
         return f if not args or (is_list and NUMBER_TYPES.issuperset(map(type, args[0]))) else fold
 

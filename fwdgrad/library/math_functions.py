@@ -7,6 +7,7 @@ import functools
 import importlib
 import math
 from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from ..numpy.moduli import as_root, with_tangent_of
 from ..numpy.rules.ufuncs import smooth_length
 from ..rewriting.choosers import choosers_by_type, chooses_for
 from ..rewriting.protocols import iterable
-from ..rule_types import Function, Rules, Value
+from ..rule_types import Arguments, Function, Rules, Value
 from ..tracer import Box, Primitive
 from .builtin_functions import as_number
 
@@ -35,7 +36,7 @@ _UFUNCS |= {"pow": "power"}
 _SPECIAL = {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}
 
 
-def _call(original: Any, traced: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _call(original: Function, traced: Function, /, *args: object, **kwargs: object) -> Any:
     if (
         len(args) == 1 and type(x := args[0]) is Handle and not kwargs
     ):  # as below, in the usual case
@@ -49,14 +50,14 @@ def _call(original: Any, traced: Callable[..., Any], /, *args: Any, **kwargs: An
     return wrapped(traced(*values, **options))
 
 
-def _may_hide_boxes(x: Any) -> bool:
+def _may_hide_boxes(x: object) -> bool:
     if isinstance(x, Box | np.ndarray):
         return bool(getattr(x, "shape", ())) and x.size != 1  # type: ignore[union-attr]
     return isinstance(x, Iterable) and not hasattr(x, "__float__") and not isinstance(x, str)
 
 
-def _replacing(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(traced: Callable[..., Any]) -> Callable[..., Any]:
+def _replacing(module: ModuleType, name: str) -> Callable[[Function], Function]:
+    def register(traced: Function) -> Function:
         if hasattr(module, name):  # some are newer than Python 3.11
             ours = functools.partial(_call, getattr(module, name), traced)
 
@@ -81,7 +82,7 @@ def _number(x: Any, kind: type = float) -> Value:
 
 
 @functools.cache
-def _primitive(module: Any, name: str) -> Primitive:
+def _primitive(module: ModuleType, name: str) -> Primitive:
     if name in _SPECIAL:
         ufunc = getattr(importlib.import_module("scipy.special"), _SPECIAL[name])
     else:
@@ -89,12 +90,12 @@ def _primitive(module: Any, name: str) -> Primitive:
     return Primitive(getattr(module, name), f"{module.__name__}.{name}", as_primitive(ufunc).rules)
 
 
-def _by_ufunc(module: Any, name: str, *args: Any) -> Array:
+def _by_ufunc(module: ModuleType, name: str, *args: object) -> Array:
     kind = float if module is math else complex
     return _primitive(module, name)(*[_number(x, kind) for x in args])
 
 
-def _log(module: Any, x: Any, *base: Any) -> Array:
+def _log(module: ModuleType, x: object, *base: object) -> Array:
     logs = [
         _by_ufunc(module, "log", y) if isinstance(y, Box) else module.log(y) for y in (x, *base)
     ]
@@ -108,17 +109,17 @@ for _module in (math, cmath):
     _replacing(_module, "log")(functools.partial(_log, _module))
 
 
-def _exactly(original: Any, args: Any, formula: Array | float) -> Array:
+def _exactly(original: Function, args: Arguments, formula: Array | float) -> Array:
     """The value that ``original`` gives, with the derivatives of a formula for it."""
     return with_tangent_of(_constant(original, *args), formula)
 
 
-def _constant(original: Any, *args: Any, **kwargs: Any) -> Any:
+def _constant(original: Function, *args: object, **kwargs: object) -> Any:
     return call_checked(Primitive(original, rules=Rules(CONSTANT)), args, kwargs)
 
 
 @_replacing(math, "fabs")
-def _fabs(x: Any) -> Array:
+def _fabs(x: object) -> Array:
     return as_root(_by_ufunc(math, "fabs", x), lambda x: x * x, x)
 
 
@@ -135,13 +136,13 @@ def _dist(p: Iterable[Any], q: Iterable[Any]) -> Array:
 
 
 @_replacing(math, "fsum")
-def _fsum(terms: Iterable[Any]) -> Array:
+def _fsum(terms: Iterable[object]) -> Array:
     terms = [_number(term) for term in terms]
     return _exactly(math.fsum, [terms], sum(terms))
 
 
 @_replacing(math, "remainder")
-def _remainder(x: Any, y: Any) -> Array:
+def _remainder(x: object, y: object) -> Array:
     quotient = np.rint((detach(x) - _constant(math.remainder, x, y)) / detach(y))
     return _exactly(math.remainder, [x, y], x - quotient * y)
 
@@ -158,12 +159,12 @@ def _sumprod(p: Iterable[Any], q: Iterable[Any]) -> Array | float:
 
 
 @_replacing(cmath, "phase")
-def _phase(z: Any) -> Array:
+def _phase(z: object) -> Array:
     return python_scalar(np.angle(_number(z, complex)))
 
 
 @_replacing(cmath, "polar")
-def _polar(z: Any) -> tuple[Array, Array]:
+def _polar(z: object) -> tuple[Array, Array]:
     z = _number(z, complex)
     return _hypot(z.real, z.imag), _phase(z)
 

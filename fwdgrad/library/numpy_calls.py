@@ -50,7 +50,7 @@ _UFUNC_OPTIONS = {
 
 
 @chooses_for("numpy scipy")
-def choose_for_library(f: Any, args: tuple[Any, ...]) -> Function:
+def choose_for_library(f: Function, args: tuple[object, ...]) -> Function:
     if NUMBER_TYPES.issuperset(map(type, args)):  # the commonest call, in which nothing can hide
         is_traced = not SCALAR_TYPES.issuperset(map(type, args))
         if type(f) is np.ufunc:
@@ -69,11 +69,11 @@ def choose_for_library(f: Any, args: tuple[Any, ...]) -> Function:
 choosers_by_type.add(choose_for_library)
 
 
-def has_definition(f: Any) -> bool:
+def has_definition(f: Function) -> bool:
     return definition_of(f).takes_traced_values
 
 
-def _call_library(f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_library(f: Function, /, *args: object, **kwargs: object) -> Any:
     for x in _operands(args, kwargs):
         if type(x) not in PLAIN_TYPES and type(x) is not np.ndarray:
             if (result := _by_override(f, args, kwargs)) is not NotImplemented:
@@ -117,15 +117,15 @@ def _by_override(f: Any, args: Arguments, kwargs: Keywords) -> Any:
     return NotImplemented
 
 
-def _dispatches(f: Any) -> bool:
+def _dispatches(f: Function) -> bool:
     return hasattr(f, "_implementation")
 
 
-def _call_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_ufunc(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Any:
     return call_ufunc(ufunc, "__call__", args, kwargs)
 
 
-def call_ufunc_method(name: str, ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_ufunc_method(name: str, ufunc: Any, /, *args: object, **kwargs: object) -> Any:
     if not args and "array" in kwargs:
         args = (kwargs.pop("array"),)
     options = _UFUNC_OPTIONS.get(name, ())
@@ -159,7 +159,7 @@ for _name in ("__call__", "reduce", "accumulate", "reduceat", "outer", "at"):
     scipy.integrate._ivp scipy.integrate._bvp scipy.integrate._ode scipy.integrate._tanhsinh
     scipy.sparse.linalg._isolve scipy.sparse.linalg._eigen"""
 )
-def _choose_for_solver(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_for_solver(f: Function, args: tuple[object, ...]) -> Function:
     """An iteration stops once its value has converged, which its derivative may not have.
 
     So it is not followed: it has a rule by its equation, or refuses a traced value.
@@ -179,11 +179,11 @@ def copy_of(func: Any) -> Function:
     return copies.copy_of(getattr(func, "_implementation", func), is_library=True)
 
 
-def _call_copy(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_copy(func: Function, /, *args: object, **kwargs: object) -> Any:
     return seen_inside(copy_of(func)(*args, **kwargs))
 
 
-def own_code(func: Any) -> Function:
+def own_code(func: Function) -> Function:
     """For a definition of ours to call: the library's code for ``func``, once it is needed."""
     return functools.partial(_call_copy, func)
 
@@ -191,13 +191,13 @@ def own_code(func: Any) -> Function:
 _helpers: dict[int, tuple[str, Function]] = {}  # by the id of what they replace
 
 
-def def_helper(func: Any, ours: Function, within: str) -> None:
+def def_helper(func: Function, ours: Function, within: str) -> None:
     """The library's code in the modules whose names start so calls ``ours`` for ``func``."""
     _helpers[id(func)] = within, functools.partial(call_seen, ours)
 
 
 def _library_hook(step: str, module: str) -> Hook:
-    def choose(f: Any, /, *args: Any) -> Function:
+    def choose(f: Function, /, *args: object) -> Function:
         chosen = callee(f, *args)  # which loads our definitions for that part of the library
         helper = _helpers.get(id(f))
         return helper[1] if helper and module.startswith(helper[0]) else chosen
@@ -211,7 +211,7 @@ for _step in CALL_STEPS:
 _library: contextvars.ContextVar[Any] = contextvars.ContextVar("library", default=np)
 
 
-def _make(name: str, /, *args: Any, **kwargs: Any) -> Any:
+def _make(name: str, /, *args: object, **kwargs: object) -> Any:
     """The library's code makes its constants where its arguments are: with NumPy or with CuPy."""
     return call(getattr(_library.get(), name), *args, **kwargs)
 
@@ -223,7 +223,7 @@ for _name in ("zeros", "ones", "eye"):
 def def_on_handles(func: Function, definition: Function, kind: Kind = Kind.COMPOSITE) -> None:
     """Define ``func`` by code that takes handles, also for the rules and composites that call it."""
 
-    def on_handles(*args: Any, **kwargs: Any) -> Any:
+    def on_handles(*args: object, **kwargs: object) -> Any:
         if not any_on_device((args, kwargs)):
             return definition(*args, **kwargs)
         token = _library.set(array_module(*leaves_of((args, kwargs))))
@@ -232,7 +232,7 @@ def def_on_handles(func: Function, definition: Function, kind: Kind = Kind.COMPO
         finally:
             _library.reset(token)
 
-    def on_boxes(*args: Any, **kwargs: Any) -> Any:
+    def on_boxes(*args: object, **kwargs: object) -> Any:
         args, kwargs = map_leaves(
             lambda x: wrapped(x) if isinstance(x, ArrayBox) else x, (args, kwargs)
         )
@@ -243,7 +243,7 @@ def def_on_handles(func: Function, definition: Function, kind: Kind = Kind.COMPO
     replaces(func)(on_handles)
 
 
-def def_followed(*funcs: Any) -> None:
+def def_followed(*funcs: Function) -> None:
     """Declare that the library's own code for each function can be traced as it is."""
     for func in funcs:
         def_on_handles(func, own_code(func), Kind.FOLLOWED)

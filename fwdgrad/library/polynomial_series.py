@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from numpy.polynomial import polyutils
 
 from ..definitions import define, table
 from ..mutable.calls import call_function
-from ..numpy.arrays import Array
+from ..numpy.arrays import Array, Operand, Unconverted
 from ..rewriting.calls import call
+from ..rule_types import Function
 from ..tracer import peek
 from .numpy_calls import def_helper, own_code, replaces
 from .polynomials import Definition, divisor, in_numpys_shape, roots_by, varies
@@ -25,24 +27,30 @@ from .polynomials import Definition, divisor, in_numpys_shape, roots_by, varies
 _PACKAGE = "numpy.polynomial"
 
 
-def _array(c: Any) -> Array:
+def _array(c: Unconverted) -> Array:
     return call_function(np.array, (c,), {"ndmin": 1})
 
 
-def _line(func: Any, off: Any, scl: Any) -> Array:
+def _line(func: Function, off: Operand, scl: Operand) -> Array:
     if varies(scl) and scl == 0:
         return off * np.array([1, 0]) + scl * func(0, 1)
     return own_code(func)(off, scl)
 
 
-def _mulx(func: Any, c: Any) -> Array:
+def _mulx(func: Function, c: Unconverted) -> Array:
     if varies(c) and len(c := _array(c)) == 1:  # a second term avoids NumPy's shortcut for zero
         return own_code(func)(np.pad(c, (0, 1)))[:-1]
     return own_code(func)(c)
 
 
 def _int(
-    func: Any, c: Any, m: int = 1, k: Any = (), lbnd: Any = 0, scl: Any = 1, axis: int = 0
+    func: Function,
+    c: Unconverted,
+    m: int = 1,
+    k: Unconverted = (),
+    lbnd: Operand = 0,
+    scl: Operand = 1,
+    axis: int = 0,
 ) -> Array:
     c = _array(c)
     if (varies(c) or (m > 1 and varies(k))) and c.shape[axis] == 1:  # as in _mulx
@@ -51,24 +59,24 @@ def _int(
     return own_code(func)(c, m, k, lbnd, scl, axis)
 
 
-def _mul(func: Any, c1: Any, c2: Any) -> Array:
+def _mul(func: Function, c1: Unconverted, c2: Unconverted) -> Array:
     product = own_code(func)(c1, c2)
     if any(not varies(c) and not np.any(c) for c in (c1, c2)):  # zero at every point
         return call_function(np.zeros, (1, product.dtype), {})
     return product
 
 
-def _div(func: Any, c1: Any, c2: Any) -> tuple[Array, Array]:
+def _div(func: Function, c1: Unconverted, c2: Unconverted) -> tuple[Array, Array]:
     return own_code(func)(c1, divisor(c2, -1))
 
 
 @replaces(polynomial.Polynomial.__divmod__)
-def _divmod(self: Any, other: Any) -> Any:
+def _divmod(self: Any, other: object) -> Any:
     divisor(getattr(other, "coef", 1), -1)  # NumPy would hide the refusal behind NotImplemented
     return own_code(polynomial.Polynomial.__divmod__)(self, other)
 
 
-def _companion(func: Any, c: Any) -> Array:
+def _companion(func: Function, c: Unconverted) -> Array:
     return own_code(func)(divisor(c, -1))
 
 
@@ -83,7 +91,7 @@ _SPECIAL: dict[str, Definition] = {
 _KEEP_THEIR_SHAPE = ("val", "grid", "vander", "fit", "der", "roots", "weight")
 
 
-def _mapdomain(x: Any, old: Any, new: Any) -> Any:
+def _mapdomain(x: Unconverted, old: Unconverted, new: Unconverted) -> Any:
     if not hasattr(x, "coef"):
         return own_code(polyutils.mapdomain)(x, old, new)
     offset, factor = own_code(polyutils.mapparms)(
@@ -92,7 +100,7 @@ def _mapdomain(x: Any, old: Any, new: Any) -> Any:
     return call(operator.add, offset, call(operator.mul, factor, x))
 
 
-def _roots_in(module: Any, prefix: str) -> Definition:
+def _roots_in(module: ModuleType, prefix: str) -> Definition:
     solve, vander, val, der = (
         getattr(module, prefix + name) for name in ("roots", "vander", "val", "der")
     )
@@ -103,7 +111,7 @@ def _roots_in(module: Any, prefix: str) -> Definition:
     )
 
 
-def _def_basis(module: Any, prefix: str) -> None:
+def _def_basis(module: ModuleType, prefix: str) -> None:
     for name in module.__all__:
         func, job = getattr(module, name), name.removeprefix(prefix)
         is_python = type(getattr(func, "_implementation", func)) is types.FunctionType

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,29 +21,30 @@ from ..errors import DifferentiationError
 from ..mutable.calls import call_function
 from ..mutable.opening import boxes_in, opened, wrapped
 from ..names import full_name
-from ..numpy.arrays import Array, array_module
+from ..numpy.arrays import Array, Unconverted, array_module
 from ..numpy.linear_core import scale
 from ..numpy.numpy_wrapper import asarray
 from ..rewriting.calls import call
+from ..rule_types import Function
 from ..tracer import Primitive, is_differentiated, peek
 from .numpy_calls import def_followed, def_helper, def_on_handles, own_code
 
-Definition = Callable[..., Any]
+Definition = Function
 
 _NUMPYS_MODULE = np.poly1d.__init__.__globals__["__name__"]
 
 
-def varies(*values: Any) -> bool:
+def varies(*values: object) -> bool:
     return any(map(is_differentiated, boxes_in(values)))
 
 
-def in_numpys_shape(func: Any, keeping_zeros: Definition) -> Definition:
+def in_numpys_shape(func: Function, keeping_zeros: Definition) -> Definition:
     """``keeping_zeros``, except that it refuses to return more coefficients than ``func`` does."""
 
-    def shapes(result: Any) -> list[Any]:
+    def shapes(result: object) -> list[Any]:
         return [x.shape for x in leaves_of(result) if isinstance(x, np.ndarray)]
 
-    def definition(*args: Any, **kwargs: Any) -> Any:
+    def definition(*args: object, **kwargs: object) -> Any:
         result = keeping_zeros(*args, **kwargs)
         if boxes_in([result]):
             args, kwargs = map_leaves(lambda x: peek(opened(x)), (args, kwargs))
@@ -59,7 +59,7 @@ def in_numpys_shape(func: Any, keeping_zeros: Definition) -> Definition:
     return definition
 
 
-def divisor(c: Any, highest: int) -> Array:
+def divisor(c: object, highest: int) -> Array:
     """Coefficients to divide by. The quotient has no derivative where their degree drops."""
     c = call_function(np.atleast_1d, (c,), {})
     if varies(c) and len(c) > 1 and c[highest] == 0:
@@ -70,7 +70,7 @@ def divisor(c: Any, highest: int) -> Array:
     return c
 
 
-def roots_by(solve: Any, vander: Definition, slope: Definition) -> Definition:
+def roots_by(solve: Function, vander: Definition, slope: Definition) -> Definition:
     """NumPy finds the roots r, and p(r) = 0 gives their tangent, whichever coefficients are zero."""
 
     def rule(g: Array, r: Array, c: Array) -> Array:
@@ -86,19 +86,19 @@ def _trim_zeros(filt: Any, *args: Any, **kwargs: Any) -> Any:
     return filt if varies(filt) else np.trim_zeros(filt, *args, **kwargs)
 
 
-def _poly1d(c: Any) -> Any:
+def _poly1d(c: object) -> Any:
     return call(np.poly1d, c)
 
 
-def _coefficients(p: Any) -> Any:
+def _coefficients(p: object) -> Any:
     return p.coeffs if isinstance(p, np.poly1d) else p
 
 
-def _polymul(a1: Any, a2: Any) -> Array:
+def _polymul(a1: Unconverted, a2: Unconverted) -> Array:
     return call_function(np.convolve, (_poly1d(a1).coeffs, _poly1d(a2).coeffs), {})
 
 
-def _polydiv(u: Any, v: Any) -> tuple[Array, Array]:
+def _polydiv(u: Unconverted, v: Unconverted) -> tuple[Array, Array]:
     u, v = call_function(np.atleast_1d, (u,), {}), divisor(v, 0)
     quotient, remainder = own_code(np.polydiv)(u, v)
     length = min(u.size, len(v) - 1)
@@ -107,10 +107,10 @@ def _polydiv(u: Any, v: Any) -> tuple[Array, Array]:
     return quotient, remainder
 
 
-def _def_arithmetic(func: Any, on_arrays: Definition) -> None:
+def _def_arithmetic(func: Function, on_arrays: Definition) -> None:
     """``func`` gives `np.poly1d` objects if it is given one."""
 
-    def definition(on_arrays: Definition, /, *args: Any, **kwargs: Any) -> Any:
+    def definition(on_arrays: Definition, /, *args: object, **kwargs: object) -> Any:
         if not any(isinstance(x, np.poly1d) for x in (*args, *kwargs.values())):
             return on_arrays(*args, **kwargs)
         named = {name: _coefficients(x) for name, x in kwargs.items()}
@@ -121,7 +121,7 @@ def _def_arithmetic(func: Any, on_arrays: Definition) -> None:
     def_on_handles(func, functools.partial(definition, in_numpys_shape(func, on_arrays)))
 
 
-def _polyval(p: Any, x: Any) -> Any:
+def _polyval(p: object, x: object) -> Any:
     p = _coefficients(p)
     if isinstance(x, np.poly1d) and len(p):  # NumPy starts from 0 * x, whose zeros we would keep
         return functools.reduce(

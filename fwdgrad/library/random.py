@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..mutable.subscripts import assign
 from ..numpy.arrays import Array
 from ..numpy.numpy_wrapper import static
 from ..rewriting.choosers import chooses_for
+from ..rule_types import Function
 from .numpy_calls import replaces
 from .sampling import SAMPLERS, fixed
 
@@ -28,22 +28,26 @@ _SOURCES = [
 ]
 
 
-def _permutation(generator: Any, x: Any, axis: int = 0) -> Array:
+def _permutation(
+    generator: np.random.Generator | np.random.RandomState, x: object, axis: int = 0
+) -> Array:
     x = call_function(np.asarray, (x,), {})
     return np.take(x, generator.permutation(x.shape[axis]), axis)
 
 
-def _shuffle(generator: Any, x: Any, axis: int = 0) -> None:
+def _shuffle(generator: np.random.Generator | np.random.RandomState, x: Any, axis: int = 0) -> None:
     x[...] = _permutation(generator, x, axis)
 
 
-def _choose_shuffle(f: Any, args: tuple[Any, ...]) -> Callable[..., Any]:
+def _choose_shuffle(f: Function, args: tuple[object, ...]) -> Function:
     """A list is shuffled as it is, whatever it holds."""
     is_traced = any(type(x) is not list and boxes_in([x]) for x in args)
     return (lambda generator, x, axis=0: _shuffle(generator, seen(x), axis)) if is_traced else f
 
 
-def _draw(name: str, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _draw(
+    name: str, generator: np.random.Generator | np.random.RandomState, /, *args: Any, **kwargs: Any
+) -> Any:
     real = getattr(generator, name)
     if not boxes_in((*args, *kwargs.values())):
         return real(*args, **kwargs)
@@ -64,7 +68,7 @@ def _draw(name: str, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
     return out
 
 
-def _seeded(make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _seeded(make: Function, /, *args: object, **kwargs: object) -> Any:
     args, kwargs = static(map_leaves(opened, (args, kwargs)), "a seed")  # jit traces integers
     return make(*args, **kwargs)
 

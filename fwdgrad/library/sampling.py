@@ -15,16 +15,17 @@ import numpy as np
 from ..containers import map_leaves
 from ..core import JVPNode, defjvp, detach, register_notrace
 from ..definitions import load_definitions
-from ..numpy.arrays import Array, Shape
+from ..numpy.arrays import Array, Shape, ShapeLike, Unconverted
 from ..numpy.linear_core import getitem, to_dtype
 from ..numpy.numpy_wrapper import asarray
 from ..numpy.rules.common import as_shape
+from ..rule_types import Function
 from ..tracer import Primitive, is_differentiated, peek, plain, primitive
 
 _DOUBLE = np.dtype(np.float64)
 
 
-def fixed(parameters: Any, what: str) -> Any:
+def fixed(parameters: object, what: str) -> Any:
     """The plain values of parameters through which no derivative can flow."""
     fix = (
         "Write the draw as a function of one with constant parameters, or, if no derivative "
@@ -33,14 +34,16 @@ def fixed(parameters: Any, what: str) -> Any:
     return map_leaves(lambda x: plain(x, f"Drawing random numbers with {what}", fix), parameters)
 
 
-def _validate(method: Any, /, *parameters: Array, **options: Any) -> None:
+def _validate(method: Function, /, *parameters: Array, **options: object) -> None:
     """Let NumPy object to the parameters. Given an empty size, it draws nothing."""
     op = Primitive(functools.partial(method, **options), method.__name__)
     register_notrace(JVPNode, op)
     op(*parameters)
 
 
-def _prepared(method: Any, size: Any, *parameters: Any) -> tuple[Any, ...]:
+def _prepared(
+    method: Function, size: ShapeLike | None, *parameters: Unconverted
+) -> tuple[Any, ...]:
     """The shape of the draw, or None for one number, and then the parameters as doubles."""
     arrays = [asarray(x) for x in parameters]
     common = np.broadcast_shapes(*[x.shape for x in arrays])
@@ -57,7 +60,12 @@ def _finished(draw: Array, shape: Shape | None) -> Array:
 
 
 def _location_scale(name: str) -> Callable[..., Array]:
-    def sample(generator: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+    def sample(
+        generator: np.random.Generator | np.random.RandomState,
+        loc: Any = 0.0,
+        scale: Any = 1.0,
+        size: ShapeLike | None = None,
+    ) -> Array:
         method = getattr(generator, name)
         shape, loc, scale = _prepared(method, size, loc, scale)
         return _finished(loc + scale * method(size=shape), shape)
@@ -66,7 +74,11 @@ def _location_scale(name: str) -> Callable[..., Array]:
 
 
 def _scale_only(name: str) -> Callable[..., Array]:
-    def sample(generator: Any, scale: Any = 1.0, size: Any = None) -> Array:
+    def sample(
+        generator: np.random.Generator | np.random.RandomState,
+        scale: Any = 1.0,
+        size: ShapeLike | None = None,
+    ) -> Array:
         method = getattr(generator, name)
         shape, scale = _prepared(method, size, scale)
         return _finished(scale * method(size=shape), shape)
@@ -74,28 +86,49 @@ def _scale_only(name: str) -> Callable[..., Array]:
     return sample
 
 
-def _uniform(generator: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
+def _uniform(
+    generator: np.random.Generator | np.random.RandomState,
+    low: Any = 0.0,
+    high: Any = 1.0,
+    size: ShapeLike | None = None,
+) -> Array:
     shape, low, high = _prepared(generator.uniform, size, low, high)
     return _finished(low + (high - low) * generator.random(shape), shape)
 
 
-def _lognormal(generator: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Array:
+def _lognormal(
+    generator: np.random.Generator | np.random.RandomState,
+    mean: Any = 0.0,
+    sigma: Any = 1.0,
+    size: ShapeLike | None = None,
+) -> Array:
     shape, mean, sigma = _prepared(generator.lognormal, size, mean, sigma)
     return _finished(np.exp(mean + sigma * generator.standard_normal(shape)), shape)
 
 
-def _gamma(generator: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Array:
+def _gamma(
+    generator: np.random.Generator | np.random.RandomState,
+    shape: Any,
+    scale: Any = 1.0,
+    size: ShapeLike | None = None,
+) -> Array:
     size, shape, scale = _prepared(generator.gamma, size, shape, scale)
     return _finished(scale * asarray(_standard_gamma(generator, shape, size)), size)
 
 
-def _chisquare(generator: Any, df: Any, size: Any = None) -> Array:
+def _chisquare(
+    generator: np.random.Generator | np.random.RandomState, df: Any, size: ShapeLike | None = None
+) -> Array:
     size, df = _prepared(generator.chisquare, size, df)
     return _gamma(generator, df / 2, 2.0, size)
 
 
 def _standard_gamma(
-    generator: Any, shape: Any, size: Any = None, *args: Any, **kwargs: Any
+    generator: np.random.Generator | np.random.RandomState,
+    shape: Unconverted,
+    size: ShapeLike | None = None,
+    *args: object,
+    **kwargs: object,
 ) -> Array:
     shape = asarray(shape)
     if (out := kwargs.pop("out", None)) is not None:  # the caller stores the result there
@@ -121,10 +154,10 @@ def gamma_variate(shape: Array, draw: Array) -> Array:
 
 
 def _multivariate_normal(
-    generator: Any,
-    mean: Any,
-    cov: Any,
-    size: Any = None,
+    generator: np.random.Generator | np.random.RandomState,
+    mean: Unconverted,
+    cov: Unconverted,
+    size: ShapeLike | None = None,
     check_valid: str = "warn",
     tol: float = 1e-8,
     **options: Any,
@@ -193,12 +226,12 @@ defjvp(_tied_factor, _tied_factor_rule)
 
 
 def _choice(
-    generator: Any,
-    a: Any,
-    size: Any = None,
-    replace: Any = True,
-    p: Any = None,
-    *args: Any,
+    generator: np.random.Generator | np.random.RandomState,
+    a: Unconverted,
+    size: ShapeLike | None = None,
+    replace: bool | np.bool = True,
+    p: Unconverted | None = None,
+    *args: object,
     **kwargs: Any,
 ) -> Array:
     a = asarray(a)
@@ -209,7 +242,7 @@ def _choice(
     return getitem(np.ravel(a), generator.choice(positions, *options, **kwargs))
 
 
-def _permuted(generator: Any, x: Any, *, axis: Any = None, out: Any = None) -> Array:
+def _permuted(generator: Any, x: object, *, axis: Any = None, out: Any = None) -> Array:
     """The caller stores the result in ``out``, whose memory order decides the draw."""
     x = asarray(x)
     positions = np.empty_like(peek(x if out is None else out), np.intp)

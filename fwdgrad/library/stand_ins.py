@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, SupportsIndex
 
 
 class StandIn:
@@ -32,5 +32,5 @@ class StandIn:
     def __repr__(self) -> str:
         return repr(self._original)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return operator.getitem, ((self._original,), 0)

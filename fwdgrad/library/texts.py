@@ -23,23 +23,23 @@ from .numpy_calls import choose_for_library
 _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log"}
 
 
-def _show(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+def _show(f: Function, /, *args: object, **kwargs: object) -> Any:
     named = kwargs if f is print else {name: shown(x) for name, x in kwargs.items()}
     return f(*map(shown, args), **named)
 
 
-def _fill(f: Function, template: str, /, *args: Any, **kwargs: Any) -> str:
+def _fill(f: Function, template: str, /, *args: object, **kwargs: object) -> str:
     return f(template, *map(Shown, args), **{name: Shown(x) for name, x in kwargs.items()})
 
 
 @chooses_for(str, repr, ascii, format, print, str.format, str.format_map)
-def _choose_shown(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_shown(f: Function, args: tuple[object, ...]) -> Function:
     if CONSTANT_TYPES.issuperset(map(type, args)):
         return f
     return functools.partial(_fill if f in (str.format, str.format_map) else _show, f)
 
 
-def _write_plain(f: Function, /, *args: Any, **kwargs: Any) -> Any:
+def _write_plain(f: Function, /, *args: object, **kwargs: object) -> Any:
     traced: list[Any] = []
     args, kwargs = with_plain_values((args, kwargs), traced)
     for box in traced:
@@ -50,7 +50,7 @@ def _write_plain(f: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @chooses_for("logging json pprint _csv csv")
-def _choose_writer(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_writer(f: Function, args: tuple[object, ...]) -> Function:
     """These check the type of a number, or format it with "%f"."""
     traced: list[Any] = []
     with_plain_values(args, traced)
@@ -60,7 +60,7 @@ def _choose_writer(f: Any, args: tuple[Any, ...]) -> Function:
 runs_as_is.add(_choose_writer)
 
 
-def _read(reader: Function, /, *args: Any, **kwargs: Any) -> Any:
+def _read(reader: Function, /, *args: object, **kwargs: object) -> Any:
     result = reader(*args, **kwargs)
     for leaf in leaves_of(result):
         for part in [leaf[name] for name in leaf] if hasattr(leaf, "columns") else [leaf]:
@@ -69,9 +69,9 @@ def _read(reader: Function, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _def_readers(choose_otherwise: Chooser, *targets: Any) -> None:
+def _def_readers(choose_otherwise: Chooser, *targets: object) -> None:
     @chooses_for(*targets)
-    def choose(f: Any, args: tuple[Any, ...]) -> Function:
+    def choose(f: Function, args: tuple[object, ...]) -> Function:
         reader = choose_otherwise(f, args)
         return functools.partial(_read, reader) if has_printed() else reader
 

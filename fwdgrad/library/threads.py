@@ -23,10 +23,10 @@ _CARRIED: tuple[Any, ...] = current_scope, active_traces, listener, observers
 _POOLS = {"concurrent.futures.thread": "ThreadPoolExecutor", "multiprocessing.pool": "ThreadPool"}
 
 
-def _carrying(f: Any) -> Function:
+def _carrying(f: object) -> Function:
     values = [variable.get() for variable in _CARRIED]
 
-    def task(*args: Any, **kwargs: Any) -> Any:
+    def task(*args: object, **kwargs: object) -> Any:
         tokens = [variable.set(value) for variable, value in zip(_CARRIED, values)]
         try:
             return call(f, *args, **kwargs)
@@ -59,7 +59,9 @@ def _submit(method: Function, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
     return method(pool, _carrying(args[0]), *rest, **kwargs)
 
 
-def _run_in_context(context: Any, f: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _run_in_context(
+    context: contextvars.Context, f: Function, /, *args: object, **kwargs: object
+) -> Any:
     return context.run(_carrying(f), *args, **kwargs)
 
 
@@ -74,7 +76,7 @@ chooses_for("threading.Thread.run threading.Timer.run")(lambda f, args: copy_of(
     *[f"multiprocessing.pool.Pool.{name}_async" for name in "apply map starmap".split()],
     "multiprocessing.pool.Pool.imap_unordered",
 )
-def _choose_submit(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose_submit(f: Function, args: tuple[object, ...]) -> Function:
     """A pool of processes gets the function itself, which it has to pickle."""
     pools = tuple(getattr(sys.modules[m], name) for m, name in _POOLS.items() if m in sys.modules)
     is_threaded = args and isinstance(args[0], pools)

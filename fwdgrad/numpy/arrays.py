@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import sys
 from collections import UserList, deque
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
 from ..rule_types import Tangent, Value
 from ..tracer import Box, peek
@@ -20,7 +22,10 @@ Operand: TypeAlias = Array | complex  # or one of Python's numbers, which has no
 # A composite converts its arguments of these two types on the way in.
 ArrayLike: TypeAlias = Annotated[Array, "becomes an Array"]
 Axis: TypeAlias = Annotated[Any, "becomes a plain int, a tuple of them, or None"]
+Unconverted: TypeAlias = npt.ArrayLike  # as the user gave it: perhaps a number or a nested list
 Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = int | Sequence[int]
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 Order: TypeAlias = Literal["C", "F", "A", "K"]  # of the elements in memory
 
 PYTHON_DTYPES: dict[type, np.dtype[Any]] = {

@@ -11,13 +11,14 @@ from ..errors import DifferentiationError
 from ..observers import observing
 from ..operators.boundary import Argnum, Call, Derived
 from ..operators.forward import along
+from ..rule_types import Function
 from ..tracer import active_traces
 
 if TYPE_CHECKING:
     from .explanation import Explanation
 
 
-def explain(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+def explain(f: Function, argnum: Argnum = 0) -> Function:
     """``explain(f)(x)(v)`` lists the steps of ``make_jvp(f)(x)(v)``, and the rule for each.
 
     The result prints as a table, which points out the first tangent that is NaN or infinite. Its
@@ -38,7 +39,7 @@ def _explain(call: Call) -> Callable[[Any], Explanation]:
     return functools.partial(_along, call)
 
 
-def _along(call: Call, v: Any) -> Explanation:
+def _along(call: Call, v: object) -> Explanation:
     from .explanation import Explanation
     from .log import Log
     from .observer import Explainer

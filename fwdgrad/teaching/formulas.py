@@ -79,10 +79,10 @@ def _applied(op: Primitive, operands: list[str]) -> str:
     return f"{op.name}({', '.join(operands)})"
 
 
-def _scaled(g: str, partial: Any, names: list[str]) -> tuple[str, str]:
+def _scaled(g: str, partial: object, names: list[str]) -> tuple[str, str]:
     text, at = _read(partial, dict(zip(parameters(partial)[1:], names)), {})
     return f"scale({g}, {text})", at
 
 
-def _read(rule: Any, spelled: dict[str, Any], values: dict[str, Any]) -> tuple[str, str]:
+def _read(rule: object, spelled: dict[str, Any], values: dict[str, Any]) -> tuple[str, str]:
     return expression(rule, spelled, values), location(rule)

@@ -12,6 +12,7 @@ from ..containers import leaves_of
 from ..core import JVPNode
 from ..numpy.linear_core import getitem
 from ..operators.boundary import Call
+from ..rule_types import Keywords, Tangent
 from ..tracer import Trace, peek
 from ..wrappers import name_of
 from . import notation
@@ -34,7 +35,7 @@ class NamedNode(JVPNode):
     __slots__ = ("name", "tangent_fault", "value_fault")
 
     def __init__(
-        self, g: Any, name: str, value_fault: Fault | None, tangent_fault: Fault | None
+        self, g: Tangent, name: str, value_fault: Fault | None, tangent_fault: Fault | None
     ) -> None:
         self.g, self.name = g, name
         self.value_fault, self.tangent_fault = value_fault, tangent_fault
@@ -57,7 +58,7 @@ class Log:
         operands: list[Any],
         origin: Origin,
         describe: Callable[[], tuple[str, str, str]],
-        written: Sequence[Any] | None = None,
+        written: Sequence[object] | None = None,
     ) -> None:
         """``describe`` gives the operation, the rule and its place. ``written`` is a write's index."""
         number, name = self._count, self._next_name()
@@ -125,8 +126,8 @@ class Log:
 def _step(
     number: int,
     name: str,
-    value: Any,
-    g: Any,
+    value: object,
+    g: Tangent,
     operands: tuple[str, ...],
     origin: Origin,
     operation: str,
@@ -153,7 +154,7 @@ def _earliest(faults: Iterable[Fault | None]) -> Fault | None:
     return min(filter(None, faults), key=lambda fault: fault.step.number, default=None)
 
 
-def _flaw(tree: Any, index: Sequence[Any] | None) -> str:
+def _flaw(tree: object, index: Sequence[object] | None) -> str:
     """What is wrong with the numbers, or with those at the index, if anything."""
     for x in filter(notation.is_numeric, leaves_of(tree)):
         x = x if index is None else getitem(x, *map(peek, index))
@@ -162,7 +163,7 @@ def _flaw(tree: Any, index: Sequence[Any] | None) -> str:
     return ""
 
 
-def _in_words(flaw: str, step: ListedStep, given: dict[str, Any]) -> str:
+def _in_words(flaw: str, step: ListedStep, given: Keywords) -> str:
     """The operands' values are in it because their own steps may be beyond the limit."""
     role = "" if step.role in ("input", "function") else f" ({step.role})"
     at = f" at {step.source_location}" if step.source_location else ""

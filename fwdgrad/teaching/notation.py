@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..numpy.devices import download, is_array
+from ..rule_types import Keywords
 
 _MOST_WRITTEN_OUT = 4  # elements
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
@@ -27,7 +28,7 @@ def is_numeric(x: Any) -> bool:
     return isinstance(x, int | float | complex)
 
 
-def summary(x: Any) -> str:
+def summary(x: object) -> str:
     """A number, a small array in full, or the shape and range of a larger one."""
     if not is_numeric(x):
         return type(x).__name__
@@ -47,7 +48,7 @@ def summary(x: Any) -> str:
     return f"{_shape(x)} {', '.join(parts) or 'empty'}"
 
 
-def _written_out(x: Any) -> str:
+def _written_out(x: object) -> str:
     return f"[{', '.join(map(_written_out, x))}]" if isinstance(x, list) else _number(x, 4)
 
 
@@ -67,7 +68,7 @@ def _shape(x: Any) -> str:
     return f"<{'x'.join(map(str, x.shape))}>"
 
 
-def constant(x: Any) -> str:
+def constant(x: object) -> str:
     """An operand that carries no tangent."""
     if isinstance(x, slice):
         ends = ":".join("" if end is None else str(end) for end in (x.start, x.stop))
@@ -88,7 +89,7 @@ def short_name(primitive: str) -> str:
     return "stop_gradient" if primitive == "detach" else primitive.removeprefix("reduce_")
 
 
-def operation(name: str, operands: Sequence[str], kwargs: dict[str, Any]) -> str:
+def operation(name: str, operands: Sequence[str], kwargs: Keywords) -> str:
     if name in _INFIX and len(operands) == 2 and not kwargs:
         left, right = operands
         left = f"({left})" if name == "power" and left.startswith("-") else left

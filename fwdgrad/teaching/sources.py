@@ -35,12 +35,12 @@ def code_of(function: Any) -> CodeType | None:
     return code_of(function.__wrapped__) if is_followed_rule else code
 
 
-def parameters(function: Any) -> tuple[str, ...]:
+def parameters(function: object) -> tuple[str, ...]:
     code = code_of(function)
     return code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
 
 
-def location(function: Any) -> str:
+def location(function: object) -> str:
     code = code_of(getattr(function, "func", function))
     return place(code.co_filename, code.co_firstlineno) if code else ""
 
@@ -51,7 +51,7 @@ def place(file: str, line: int) -> str:
     return f"{os.path.basename(file)}:{line}"
 
 
-def expression(function: Any, spelled: dict[str, Any], values: dict[str, Any]) -> str:
+def expression(function: object, spelled: dict[str, Any], values: dict[str, object]) -> str:
     """What it returns, or else its name. Parameters are renamed as ``spelled``, and have ``values``."""
     if code := code_of(function):
         node = copy.deepcopy(_definition(code))
@@ -96,7 +96,7 @@ def _definition(code: CodeType) -> Any:
 class _Folder(ast.NodeTransformer):
     """Writes a function as one expression: it inlines variables and decides the simple tests."""
 
-    def __init__(self, spelled: dict[str, Any], values: dict[str, Any], is_ours: bool) -> None:
+    def __init__(self, spelled: dict[str, Any], values: dict[str, object], is_ours: bool) -> None:
         self._is_ours = is_ours
         self._spelled = spelled  # a new name for a parameter, or a list of names or numbers
         self._known = {"__builtins__": {"len": len}, "is_complex": is_complex, **values, **spelled}
@@ -132,7 +132,7 @@ class _Folder(ast.NodeTransformer):
             return None
         return found if isinstance(found, int) else None
 
-    def visit_IfExp(self, node: ast.IfExp) -> Any:
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         if (holds := self._decide(node.test)) is None:
             return self.generic_visit(node)
         return self.visit(node.body if holds else node.orelse)
@@ -144,7 +144,7 @@ class _Folder(ast.NodeTransformer):
             return ast.Name(str(entries[index]))
         return self.generic_visit(node)
 
-    def visit_Call(self, node: ast.Call) -> Any:
+    def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         if not self._is_ours:
             return node
@@ -154,7 +154,7 @@ class _Folder(ast.NodeTransformer):
             return ast.parse(textbook(*operands), mode="eval").body
         return node
 
-    def visit_Name(self, node: ast.Name) -> Any:
+    def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id in self._variables:
             return self._variables[node.id]
         name = self._spelled.get(node.id)

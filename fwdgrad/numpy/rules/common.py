@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from ...tracer import Box, peek
 from .. import linear_core as core
@@ -16,7 +17,10 @@ from ..arrays import (
     Array,
     Axis,
     Operand,
+    Order,
     Shape,
+    ShapeLike,
+    Unconverted,
     array_module,
     is_complex,
     shape_of,
@@ -28,7 +32,7 @@ from ..numpy_wrapper import asarray, static
 # ----- Plain arrays, on which NumPy shows its shapes, layouts and errors -----
 
 
-def placeholder(x: Any) -> Any:
+def placeholder(x: object) -> Any:
     """For a box, a plain value of the same shape and dtype that takes no memory."""
     if not isinstance(x, Box):
         return x
@@ -50,12 +54,12 @@ def corner(x: Array) -> Any:
 # ----- Reading arguments -----
 
 
-def operand(x: Any) -> Operand:
+def operand(x: Unconverted) -> Operand:
     """An array, except that a Python scalar stays one and so adapts to the other operands."""
     return x if isinstance(x, int | float | complex) else asarray(x)
 
 
-def as_shape(shape: Any) -> Shape:
+def as_shape(shape: ShapeLike) -> Shape:
     shape = static(shape, "a shape")
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
@@ -79,11 +83,11 @@ def array_and_axis(a: Array, axis: int | None) -> tuple[Array, int]:
 # ----- Changes that cost no step when there is nothing to do -----
 
 
-def in_dtype(a: Array, dtype: Any) -> Array:
+def in_dtype(a: Array, dtype: DTypeLike | None) -> Array:
     return a if dtype is None or a.dtype == dtype else a.astype(dtype)
 
 
-def in_order(x: Array, order: Any) -> Array:
+def in_order(x: Array, order: Order) -> Array:
     """``x`` laid out in the order "C" or "F"."""
     return x if layout_of(x).flags[f"{order}_CONTIGUOUS"] else core.copy(x, order)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core import defjvp
+from ...rule_types import Function
 from ...tracer import primitive
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Shape, array_module, is_complex
@@ -14,7 +15,7 @@ from ..linear_maps import def_linear_map
 from ..numpy_wrapper import composite
 
 
-def _spans(n: int, m: int) -> dict[Any, tuple[int, int]]:
+def _spans(n: int, m: int) -> dict[str | int, tuple[int, int]]:
     """For each mode, where its result starts in the full convolution, and how long it is."""
     short, long = sorted((n, m))
     return {
@@ -78,7 +79,7 @@ def_linear_map(
 defjvp(convolve, "same", _in_kernel)
 
 
-def _span(func: Any, a: Array, v: Array, mode: Any) -> tuple[int, int]:
+def _span(func: Function, a: Array, v: Array, mode: str | int) -> tuple[int, int]:
     if a.ndim != 1 or v.ndim != 1 or not (a.size and v.size):
         raise ValueError(f"np.{func.__name__} needs one-dimensional arrays that are not empty.")
     # NumPy reads the mode, which has several spellings.
@@ -87,13 +88,13 @@ def _span(func: Any, a: Array, v: Array, mode: Any) -> tuple[int, int]:
 
 
 @composite(np.convolve)
-def _convolve(a: ArrayLike, v: ArrayLike, mode: Any = "full") -> Array:
+def _convolve(a: ArrayLike, v: ArrayLike, mode: str | int = "full") -> Array:
     a, v = (x if x.ndim else core.reshape(x, (1,)) for x in (a, v))
     return convolve(a, v, *_span(np.convolve, a, v, mode))
 
 
 @composite(np.correlate)
-def _correlate(a: ArrayLike, v: ArrayLike, mode: Any = "valid") -> Array:
+def _correlate(a: ArrayLike, v: ArrayLike, mode: str | int = "valid") -> Array:
     span = _span(np.correlate, a, v, mode)
     v = core.conjugate(v) if is_complex(v) else v
     if v.size > a.size:  # NumPy then centres "same" from the other end

@@ -6,16 +6,29 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...checked import holds_box
+from ...rule_types import Function
 from .. import linear_core as core
-from ..arrays import PYTHON_DTYPES, Array, ArrayLike, array_module
+from ..arrays import (
+    PYTHON_DTYPES,
+    Array,
+    ArrayLike,
+    Operand,
+    Order,
+    ShapeLike,
+    Unconverted,
+    array_module,
+)
 from ..devices import placed_with
 from ..numpy_wrapper import asarray, composite, static
 from .common import in_dtype, layout_of, operand
 
 
-def _plain_like(func: Any, a: Array, dtype: Any = None, *args: Any, **kwargs: Any) -> Array:
+def _plain_like(
+    func: Function, a: Array, dtype: DTypeLike | None = None, *args: object, **kwargs: object
+) -> Array:
     """Call a function that reads only the shape, dtype and layout of ``a``."""
     args, kwargs = static((args, kwargs), "a shape")
     return func(layout_of(a), a.dtype if dtype is None else dtype, *args, **kwargs)
@@ -37,7 +50,7 @@ def _ones_like(a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
 
 
 @composite(np.full_like, integers=True)
-def _full_like(a: ArrayLike, fill_value: Any, *args: Any, **kwargs: Any) -> Array:
+def _full_like(a: ArrayLike, fill_value: Unconverted, *args: object, **kwargs: object) -> Array:
     empty = _empty_like(a, *args, **kwargs)
     if not holds_box(fill_value):
         np.copyto(empty, fill_value, casting="unsafe")
@@ -54,7 +67,12 @@ def _full_like(a: ArrayLike, fill_value: Any, *args: Any, **kwargs: Any) -> Arra
 
 @composite(np.full, integers=True)
 def _full(
-    shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = "C", *, device: Any = None
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: str | None = None,
 ) -> Array:
     dtype = fill_value.dtype if dtype is None else dtype
     empty = array_module(fill_value).empty(static(shape, "a shape"), dtype, order)
@@ -63,16 +81,16 @@ def _full(
 
 @composite(np.linspace)
 def _linspace(
-    start: Any,
-    stop: Any,
+    start: Unconverted,
+    stop: Unconverted,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
     *,
     device: Any = None,
-) -> Any:
+) -> Array | tuple[Array, Operand]:
     np.empty(operator.index(num), bool, device=device)  # NumPy's errors
     ends = operand(start), operand(stop)
     working = np.result_type(*ends, 1.0)
@@ -98,7 +116,7 @@ def _logspace(
     num: int = 50,
     endpoint: bool = True,
     base: Any = 10.0,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Array:
     given = start, stop, base

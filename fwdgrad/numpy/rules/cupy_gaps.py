@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...rule_types import Keywords
 from ..arrays import Array
 from ..devices import on_device
 
@@ -13,7 +14,7 @@ from ..devices import on_device
 _DEFAULTS = {"hermitian": False, "upper": False, "weights": None, "where": True}
 
 
-def unless_default(**options: Any) -> dict[str, Any]:
+def unless_default(**options: object) -> Keywords:
     """The keywords that have to be passed. CuPy rejects these even at their defaults."""
     return {name: x for name, x in options.items() if x is not _DEFAULTS[name]}
 
@@ -25,7 +26,7 @@ def take_clipped(x: Array, indices: Array) -> Array:
     return x.take(indices, mode="clip")
 
 
-def pinv_of_zeros(a: Array, rcond: Any, hermitian: bool, rtol: Any) -> Array:
+def pinv_of_zeros(a: Array, rcond: Array | float | None, hermitian: bool, rtol: Any) -> Array:
     """The options only matter for NumPy's errors, and CuPy lacks the last two."""
     if on_device(a) and rtol is np._NoValue:  # type: ignore[attr-defined]
         return np.linalg.pinv(a)

@@ -9,7 +9,7 @@ import numpy as np
 from ...core import ZERO, defjvp, detach
 from ...tracer import Primitive, primitive
 from .. import linear_core as core
-from ..arrays import Array, ArrayLike, array_module, is_complex
+from ..arrays import Array, ArrayLike, Shape, array_module, is_complex
 from ..linear_maps import def_linear_map
 from ..numpy_wrapper import composite
 from ..running_products import product_of_others
@@ -72,7 +72,7 @@ def_linear_map(cofactor_slope, lambda ct, g, a: cofactor_slope(ct, a), axes=2)
 defjvp(cofactor_slope, "same", _third_order)
 
 
-def _largest(a: Array, axis: Any) -> Array:
+def _largest(a: Array, axis: int | Shape) -> Array:
     size = np.max(np.abs(detach(a)), axis, keepdims=True)
     return np.where(size == 0, 1, size)
 
@@ -119,5 +119,5 @@ def _det(a: ArrayLike) -> Array:
 
 
 @composite(np.linalg.slogdet)
-def _slogdet(a: ArrayLike) -> Any:
+def _slogdet(a: ArrayLike) -> tuple[Array, Array]:
     return slogdet(a)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...rule_types import Value
 from ...tracer import Box
 from .. import linear_core as core
-from ..arrays import Array, ArrayLike, Axis
+from ..arrays import Array, ArrayLike, Axis, Unconverted
 from ..devices import placed_with
 from ..numpy_wrapper import composite
 from .common import in_dtype, in_order_of, operand, shape_with, sliced
@@ -48,7 +46,9 @@ def _ediff1d(
 
 
 @composite(np.gradient)
-def _gradient(f: ArrayLike, *varargs: Any, axis: Axis = None, edge_order: int = 1) -> Any:
+def _gradient(
+    f: ArrayLike, *varargs: Unconverted, axis: Axis = None, edge_order: int = 1
+) -> Array | tuple[Array, ...]:
     axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
     spacings = [operand(x) for x in varargs or [1.0]]
     if len(spacings) == 1 and np.ndim(spacings[0]) == 0:

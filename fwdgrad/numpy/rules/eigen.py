@@ -89,7 +89,7 @@ defjvp(eigvalsh, _eigvalsh_tangent)
 
 
 @composite(np.linalg.eigh)
-def _eigh(a: ArrayLike, UPLO: str = "L") -> Any:
+def _eigh(a: ArrayLike, UPLO: str = "L") -> tuple[Array, Array]:
     return eigh(from_triangle(a, UPLO), UPLO)
 
 
@@ -157,7 +157,7 @@ defjvp(eigvals, _eigvals_tangent)
 
 
 @composite(np.linalg.eig)
-def _eig(a: ArrayLike) -> Any:
+def _eig(a: ArrayLike) -> tuple[Array, Array]:
     return eig(a)
 
 

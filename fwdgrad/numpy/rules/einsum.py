@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import string
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ class Term(NamedTuple):
 
 
 @composite(np.einsum)
-def _einsum(*arguments: Any, out: Any = None, optimize: Any = False, **options: Any) -> Array:
+def _einsum(*arguments: object, out: None = None, optimize: Any = False, **options: Any) -> Array:
     subscripts, operands = _in_string_form(arguments)
     # On one element of each operand, NumPy checks the subscripts and options, and finds the dtype.
     probes = [np.zeros((1,) * x.ndim, x.dtype) for x in operands]
@@ -69,7 +69,7 @@ def _in_string_form(arguments: Sequence[Any]) -> tuple[str, list[Array]]:
     return subscripts, [asarray(x) for x in arguments[:-1:2]]
 
 
-def _spelled(sublist: Any) -> str:
+def _spelled(sublist: Iterable[object]) -> str:
     sublist = static(sublist, "a subscript")
     if any(entry is not ... and not 0 <= entry < len(_LETTERS) for entry in sublist):
         raise ValueError(f"Each subscript must be from 0 to {len(_LETTERS) - 1}: {sublist}.")

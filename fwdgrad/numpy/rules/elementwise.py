@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core import detach
 from .. import linear_core as core
-from ..arrays import Array, ArrayLike, zeros
+from ..arrays import Array, ArrayLike, Unconverted, zeros
 from ..moduli import with_tangent_of
 from ..numpy_jvps import sinc
 from ..numpy_wrapper import asarray, call_opaque, call_writer, composite
@@ -17,7 +17,7 @@ from .twins import constant_call
 
 
 @composite(np.where, integers=True)
-def _where(condition: ArrayLike, /, *branches: Any) -> Array:
+def _where(condition: ArrayLike, /, *branches: Unconverted) -> Array:
     if len(branches) != 2:
         return call_opaque(np.where, (detach(condition), *branches), {})
     return core.where(condition, *map(operand, branches))
@@ -27,12 +27,12 @@ def _where(condition: ArrayLike, /, *branches: Any) -> Array:
 @composite(np.clip, np._core.umath.clip)  # type: ignore[attr-defined]
 def _clip(
     a: ArrayLike,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
+    a_min: Unconverted | None = None,
+    a_max: Unconverted | None = None,
+    out: None = None,
     *,
-    min: Any = None,
-    max: Any = None,
+    min: Unconverted | None = None,
+    max: Unconverted | None = None,
 ) -> Array:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     a = np.positive(a) if low is None else np.maximum(a, operand(low))

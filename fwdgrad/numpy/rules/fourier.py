@@ -5,7 +5,7 @@ Each primitive takes ``(x, n, norm)`` as NumPy does, and works on the last axis.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -21,8 +21,10 @@ from .common import corner
 # The norm that gives the inverse transform the factor that this one gives the forward transform.
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
+Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 
-def along_axis(op: Primitive, x: Array, axis: int, *options: Any) -> Array:
+
+def along_axis(op: Primitive, x: Array, axis: int, *options: object) -> Array:
     """Apply a primitive that works on the last axis to any axis."""
     if normalize_axis_index(axis, x.ndim) == x.ndim - 1:
         return op(x, *options)
@@ -42,7 +44,11 @@ def _transform(func: Any) -> Primitive:
 
     @composite(func)
     def definition(
-        a: ArrayLike, n: int | None = None, axis: int = -1, norm: Any = None, out: Any = None
+        a: ArrayLike,
+        n: int | None = None,
+        axis: int = -1,
+        norm: Norm | None = None,
+        out: None = None,
     ) -> Array:
         if n is None:
             n = 2 * (a.shape[axis] - 1) if func is np.fft.irfft else a.shape[axis]
@@ -64,12 +70,12 @@ def _multiplicity(n: int, half: Array) -> Array:
     return counts
 
 
-def _transpose_rfft(ct: Array, x: Array, n: int, norm: Any) -> Array:
+def _transpose_rfft(ct: Array, x: Array, n: int, norm: Norm) -> Array:
     half = core.conjugate(ct) * (1 / _multiplicity(n, ct))
     return resized(irfft(half, n, _OPPOSITE[norm]), x.shape[-1])
 
 
-def _transpose_irfft(ct: Array, x: Array, n: int, norm: Any) -> Array:
+def _transpose_irfft(ct: Array, x: Array, n: int, norm: Norm) -> Array:
     half = core.conjugate(rfft(ct, n, _OPPOSITE[norm]))
     return resized(half * _multiplicity(n, half), x.shape[-1])
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...checked import holds_box
 from ...rule_types import Value
 from .. import linear_core as core
-from ..arrays import Array, ArrayLike, array_module, zeros
+from ..arrays import Array, ArrayLike, Unconverted, array_module, zeros
 from ..devices import placed_with
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import asarray
@@ -33,7 +33,11 @@ def _bincount(
 
 @twin_of(np.histogram_bin_edges)
 def _edges(
-    ans: Array, a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike | None = None
+    ans: Array,
+    a: ArrayLike,
+    bins: Unconverted = 10,
+    range: Any = None,
+    weights: ArrayLike | None = None,
 ) -> Array:
     if asarray(bins).ndim:
         return asarray(bins) if holds_box(bins) else ans
@@ -74,11 +78,11 @@ def _heights(
 def _histogram(
     ans: Any,
     a: ArrayLike,
-    bins: Any = 10,
-    range: Any = None,
+    bins: Unconverted = 10,
+    range: Unconverted | None = None,
     density: bool | None = None,
     weights: ArrayLike | None = None,
-) -> Any:
+) -> tuple[Array, Array]:
     edges = _edges(ans[1], a, bins, range)
     return _heights(ans[0], [np.ravel(a)], [edges], density, weights), edges
 
@@ -109,7 +113,7 @@ def _histogram2d(
     range: Any = None,
     density: bool | None = None,
     weights: ArrayLike | None = None,
-) -> Any:
+) -> tuple[Array, ...]:
     bins = [bins, bins] if _length(bins) > 2 else bins
     return _histogramdd((ans[0], ans[1:]), [x, y], bins, range, density, weights)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core import JVPNode, defjvp, defjvp_argnums, register_notrace
-from ...rule_types import Tangent
+from ...rule_types import Arguments, Keywords, Tangent
 from ...tracer import Box, Primitive, is_differentiated, primitive
 from ..arrays import Array, ArrayLike, array_module
 from ..devices import can_read_without_waiting
@@ -78,7 +78,9 @@ def _on_segment(segment: Array, gs: dict[int, Array], x: Array, xp: Array, fp: A
     return sum(terms[1:], terms[0]) if terms else 0
 
 
-def _interp_rule(argnums: list[int], gs: list[Array], ans: Array, args: Any, kwargs: Any) -> Array:
+def _interp_rule(
+    argnums: list[int], gs: list[Array], ans: Array, args: Arguments, kwargs: Keywords
+) -> Array:
     given = dict(zip(argnums, gs))
     x, xp, fp = map(to_dtype, args[:3], (_DOUBLE, _DOUBLE, ans.dtype))
     before, after = _segments(x, xp)
@@ -105,7 +107,13 @@ def unwrap(p: Array, period: float, discont: float | None, axis: int) -> Array:
 
 
 @composite(np.unwrap)
-def _unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Array:
+def _unwrap(
+    p: ArrayLike,
+    discont: Array | float | None = None,
+    axis: int = -1,
+    *,
+    period: Array | float = 2 * np.pi,
+) -> Array:
     return unwrap(p, period, discont, axis)
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from ...containers import leaves_of
+from ...rule_types import Function
 from ...tracer import peek
 from .. import linear_core as core
-from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis
+from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis, Casting, Unconverted
 from ..devices import placed_with
 from ..numpy_wrapper import asarray, composite, static
 from .common import placeholder, sliced, with_ndim
@@ -20,12 +22,12 @@ from .common import placeholder, sliced, with_ndim
 # ----- A common shape -----
 
 
-def _adding_axes(func: Any) -> Callable[..., Any]:
+def _adding_axes(func: Function) -> Function:
     def expand(array: Array) -> Array:
         shape = func(placeholder(array)).shape
         return array if shape == array.shape else core.reshape(array, shape)
 
-    def definition(*arys: Any) -> Any:
+    def definition(*arys: Unconverted) -> Array | tuple[Array, ...]:
         results = tuple(expand(placed_with(asarray(array), *arys)) for array in arys)
         return results[0] if len(results) == 1 else results
 
@@ -37,7 +39,7 @@ _adding_axes(np.atleast_3d)
 
 
 @composite(np.broadcast_arrays, integers=True)
-def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+def _broadcast_arrays(*args: Unconverted, subok: bool = False) -> tuple[Array, ...]:
     arrays = [placed_with(asarray(arg), *args) for arg in args]
     shape = np.broadcast_shapes(*[array.shape for array in arrays])
     return tuple(core.to_shape(array, shape) for array in arrays)
@@ -45,7 +47,7 @@ def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
 
 @composite(np.meshgrid, integers=True)
 def _meshgrid(
-    *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
+    *xi: Unconverted, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
 ) -> tuple[Array, ...]:
     arrays = [placed_with(asarray(x), *xi) for x in xi]
     probes = np.meshgrid(*map(placeholder, arrays), copy=False, sparse=True, indexing=indexing)
@@ -59,13 +61,13 @@ def _meshgrid(
 
 @composite(np.concatenate, integers=True)
 def _concatenate(
-    arrays: Any,
+    arrays: Sequence[Unconverted],
     /,
     axis: Axis = 0,
-    out: Any = None,
+    out: None = None,
     *,
-    dtype: Any = None,
-    casting: Any = "same_kind",
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Array:
     parts = [asarray(array) for array in arrays]
     if axis is None:
@@ -83,7 +85,7 @@ def _concatenate(
 
 
 @composite(np.stack, integers=True)
-def _stack(arrays: Any, axis: int = 0, out: Any = None, **casting: Any) -> Array:
+def _stack(arrays: Sequence[Unconverted], axis: int = 0, out: None = None, **casting: Any) -> Array:
     parts = [asarray(array) for array in arrays]
     if any(part.shape != parts[0].shape for part in parts):
         raise ValueError("all input arrays must have the same shape")
@@ -95,23 +97,27 @@ def _stack(arrays: Any, axis: int = 0, out: Any = None, **casting: Any) -> Array
 
 
 @composite(np.hstack, integers=True)
-def _hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+def _hstack(
+    tup: Sequence[Unconverted], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Array:
     parts = [_atleast_1d(part) for part in tup]
     return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
 @composite(np.vstack, integers=True)
-def _vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+def _vstack(
+    tup: Sequence[Unconverted], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Array:
     return np.concatenate([_atleast_2d(part) for part in tup], dtype=dtype, casting=casting)
 
 
 @composite(np.dstack, integers=True)
-def _dstack(tup: Sequence[Array]) -> Array:
+def _dstack(tup: Sequence[Unconverted]) -> Array:
     return np.concatenate([np.atleast_3d(part) for part in map(asarray, tup)], 2)
 
 
 @composite(np.column_stack, integers=True)
-def _column_stack(tup: Any) -> Array:
+def _column_stack(tup: Sequence[Unconverted]) -> Array:
     parts = map(asarray, tup)
     return np.concatenate([with_ndim(part, 2).T if part.ndim < 2 else part for part in parts], 1)
 
@@ -136,7 +142,7 @@ def _block(arrays: Any) -> Array:
     return join(arrays, ndim - depth) if depth else np.copy(arrays, "C")
 
 
-def _nesting(blocks: Any) -> int:
+def _nesting(blocks: object) -> int:
     if isinstance(blocks, tuple):
         raise TypeError("np.block arranges its blocks by lists, not by tuples.")
     if not isinstance(blocks, list):
@@ -158,9 +164,9 @@ def _pieces(ary: Array, cuts: Any, axis: int, probes: list[Any]) -> list[Array]:
     return [sliced(ary, axis, *bounds) for bounds in itertools.pairwise([0, *cuts, None])]
 
 
-def _def_split(func: Any) -> None:
+def _def_split(func: Function) -> None:
     @composite(func, integers=True)
-    def definition(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    def definition(ary: ArrayLike, indices_or_sections: Unconverted, axis: int = 0) -> list[Array]:
         cuts = static(indices_or_sections, "the places to split at")
         return _pieces(ary, cuts, axis, func(placeholder(ary), cuts, axis))
 

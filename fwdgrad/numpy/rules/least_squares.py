@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core import ZERO, defjvp, defjvp_argnums, detach
+from ...rule_types import Arguments, Keywords
 from ...tracer import Primitive, primitive
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, array_module
@@ -52,7 +53,7 @@ defjvp(
 )
 
 
-def _kept_tangent(g: Array, x: Array, a: Array, factors: Any) -> Array:
+def _kept_tangent(g: Array, x: Array, a: Array, factors: tuple[Array, ...]) -> Array:
     """The tangent of the part of ``a`` above the cutoff, as far as its pseudoinverse ``x`` sees."""
     if can_read_without_waiting(a) and np.all(factors[-1]):
         return g
@@ -77,7 +78,11 @@ defjvp(
 
 @composite(np.linalg.pinv)
 def _pinv(
-    a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT_GIVEN
+    a: ArrayLike,
+    rcond: Array | float | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: Array | float | None = _NOT_GIVEN,
 ) -> Array:
     rcond, rtol = static(rcond, "rcond="), static(rtol, "rtol=")
     if not a.size or (rcond is not None and rtol is not _NOT_GIVEN):  # a constant, or NumPy's error
@@ -96,7 +101,13 @@ def _pinv(
 lstsq = Primitive(np.linalg.lstsq)
 
 
-def lstsq_tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
+def lstsq_tangent(
+    argnums: list[int],
+    gs: list[Array],
+    ans: tuple[Array, Array, int, Array],
+    args: Arguments,
+    kwargs: Keywords,
+) -> tuple[Array, ...]:
     (x, squares, rank, s), (a, b, _), given = ans, args, dict(zip(argnums, gs))
     a = core.to_dtype(a, np.result_type(a.dtype, s.dtype))
     u, values, vh = svd(a, False)
@@ -120,6 +131,8 @@ defjvp_argnums(lstsq, lstsq_tangent)
 
 
 @composite(np.linalg.lstsq)
-def _lstsq(a: ArrayLike, b: ArrayLike, rcond: Any = None) -> Any:
+def _lstsq(
+    a: ArrayLike, b: ArrayLike, rcond: Array | float | None = None
+) -> tuple[Array, Array, int, Array]:
     x, *rest = lstsq(a, b[:, None] if b.ndim == 1 else b, static(rcond, "rcond="))
     return x[:, 0] if b.ndim == 1 else x, *rest

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def adjoint(x: Array) -> Array:
     return conjugated(np.swapaxes(x, -1, -2))
 
 
-def packed_like(ans: Any, *parts: Array) -> Any:
+def packed_like(ans: tuple[Array, ...], *parts: Array) -> tuple[Array, ...]:
     """The parts in the kind of tuple that ``ans`` is, named or plain."""
     return parts if type(ans) is tuple else type(ans)(*parts)
 

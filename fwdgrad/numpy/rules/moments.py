@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...core import defjvp
 from ...tracer import peek
@@ -21,7 +21,7 @@ from .common import axes_of, conjugated, in_dtype
 from .reductions import mask_of, selected, total_of
 
 
-def _count(a: Array, axis: Axis, keepdims: bool, where: Any) -> Any:
+def _count(a: Array, axis: Axis, keepdims: bool, where: Array | bool) -> Array | int:
     """How many entries take part: a Python int, or with a mask an array of floats."""
     if where is True:
         return math.prod(a.shape[i] for i in axes_of(a, axis))
@@ -29,7 +29,7 @@ def _count(a: Array, axis: Axis, keepdims: bool, where: Any) -> Any:
     return in_dtype(np.sum(mask_of(a, where), axis, keepdims=keepdims), precision)
 
 
-def _warn_if(condition: Any, message: str) -> None:
+def _warn_if(condition: Array | bool, message: str) -> None:
     if condition is not False and can_read_without_waiting(condition) and np.any(peek(condition)):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 
@@ -38,11 +38,11 @@ def _warn_if(condition: Any, message: str) -> None:
 def _mean(
     a: ArrayLike,
     axis: Axis = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
     keepdims: bool = False,
     *,
-    where: Any = True,
+    where: Array | bool = True,
 ) -> Array:
     if dtype is None and a.dtype == np.float16:
         return _mean(a, axis, np.float32, out, keepdims, where=where).astype(np.float16)
@@ -57,12 +57,12 @@ def _spread(finish: Callable[..., Array]) -> Callable[..., Array]:
     def definition(
         a: ArrayLike,
         axis: Axis = None,
-        dtype: Any = None,
-        out: Any = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
         ddof: int = 0,
         keepdims: bool = False,
         *,
-        where: Any = True,
+        where: Array | bool = True,
         mean: ArrayLike | None = None,
         correction: int | None = None,
     ) -> Array:

@@ -6,9 +6,11 @@ import functools
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...core import JVPNode, register_notrace
-from ..arrays import Array, ArrayLike, Axis
+from ...rule_types import Function
+from ..arrays import Array, ArrayLike, Axis, Operand
 from ..moduli import as_root
 from ..numpy_wrapper import composite
 from .common import axes_of
@@ -25,7 +27,9 @@ def _filled(a: Array, fill: int) -> Array:
     return np.where(np.isnan(a), fill, a)
 
 
-def _skipping(func: Any, neutral: int, /, a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+def _skipping(
+    func: Function, neutral: int, /, a: ArrayLike, *args: object, **kwargs: object
+) -> Array:
     return func(_filled(a, neutral), *args, **kwargs)
 
 
@@ -40,9 +44,9 @@ def _nan_extreme(
     ans: Array,
     a: ArrayLike,
     axis: Axis = None,
-    out: Any = None,
+    out: None = None,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Operand | None = None,
     where: ArrayLike = _EVERYWHERE,
 ) -> Array:
     """The mean of the entries that equal the answer."""
@@ -60,23 +64,23 @@ def _nanmean(
     ans: Array,
     a: ArrayLike,
     axis: Axis = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
     keepdims: bool = False,
     *,
     where: ArrayLike = _EVERYWHERE,
-) -> Array:
+) -> Array | np.floating[Any]:
     return np.mean(_filled(a, 0), axis, dtype, out, where=~np.isnan(a) & where)
 
 
 def _spread(
-    func: Any,
+    func: Function,
     /,
     ans: Array,
     a: ArrayLike,
-    *args: Any,
+    *args: object,
     where: ArrayLike = _EVERYWHERE,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> Array:
     return func(_filled(a, 0), *args, where=~np.isnan(a) & where, **kwargs)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -37,6 +37,8 @@ def _p_norm(g: Array, ans: Array, x: Array, p: float, axes: Shape) -> Array:
 
 defjvp(p_norm, _p_norm)
 
+Ord: TypeAlias = float | Literal["fro", "nuc"] | None
+
 
 def _of_vectors(x: Array, ord: Any, axes: Shape) -> Array:
     if ord == 0:
@@ -57,7 +59,7 @@ def _of_matrices(x: Array, ord: Any, axes: Shape) -> Array:
     return extreme(np.sum(np.abs(x), summed, keepdims=True), compared, keepdims=True)
 
 
-def _finished(norms: Array, x: Array, ord: Any, axes: Shape, keepdims: bool) -> Array:
+def _finished(norms: Array, x: Array, ord: Ord, axes: Shape, keepdims: bool) -> Array:
     """Norms that have kept their axes, in the form that the caller asked for."""
     if not keepdims:
         norms = norms[tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))]
@@ -68,7 +70,7 @@ def _finished(norms: Array, x: Array, ord: Any, axes: Shape, keepdims: bool) -> 
 
 
 @composite(np.linalg.norm)
-def _norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
+def _norm(x: ArrayLike, ord: Ord | None = None, axis: Axis = None, keepdims: bool = False) -> Array:
     ord, axes = static(ord, "ord="), tuple(range(x.ndim))
     if not x.size:
         return np.linalg.norm(placeholder(x), ord, axis, keepdims)
@@ -86,7 +88,7 @@ def _norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = Fal
 
 @composite(np.linalg.vector_norm)
 def _vector_norm(
-    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2
+    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: Ord = 2
 ) -> Array:
     ord = static(ord, "ord=")
     if not x.size or isinstance(ord, str):  # a constant, or NumPy's error
@@ -98,7 +100,7 @@ def _vector_norm(
 
 
 @composite(np.linalg.cond)
-def _cond(x: ArrayLike, p: Any = None) -> Array:
+def _cond(x: ArrayLike, p: Ord | None = None) -> Array:
     p = static(p, "p=")
     if not x.size:
         return np.linalg.cond(placeholder(x), p)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...errors import UnsupportedOption
+from ...rule_types import Keywords
 from .. import linear_core as core
-from ..arrays import Array, ArrayLike
+from ..arrays import Array, ArrayLike, Order, ShapeLike, Unconverted
 from ..devices import placed_with
 from ..movers import move
 from ..numpy_wrapper import asarray, composite, static
@@ -40,11 +41,11 @@ def _pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: An
         )
         if before or after:
             padded = np.concatenate([*before, padded, *after], axis)
-    order = "F" if np.isfortran(layout_of(array)) else "C"
+    order: Order = "F" if np.isfortran(layout_of(array)) else "C"
     return core.copy(array, order) if padded is array else in_order(padded, order)
 
 
-def _widths(pad_width: Any, ndim: int) -> Any:
+def _widths(pad_width: Unconverted | dict[int, ShapeLike], ndim: int) -> Any:
     if isinstance(pad_width, dict):
         np.pad(np.zeros(1), {0: 0})  # type: ignore[call-overload]  # older NumPy refuses a dict
         given = {normalize_axis_index(axis, ndim): width for axis, width in pad_width.items()}
@@ -54,19 +55,19 @@ def _widths(pad_width: Any, ndim: int) -> Any:
     return _counts(pad_width, ndim)
 
 
-def _pairs(option: Any, ndim: int) -> Array:
+def _pairs(option: Unconverted, ndim: int) -> Array:
     """An option's value for each axis and side."""
     return np.broadcast_to(asarray(option), (ndim, 2))
 
 
-def _counts(option: Any, ndim: int) -> Any:
+def _counts(option: Unconverted, ndim: int) -> Any:
     counts = np.round(_pairs(option, ndim)).astype(np.intp)
     if (counts < 0).any():
         raise ValueError("The widths and lengths of np.pad cannot be negative.")
     return counts
 
 
-def _margin_of(mode: str, options: dict[str, Any], array: Array) -> Margin:
+def _margin_of(mode: str, options: Keywords, array: Array) -> Margin:
     if mode in ("constant", "empty"):
         values = in_dtype(
             placed_with(asarray(options.get("constant_values", 0)), array), array.dtype

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, array_module
@@ -19,7 +19,7 @@ def _flat(x: Array) -> Array:
 
 
 @composite(np.dot)
-def _dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
+def _dot(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     a_shape, b_shape = a.shape, b.shape
     if not (a_shape and b_shape):  # as 0-d arrays, since here a Python float counts as a float64
         return reshaped(a, a_shape) * reshaped(b, b_shape)
@@ -39,7 +39,7 @@ def _inner(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 
 @composite(np.outer)
-def _outer(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
+def _outer(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     return core.reshape(a, (a.size, 1)) * _flat(b)
 
 
@@ -106,8 +106,8 @@ def _trace(
     offset: int = 0,
     axis1: int = 0,
     axis2: int = 1,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
 ) -> Array:
     return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
 

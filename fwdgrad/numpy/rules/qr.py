@@ -70,7 +70,7 @@ defjvp(qr, qr_tangent)
 
 
 @composite(np.linalg.qr)
-def _qr(a: ArrayLike, mode: str = "reduced") -> Any:
+def _qr(a: ArrayLike, mode: str = "reduced") -> Array | tuple[Array, ...]:
     if mode in ("raw", "economic", "e"):
         raise UnsupportedOption(f"mode={mode!r}")
     return qr(a, "reduced")[1] if mode == "r" else qr(a, mode)

@@ -7,13 +7,14 @@ position in that order, whatever the method and the weights.
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...core import detach
+from ...rule_types import Function
 from ...tracer import is_differentiated
-from ..arrays import Array, ArrayLike, Axis, array_module
+from ..arrays import Array, ArrayLike, Axis, Unconverted, array_module
 from ..devices import placed_with
 from ..linear_core import along_last_axis
 from ..moduli import with_tangent_of
@@ -45,7 +46,7 @@ def _as_rows(a: Array, axis: Axis) -> Array:
 class _Ranked:
     """The slices of an array, read by rank. A position is a row for each q, a column for each slice."""
 
-    def __init__(self, func: Any, a: Array, axis: Axis) -> None:
+    def __init__(self, func: Function, a: Array, axis: Axis) -> None:
         self.func, self.xp = func, array_module(a)
         rows = _as_rows(a, axis)
         self.order, missing = stable_order(rows, 1), np.isnan(rows)
@@ -53,7 +54,7 @@ class _Ranked:
         # A NaN is either without influence, or it spoils its slice.
         self.rows = np.where(missing, 0, rows) if func in _SKIPS_NAN else rows
 
-    def position(self, q: Any, method: str, weights: Array | None) -> Array:
+    def position(self, q: Unconverted, method: str, weights: Array | None) -> Array:
         dtype = float if method in _CONTINUOUS else _rank_dtype(self.rows)
         ranks = self.xp.arange(self.rows.shape[1], dtype=dtype)[None]
         if weights is not None:
@@ -89,11 +90,11 @@ class _Ranked:
 
 
 def _median(
-    func: Any,
+    func: Function,
     /,
     a: ArrayLike,
     axis: Axis = None,
-    out: Any = None,
+    out: None = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Array:
@@ -106,13 +107,13 @@ def _median(
 
 
 def _quantile(
-    func: Any,
+    func: Function,
     whole: int,
     /,
     a: ArrayLike,
-    q: Any,
+    q: Unconverted,
     axis: Axis = None,
-    out: Any = None,
+    out: None = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
@@ -138,7 +139,7 @@ def _quantile(
         return ranked.attach(ans, twin)
 
 
-def _rank_dtype(rows: Array) -> Any:
+def _rank_dtype(rows: Array) -> DTypeLike:
     """That of the data if it holds every rank: older NumPy rounds q to it, which can move a step."""
     fits = rows.dtype.kind == "f" and rows.shape[1] <= 2 ** np.finfo(rows.dtype).nmant
     return rows.dtype if fits else float

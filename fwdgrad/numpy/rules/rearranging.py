@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...checked import holds_box
+from ...rule_types import Function
 from .. import linear_core as core
-from ..arrays import Array, ArrayLike, Axis, array_module
+from ..arrays import Array, ArrayLike, Axis, Unconverted, array_module
 from ..devices import is_array
 from ..movers import def_moves_data
 from ..numpy_wrapper import asarray, composite
@@ -48,7 +49,7 @@ def _rot90(m: ArrayLike, k: int = 1, axes: Axis = (0, 1)) -> Array:
     return np.swapaxes(flipped, first, second) if k % 2 else flipped
 
 
-def _def_triangle(func: Any) -> None:
+def _def_triangle(func: Function) -> None:
     @composite(func, integers=True)
     def definition(m: ArrayLike, k: int = 0) -> Array:
         kept = func(array_module(m).ones(m.shape[-2:], bool), k)
@@ -61,7 +62,7 @@ _def_triangle(np.tril)
 
 @composite(np.take, integers=True)
 def _take(
-    a: ArrayLike, indices: Any, axis: Axis = None, out: Any = None, mode: Any = "raise"
+    a: ArrayLike, indices: Unconverted, axis: Axis = None, out: None = None, mode: Any = "raise"
 ) -> Array:
     np.take(np.empty(1), 0, mode=mode)  # NumPy's error for an unknown mode
     a, axis = array_and_axis(a, axis)
@@ -75,7 +76,7 @@ def _take(
     return in_order(core.getitem(a, *[slice(None)] * axis, indices), "C")
 
 
-def _as_indices(indices: Any) -> Array:
+def _as_indices(indices: Unconverted) -> Array:
     """As `np.take` reads them: booleans count as 0 and 1, and only arrays have a dtype to refuse."""
     if not (holds_box(indices) or is_array(indices)):
         return np.asarray(indices, np.intp)
@@ -99,7 +100,7 @@ def _take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis = -1) -> Arr
 
 
 @composite(np.compress, integers=True)
-def _compress(condition: ArrayLike, a: ArrayLike, axis: Axis = None, out: Any = None) -> Array:
+def _compress(condition: ArrayLike, a: ArrayLike, axis: Axis = None, out: None = None) -> Array:
     if condition.ndim != 1:
         raise ValueError("condition must be a 1-d array")
     return _take(a, np.nonzero(condition)[0], axis, out)

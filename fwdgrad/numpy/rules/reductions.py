@@ -7,22 +7,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...tracer import Primitive
 from .. import linear_core as core
 from .. import numpy_jvps as table
-from ..arrays import Array, ArrayLike, Axis
+from ..arrays import Array, ArrayLike, Axis, Operand
 from ..linear_core import along_last_axis
 from ..numpy_wrapper import asarray, composite
 from .common import array_and_axis, axes_of, in_dtype
 
 
-def selected(a: Array, where: Any, neutral: Any) -> Array:
+def selected(a: Array, where: Array | bool, neutral: Operand) -> Array:
     """``a``, with ``neutral`` for the entries that ``where=`` leaves out."""
     return a if where is True else np.where(mask_of(a, where), a, neutral)
 
 
-def mask_of(a: Array, where: Any) -> Array:
+def mask_of(a: Array, where: Array | bool) -> Array:
     """``where=`` as booleans in the shape of ``a``."""
     mask = asarray(where)
     if isinstance(where, np.ndarray):
@@ -34,11 +35,11 @@ def _accumulating(reduce: Primitive, ufunc: Any) -> Callable[..., Array]:
     def definition(
         a: ArrayLike,
         axis: Axis = None,
-        dtype: Any = None,
-        out: Any = None,
+        dtype: DTypeLike | None = None,
+        out: None = None,
         keepdims: bool = False,
         initial: ArrayLike | None = None,
-        where: Any = True,
+        where: Array | bool = True,
     ) -> Array:
         terms = selected(in_dtype(a, dtype), where, bool(ufunc.identity))
         total = in_dtype(reduce(terms, axes_of(a, axis), bool(keepdims)), dtype)
@@ -57,10 +58,10 @@ def _choosing(reduce: Primitive, worst: float) -> Callable[..., Array]:
     def definition(
         a: ArrayLike,
         axis: Axis = None,
-        out: Any = None,
+        out: None = None,
         keepdims: bool = False,
         initial: ArrayLike | None = None,
-        where: Any = True,
+        where: Array | bool = True,
     ) -> Array:
         axes = axes_of(a, axis)
         if initial is None:
@@ -84,11 +85,15 @@ composite(np.min, np.amin)(_choosing(table.reduce_min, math.inf))
 
 
 @composite(np.cumsum)
-def _cumsum(a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None) -> Array:
+def _cumsum(
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     return in_dtype(core.cumsum(*array_and_axis(in_dtype(a, dtype), axis)), dtype)
 
 
 @composite(np.cumprod)
-def _cumprod(a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None) -> Array:
+def _cumprod(
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     a, axis = array_and_axis(in_dtype(a, dtype), axis)
     return in_dtype(table.cumprod(a.swapaxes(axis, -1)).swapaxes(axis, -1), dtype)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ...tracer import peek
 from .. import linear_core as core
-from ..arrays import Array, ArrayLike, Axis, array_module
+from ..arrays import Array, ArrayLike, Axis, Unconverted, array_module
 from ..movers import move
 from ..numpy_wrapper import asarray, composite, static
 from .common import in_dtype, in_order, operand
 
 
-def _in_common_dtype(choices: Any) -> list[Array]:
+def _in_common_dtype(choices: Sequence[Unconverted]) -> list[Array]:
     """Python's numbers adapt to the precision of the other choices."""
     choices = [operand(x) for x in choices]
     dtype = np.result_type(*map(peek, choices))
@@ -22,7 +23,9 @@ def _in_common_dtype(choices: Any) -> list[Array]:
 
 
 @composite(np.select, integers=True)
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+def _select(
+    condlist: Sequence[Unconverted], choicelist: Sequence[Unconverted], default: Unconverted = 0
+) -> Array:
     conditions = [asarray(condition) for condition in condlist]
     np.select([np.zeros((), x.dtype) for x in conditions], [0] * len(choicelist))  # NumPy's errors
     *choices, result = _in_common_dtype([*choicelist, default])
@@ -32,7 +35,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 
 
 @composite(np.choose, integers=True)
-def _choose(a: ArrayLike, choices: Any, out: Any = None, mode: Any = "raise") -> Array:
+def _choose(a: ArrayLike, choices: Any, out: None = None, mode: Any = "raise") -> Array:
     np.choose(np.zeros((), a.dtype), [0], mode=mode)  # NumPy's errors
     choices = np.stack(np.broadcast_arrays(*_in_common_dtype(choices)))
     if mode in ("raise", 2) and np.any((a < 0) | (a >= len(choices))):
@@ -44,7 +47,9 @@ def _choose(a: ArrayLike, choices: Any, out: Any = None, mode: Any = "raise") ->
 
 
 @composite(np.insert, integers=True)
-def _insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axis = None) -> Array:
+def _insert(
+    arr: ArrayLike, obj: Unconverted | slice, values: ArrayLike, axis: Axis = None
+) -> Array:
     places = static(obj, "an index")
     values = core.to_dtype(values, arr.dtype)
     return move(lambda a, b: np.insert(a, places, b, axis), arr, values, name="numpy.insert")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ...containers import leaves_of
@@ -17,7 +15,7 @@ for _name in ("isin", "in1d", "lexsort"):
         register_notrace(JVPNode, getattr(np, _name))
 
 
-def _first_occurrences(ans: Any, *arrays: Array) -> Array:
+def _first_occurrences(ans: Array | tuple[Array, ...], *arrays: Array) -> Array:
     """The entries of ``arrays`` that make up the first result. NaNs are matched in their order."""
     values, pool = leaves_of(ans)[0], np.concatenate(arrays, axis=None)
     order, missing = stable_order(pool, 0), np.isnan(values)
@@ -28,7 +26,7 @@ def _first_occurrences(ans: Any, *arrays: Array) -> Array:
 
 @twin_of(np.unique)
 def _unique(
-    ans: Any,
+    ans: Array | tuple[Array, ...],
     ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
@@ -45,13 +43,13 @@ def _unique(
 
 
 @twin_of(np.unique_values, np.unique_counts, np.unique_inverse, np.unique_all)
-def _unique_values(ans: Any, x: ArrayLike) -> Array:
+def _unique_values(ans: Array | tuple[Array, ...], x: ArrayLike) -> Array:
     return _first_occurrences(ans, x)
 
 
 @twin_of(np.union1d, np.intersect1d, np.setxor1d)
 def _combination(
-    ans: Any,
+    ans: Array | tuple[Array, ...],
     ar1: ArrayLike,
     ar2: ArrayLike,
     assume_unique: bool = False,

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from ...checked import holds_box
 from ...errors import UnsupportedOption
-from ...rule_types import Value
+from ...rule_types import Function, Value
 from ...tracer import Box
 from .. import linear_core as core
-from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis, shape_of
+from ..arrays import PYTHON_DTYPES, Array, ArrayLike, Axis, Order, ShapeLike, Unconverted, shape_of
 from ..devices import host_layout
 from ..numpy_wrapper import asarray, composite, static
 from .common import as_shape, in_order, layout_of, placeholder, with_ndim
@@ -27,10 +28,10 @@ def must_copy(copy: Any) -> bool:
 @composite(np.array, integers=True)
 def _array(
     object: Any,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
-    copy: Any = True,
-    order: Any = "K",
+    copy: bool | np._CopyMode | None = True,
+    order: Order | None = "K",
     subok: bool = False,
     ndmin: int = 0,
 ) -> Array:
@@ -50,34 +51,41 @@ def _array(
 
 @composite(np.asarray, np.asanyarray, integers=True)
 def _asarray(
-    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None
+    a: Any,
+    dtype: DTypeLike | None = None,
+    order: Any = None,
+    *,
+    device: str | None = None,
+    copy: Any = None,
 ) -> Array:
     return _array(a, dtype, copy=copy, order=order)
 
 
 @composite(np.ascontiguousarray, integers=True)
-def _ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+def _ascontiguousarray(a: Unconverted, dtype: DTypeLike | None = None) -> Array:
     return _array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @composite(np.asfortranarray, integers=True)
-def _asfortranarray(a: Any, dtype: Any = None) -> Array:
+def _asfortranarray(a: Unconverted, dtype: DTypeLike | None = None) -> Array:
     return _array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @composite(np.require, integers=True)
-def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+def _require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) -> Array:
     wanted = {flag[0].upper() for flag in requirements or ()}
     return _array(a, dtype, order=next(iter(wanted & {"C", "F"}), "A"))
 
 
 @composite(np.copy, integers=True)
-def _copy(a: ArrayLike, order: Any = "K", subok: bool = False) -> Array:
+def _copy(a: ArrayLike, order: Order = "K", subok: bool = False) -> Array:
     return core.copy(a, order)
 
 
 @composite(np.astype, integers=True)
-def _astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
+def _astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+) -> Array:
     dtype = np.dtype(dtype)
     if dtype.kind not in "biufc":
         raise UnsupportedOption(f"dtype={dtype}")
@@ -86,7 +94,12 @@ def _astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: Any = Non
 
 @composite(np.reshape, integers=True)
 def _reshape(
-    a: ArrayLike, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None
+    a: ArrayLike,
+    shape: Any = None,
+    order: Literal["C", "F", "A"] | None = "C",
+    *,
+    newshape: Any = None,
+    copy: bool | np._CopyMode | None = None,
 ) -> Array:
     shape = as_shape(newshape if shape is None else shape)
     if min(shape, default=0) < 0:
@@ -99,7 +112,7 @@ def _reshape(
 
 
 @composite(np.ravel, integers=True)
-def _ravel(a: ArrayLike, order: Any = "C") -> Array:
+def _ravel(a: ArrayLike, order: Order = "C") -> Array:
     if order in ("K", "k"):
         layout = layout_of(a)
         if 0 in layout.strides:  # NumPy's iterator decides where a broadcast axis goes
@@ -130,11 +143,11 @@ def _matrix_transpose(x: ArrayLike, /) -> Array:
     return _swapaxes(x, -1, -2)
 
 
-def _def_permutes_axes(func: Any) -> None:
+def _def_permutes_axes(func: Function) -> None:
     """NumPy shows the new order on a probe in which the length of each axis is its number."""
 
     @composite(func, integers=True)
-    def definition(a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+    def definition(a: ArrayLike, *args: object, **kwargs: object) -> Array:
         probe = np.broadcast_to(False, tuple(range(a.ndim)))
         args, kwargs = static((args, kwargs), "an axis")
         return core.transpose(a, func(probe, *args, **kwargs).shape)
@@ -155,5 +168,5 @@ def _squeeze(a: ArrayLike, axis: Axis = None) -> Array:
 
 
 @composite(np.broadcast_to, integers=True)
-def _broadcast_to(array: ArrayLike, shape: Any, subok: bool = False) -> Array:
+def _broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Array:
     return core.broadcast_to(array, as_shape(shape))

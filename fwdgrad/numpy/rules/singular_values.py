@@ -76,7 +76,7 @@ def _complement_tangent(g: Array, rest: Array, u: Array, inverse: Array, v: Arra
     return undefined_at(core.to_shape(anything, rest.shape), everywhere)
 
 
-def svd_tangent(g: Array, ans: Any, a: Array, full_matrices: bool) -> Any:
+def svd_tangent(g: Array, ans: tuple[Array, ...], a: Array, full_matrices: bool) -> Any:
     u, s, vh = ans
     if not a.size:
         return ZERO
@@ -95,7 +95,7 @@ defjvp(svd, svd_tangent)
 defjvp(svdvals, lambda g, ans, a: singular_value_tangent(g, *svd(a, False)))
 
 
-def _hermitian_svd(a: Array) -> Any:
+def _hermitian_svd(a: Array) -> tuple[Array, ...]:
     w, u = np.linalg.eigh(a)
     order = np.argsort(np.abs(w))[..., ::-1]
     w, u = np.take_along_axis(w, order, -1), np.take_along_axis(u, order[..., None, :], -1)
@@ -106,7 +106,7 @@ def _hermitian_svd(a: Array) -> Any:
 @composite(np.linalg.svd)
 def _svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
-) -> Any:
+) -> Array | tuple[Array, ...]:
     if compute_uv:
         return _hermitian_svd(a) if hermitian else svd(a, full_matrices)
     if not hermitian:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from ..arrays import Array, ArrayLike, Axis, array_module
 from ..numpy_wrapper import composite
@@ -51,7 +52,7 @@ def _cov(
     fweights: ArrayLike | None = None,
     aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Array:
     tables = [in_dtype(with_ndim(x, 2), ans.dtype) for x in (m, y) if x is not None]
     rows = np.concatenate([x if rowvar or len(x) == 1 else x.T for x in tables])
@@ -89,7 +90,12 @@ composite(np.cov)(twinned(_numpy_cov, _cov))
 
 @twin_of(np.corrcoef)
 def _corrcoef(
-    ans: Array, x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: Any = None
+    ans: Array,
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Array:
     """Without NumPy's clipping to 1, which only mends rounding."""
     covariance = with_ndim(_cov(ans, x, y, rowvar), 2)

@@ -14,14 +14,13 @@ import numpy as np
 
 from ...containers import flatten, leaves_of, map_leaves, unflatten
 from ...core import detach
+from ...rule_types import Function
 from ...tracer import is_differentiated
 from ..moduli import with_tangent_of
 from ..numpy_wrapper import F, call_opaque, composite
 
-Function = Callable[..., Any]
 
-
-def constant_call(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+def constant_call(func: Function, /, *args: object, **kwargs: object) -> Any:
     """NumPy's own result, which has no derivative."""
     return call_opaque(func, *map_leaves(detach, (args, kwargs)))
 
@@ -33,7 +32,7 @@ def twinned(func: Function, twin: Function) -> Function:
     """
 
     @functools.wraps(twin)
-    def definition(*args: Any, **kwargs: Any) -> Any:
+    def definition(*args: object, **kwargs: object) -> Any:
         ans = constant_call(func, *args, **kwargs)
         if not any(map(is_differentiated, leaves_of((args, kwargs)))):
             return ans
@@ -51,7 +50,7 @@ def twinned(func: Function, twin: Function) -> Function:
 
 
 def twin_of(
-    *funcs: Any, through: Callable[[Function], Function] = lambda func: func
+    *funcs: Function, through: Callable[[Function], Function] = lambda func: func
 ) -> Callable[[F], F]:
     """Define functions by a twin, whose parameters are converted as those of a composite.
 

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...core import detach
 from ...definitions import Kind, define
 from ...errors import UnsupportedOption
-from ...rule_types import Function, Value
+from ...rule_types import Function, Keywords, Value
 from ...tracer import Box, is_differentiated, peek
 from .. import linear_core as core
-from ..arrays import PYTHON_DTYPES, Array, dtype_of, zeros
+from ..arrays import PYTHON_DTYPES, Array, Casting, Order, Shape, Unconverted, dtype_of, zeros
 from ..linear_core import along_last_axis
 from ..moduli import as_root, with_tangent_of
 from ..numpy_wrapper import asarray, static
@@ -31,15 +32,15 @@ _IDENTITY: Any = object()  # the default of initial=, where None means the first
 
 
 def _call(
-    ufunc: Any,
+    ufunc: np.ufunc,
     *inputs: Any,
-    where: Any = True,
-    dtype: Any = None,
+    where: Array | bool = True,
+    dtype: DTypeLike | None = None,
     signature: Any = None,
-    casting: Any = "same_kind",
-    order: Any = "K",
+    casting: Casting = "same_kind",
+    order: Order = "K",
     subok: bool = True,
-    **unknown: Any,
+    **unknown: object,
 ) -> Any:
     if unknown:
         raise UnsupportedOption(", ".join(f"{name}=" for name in unknown))
@@ -56,16 +57,16 @@ def _call(
     return in_order(result, order) if order in ("C", "F") and np.ndim(result) > 1 else result
 
 
-def _is_weak(x: Any) -> bool:
+def _is_weak(x: object) -> bool:
     return type(peek(x)) in PYTHON_DTYPES and type(peek(x)) is not bool
 
 
-def _outer(ufunc: Any, a: Any, b: Any, /, **options: Any) -> Any:
+def _outer(ufunc: np.ufunc, a: Unconverted, b: Unconverted, /, **options: object) -> Any:
     a, b = asarray(a), asarray(b)
     return ufunc(core.reshape(a, a.shape + (1,) * b.ndim), b, **options)
 
 
-def _prepared(method: Any, a: Any, *args: Any, **options: Any) -> Array:
+def _prepared(method: Function, a: Unconverted, *args: object, **options: object) -> Array:
     """``a`` in the dtype of the result. A tiny call finds that, or raises NumPy's own error."""
     a = asarray(a)
     with np.errstate(all="ignore"):
@@ -74,18 +75,16 @@ def _prepared(method: Any, a: Any, *args: Any, **options: Any) -> Array:
 
 
 def _reduce(
-    ufunc: Any,
-    a: Any,
-    axis: Any = 0,
-    dtype: Any = None,
+    ufunc: np.ufunc,
+    a: Unconverted,
+    axis: int | Shape | None = 0,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
-    initial: Any = _IDENTITY,
-    where: Any = True,
+    initial: object = _IDENTITY,
+    where: Array | bool = True,
 ) -> Array:
     axis = static(axis, "axis=")
-    given: dict[str, Any] = (
-        {} if initial is _IDENTITY else {"initial": None if initial is None else 1}
-    )
+    given: Keywords = {} if initial is _IDENTITY else {"initial": None if initial is None else 1}
     given |= {} if where is True else {"where": np.array(True)}
     a = _prepared(ufunc.reduce, a, axis, dtype, **given)
     if ufunc in _REDUCTIONS:
@@ -107,14 +106,16 @@ def _reduce(
     return core.copy(core.reshape(core.to_shape(total, a.shape[:-1]), shape), "C")[()]
 
 
-def _in_pairs(ufunc: Any, a: Array) -> Array:
+def _in_pairs(ufunc: np.ufunc, a: Array) -> Array:
     """Halve the last axis until one entry is left, which takes few steps however long it is."""
     while (n := a.shape[-1]) > 1:
         a = np.concatenate([ufunc(a[..., :-1:2], a[..., 1::2]), a[..., n - n % 2 :]], -1)
     return a
 
 
-def _accumulate(ufunc: Any, a: Any, axis: Any = 0, dtype: Any = None) -> Array:
+def _accumulate(
+    ufunc: np.ufunc, a: Unconverted, axis: int | Shape | None = 0, dtype: DTypeLike | None = None
+) -> Array:
     axis = static(axis, "axis=")
     a = _prepared(ufunc.accumulate, a, axis, dtype)
     (axis,) = axes_of(a, axis)
@@ -123,7 +124,7 @@ def _accumulate(ufunc: Any, a: Any, axis: Any = 0, dtype: Any = None) -> Array:
     return in_order_of(_running(ufunc, a, axis), a)
 
 
-def _running(ufunc: Any, a: Array, axis: int) -> Array:
+def _running(ufunc: np.ufunc, a: Array, axis: int) -> Array:
     if ufunc in _ASSOCIATIVE or not a.size:  # each round doubles how far back an entry reaches
         for reach in [2**k for k in range(max(a.shape[axis] - 1, 0).bit_length())]:
             later = ufunc(sliced(a, axis, 0, -reach), sliced(a, axis, reach))
@@ -135,7 +136,13 @@ def _running(ufunc: Any, a: Array, axis: int) -> Array:
     return np.concatenate(totals, axis)
 
 
-def _reduceat(ufunc: Any, a: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Array:
+def _reduceat(
+    ufunc: np.ufunc,
+    a: Unconverted,
+    indices: Unconverted,
+    axis: int | Shape | None = 0,
+    dtype: DTypeLike | None = None,
+) -> Array:
     a, (starts, axis) = asarray(a), static((indices, axis), "indices")
     with np.errstate(all="ignore"):  # for NumPy's errors, and the shape and dtype
         probe = ufunc.reduceat(np.ones(a.shape, a.dtype), starts, axis, dtype)
@@ -169,7 +176,7 @@ def smooth_length(length: Array, square: Function, *operands: Array) -> Array:
 
 
 def _smooth_for_hypot(fold: Callable[..., Array]) -> Callable[..., Array]:
-    def method(ufunc: Any, a: Any, *args: Any, **options: Any) -> Array:
+    def method(ufunc: np.ufunc, a: Unconverted, *args: Any, **options: Any) -> Array:
         result = fold(ufunc, a, *args, **options)
         if ufunc is not np.hypot:
             return result

@@ -13,16 +13,17 @@ from ...core import JVPNode, register_notrace
 from ...definitions import Kind, define
 from ...errors import refusal
 from ...names import full_name
+from ...rule_types import Function
 from ...tracer import is_differentiated, peek
-from ..arrays import Array
+from ..arrays import Array, Unconverted
 from ..numpy_wrapper import asarray, call_opaque, composite
 from .common import placeholder
 
 
-def _def_describing(unboxed: Callable[[Any], Any], *funcs: Any) -> None:
+def _def_describing(unboxed: Callable[[Any], Any], *funcs: Function) -> None:
     """Each function only describes its arguments, so it may have ``unboxed(x)`` for a box."""
 
-    def describe(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def describe(func: Function, /, *args: object, **kwargs: object) -> Any:
         return func(*map_leaves(unboxed, args), **map_leaves(unboxed, kwargs))
 
     for func in funcs:
@@ -39,15 +40,15 @@ register_notrace(JVPNode, np.unravel_index)
 
 
 @composite(np.ix_)
-def _ix(*sequences: Any) -> tuple[Array, ...]:
+def _ix(*sequences: Unconverted) -> tuple[Array, ...]:
     """It is meant for indices, but makes an open mesh of floats just as well."""
     np.ix_(*map_leaves(peek, sequences))  # NumPy's errors
     axes = [x if x.dtype.kind != "b" else np.nonzero(x)[0] for x in map(asarray, sequences)]
     return tuple(np.meshgrid(*axes, indexing="ij", sparse=True))
 
 
-def _def_refused(reason: str, *funcs: Any) -> None:
-    def refuse(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _def_refused(reason: str, *funcs: Function) -> None:
+    def refuse(func: Function, /, *args: object, **kwargs: object) -> Any:
         if any(map(is_differentiated, leaves_of((args, kwargs)))):
             raise refusal(f"{full_name(func)}, since {reason}", "Call it outside the function")
         return call_opaque(func, args, kwargs)

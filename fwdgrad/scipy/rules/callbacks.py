@@ -43,7 +43,7 @@ class Watch:
     def __init__(self, notice: Callable[[Any], None] = lambda box: None) -> None:
         self._notice = notice
 
-    def bare(self, x: Any) -> Any:
+    def bare(self, x: object) -> Any:
         x = opened(x)
         if isinstance(x, list | tuple):
             return type(x)(map(self.bare, x)) if holds_box(x) else x
@@ -59,7 +59,7 @@ class Watch:
         x = plain(x, "Calling a solver", "")
         return x.copy() if isinstance(x, np.ndarray) else x
 
-    def callback(self, fun: Any, supplied: int = 1) -> Any:
+    def callback(self, fun: object, supplied: int = 1) -> Any:
         """``fun``, returning plain numbers to a solver that supplies its first ``supplied`` arguments.
 
         Where SciPy takes a value in the place of a function, the result is that value, made plain.
@@ -68,7 +68,7 @@ class Watch:
             return self.bare(fun)
 
         @functools.wraps(fun)  # an event keeps its attributes
-        def plainly(*args: Any) -> Any:
+        def plainly(*args: object) -> Any:
             return self.bare(call(fun, *map(for_user, args[:supplied]), *args[supplied:]))
 
         return plainly
@@ -78,7 +78,7 @@ class DerivativeFound(BaseException):  # not an Exception, which a solver might 
     """Ends a plain solve at the first value that has a derivative."""
 
 
-def _stop(box: Any) -> None:
+def _stop(box: Box) -> None:
     raise DerivativeFound
 
 
@@ -86,21 +86,21 @@ bare = Watch().bare
 stopping = Watch(_stop)
 
 
-def for_user(x: Any) -> Any:
+def for_user(x: object) -> Any:
     """An argument of a callback, which may write traced values into it."""
     return x.copy() if type(x) is np.ndarray else wrapped(x)
 
 
-def traceable(fun: Callable[..., Any], args: Any) -> Callable[..., Array]:
+def traceable(fun: Function, args: Any) -> Callable[..., Array]:
     """A callback and its extra arguments, as a function from boxes or arrays to one of them."""
     return lambda *given: asarray(opened(call(fun, *map(for_user, given), *args)))
 
 
-def as_tuple(args: Any) -> tuple[Any, ...]:
+def as_tuple(args: object) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 
 
-def order_of(x: Any) -> int:
+def order_of(x: object) -> int:
     """How many derivatives are being taken of ``x``."""
     order = 0
     while isinstance(x := current(x), Box):
@@ -118,7 +118,7 @@ def differ(first: Array, again: Array, size: Array | float) -> bool:
         return not np.all(np.isclose(first, again, 0, 1e-6 * size + rounding, equal_nan=True))
 
 
-def not_repeatable(solver: Any) -> DifferentiationError:
+def not_repeatable(solver: Function) -> DifferentiationError:
     return DifferentiationError(
         f"The function given to {solver.__name__} has to be called again for the derivative, and "
         "it did not repeat its result at the same point. Make it depend on its arguments and on "
@@ -127,7 +127,7 @@ def not_repeatable(solver: Any) -> DifferentiationError:
     )
 
 
-def not_converged(solver: Any, why: str) -> DifferentiationError:
+def not_converged(solver: Function, why: str) -> DifferentiationError:
     return DifferentiationError(
         f"{solver.__name__} did not converge, so there is no solution to differentiate: "
         f"{' '.join(str(why).split())} Change its starting point, tolerances or limits."

@@ -12,9 +12,10 @@ from scipy import fft
 from fwdgrad.numpy.arrays import Array, array_module
 from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.numpy_wrapper import composite, converted
-from fwdgrad.numpy.rules.fourier import along_axis, resized
+from fwdgrad.numpy.rules.fourier import Norm, along_axis, resized
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.numpy.signatures import Parameters
+from fwdgrad.rule_types import Function
 from fwdgrad.tracer import primitive
 
 Transform = Callable[..., Array]  # (x, n, axis, norm, **options)
@@ -26,12 +27,12 @@ _SINGLE |= {("idct", 1): [0, -1], ("idct", 2): [0], ("idst", 2): [-1]}
 
 
 @primitive
-def trigonometric(x: Array, name: str, type: int, norm: Any, orthogonalize: bool) -> Array:
+def trigonometric(x: Array, name: str, type: int, norm: Norm, orthogonalize: bool) -> Array:
     """A cosine or sine transform along the last axis."""
     return getattr(fft, name)(x, type, norm=norm, orthogonalize=orthogonalize)
 
 
-def _transpose(ct: Array, x: Array, name: str, type: int, norm: Any, orthogonalize: bool) -> Array:
+def _transpose(ct: Array, x: Array, name: str, type: int, norm: Norm, orthogonalize: bool) -> Array:
     def weights(type: int) -> Array:
         found = array_module(ct).ones(ct.shape[-1], np.finfo(ct.dtype).dtype)
         found[[] if orthogonalize else _SINGLE.get((name, type), [])] = 0.5
@@ -46,14 +47,20 @@ def_linear_map(trigonometric, _transpose)
 
 
 def _trigonometric_step(
-    name: str, x: Array, n: int, axis: int, norm: Any, type: int = 2, orthogonalize: Any = None
+    name: str,
+    x: Array,
+    n: int,
+    axis: int,
+    norm: Norm,
+    type: int = 2,
+    orthogonalize: bool | np.bool | None = None,
 ) -> Array:
     orthogonalize = norm == "ortho" if orthogonalize is None else orthogonalize
     x = np.swapaxes(resized(np.swapaxes(x, axis, -1), n), axis, -1)
     return along_axis(trigonometric, x, axis, name, type, norm, orthogonalize)
 
 
-def _def_transform(func: Any, last: Transform, others: Transform) -> None:
+def _def_transform(func: Function, last: Transform, others: Transform) -> None:
     """``func`` applies ``last`` along the last of its axes, and ``others`` along the rest."""
     parameters = Parameters(func)
     takes_real = last in (np.fft.rfft, np.fft.ihfft)
@@ -78,7 +85,7 @@ def _def_transform(func: Any, last: Transform, others: Transform) -> None:
     with_twin = twinned(func, twin)
 
     @composite(func)
-    def definition(*args: Any, **kwargs: Any) -> Array:
+    def definition(*args: object, **kwargs: object) -> Array:
         given = converted(parameters.by_name(args, kwargs, defaults=True), ["x"])
         # A traced value may be needed again, so it is never overwritten.
         return with_twin(given.pop("x"), **given | {"overwrite_x": False})

@@ -16,6 +16,7 @@ from fwdgrad.mutable.opening import wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.signatures import Named, Parameters
 from fwdgrad.rewriting.calls import call
+from fwdgrad.rule_types import Function
 
 from .callbacks import (
     DerivativeFound,
@@ -41,7 +42,7 @@ class _RootFinder(NamedTuple):
     elementwise: bool = False
 
     @solver_for("root", "the implicit function theorem")
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         given = Parameters(self.solver).by_name(args, kwargs)
         name = next(iter(given))
         named = {key: x if key == "args" or callable(x) else bare(x) for key, x in given.items()}
@@ -60,7 +61,7 @@ class _RootFinder(NamedTuple):
         def residual(x: Array) -> Array:
             return function(x) - x if self.solver is optimize.fixed_point else function(x)
 
-        def traced(root: Any) -> Array:
+        def traced(root: Array | float) -> Array:
             root = traced_root(self.solver, residual, root, self.elementwise)
             residual(root)  # so that whatever the callback stores moves with the root
             return wrapped(root)
@@ -68,7 +69,7 @@ class _RootFinder(NamedTuple):
         return self.finish(self.solver, traced, named)
 
 
-def _scalar(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
+def _scalar(solver: Function, traced: Callable[[Any], Array], named: Named) -> Any:
     """Solve, check for convergence, and put ``traced(root)`` in the place of the root."""
     result = solver(**named | {"full_output": True})
     if len(result) == 3:  # newton, on an array
@@ -81,18 +82,18 @@ def _scalar(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
     return result if named.get("full_output") else result[0]
 
 
-def _with_traced_root(solver: Any, traced: Callable[[Any], Array], results: Any) -> Any:
+def _with_traced_root(solver: Function, traced: Callable[[Any], Array], results: Any) -> Any:
     if not results.converged:
         raise not_converged(solver, f"{results.flag}.")
     results.root = traced(results.root)
     return results
 
 
-def _root_scalar(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
+def _root_scalar(solver: Function, traced: Callable[[Any], Array], named: Named) -> Any:
     return _with_traced_root(solver, traced, solver(**named))
 
 
-def _fsolve(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
+def _fsolve(solver: Function, traced: Callable[[Any], Array], named: Named) -> Any:
     x, info, status, message = solver(**named | {"full_output": True})
     if status != 1:
         raise not_converged(solver, message)
@@ -100,7 +101,7 @@ def _fsolve(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
     return (traced(x), info, status, message) if named.get("full_output") else traced(x)
 
 
-def _root(solver: Any, traced: Callable[[Any], Array], named: Named) -> Any:
+def _root(solver: Function, traced: Callable[[Any], Array], named: Named) -> Any:
     result = solver(**named)
     if not result.success:
         raise not_converged(solver, result.message)

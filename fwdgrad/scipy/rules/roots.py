@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.operators.forward import make_jvp
 from fwdgrad.operators.jacobians import jacfwd
+from fwdgrad.rule_types import Function
 
 from .callbacks import bare, differ, not_converged, not_repeatable, order_of
 
@@ -21,7 +21,10 @@ _NEAR = 1e-3  # below this, a step that fails to help may be a nested solver's e
 
 
 def traced_root(
-    solver: Any, residual: Callable[[Array], Array], root: Any, elementwise: bool = False
+    solver: Function,
+    residual: Callable[[Array], Array],
+    root: Array | float,
+    elementwise: bool = False,
 ) -> Array:
     """``root``, with the derivatives that keep ``residual`` at zero as its traced values change.
 
@@ -96,7 +99,7 @@ def _largest(x: Array) -> float:
     return np.max(np.abs(x), initial=0)
 
 
-def _singular(solver: Any) -> DifferentiationError:
+def _singular(solver: Function) -> DifferentiationError:
     return DifferentiationError(
         f"The Jacobian is singular or not finite where {solver.__name__} stopped, so that point "
         "has no derivative. Make the root simple and isolated, or tighten the tolerances."

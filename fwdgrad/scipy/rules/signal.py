@@ -130,7 +130,7 @@ defjvp(deconvolve, "same", _in_denominator)
 @twin_of(signal.lfilter)
 def _lfilter(
     ans: Any, b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None
-) -> Any:
+) -> Array | tuple[Array, Array]:
     """It solves ``a * y = b * x + a[0] zi``. What is left over past the end is the final state."""
     dtype = (ans if zi is None else ans[0]).dtype
     b, a, x = (
@@ -152,7 +152,7 @@ def_piecewise_constant(signal.argrelextrema, signal.argrelmax, signal.argrelmin)
 
 
 @twin_of(signal.find_peaks)
-def _find_peaks(ans: Any, x: ArrayLike, *args: Any, **kwargs: Any) -> tuple[()]:
+def _find_peaks(ans: Any, x: ArrayLike, *args: object, **kwargs: object) -> tuple[()]:
     """The indices do not vary, but the properties of the peaks would."""
     if ans[1]:
         raise UnsupportedOption("any condition but distance=")

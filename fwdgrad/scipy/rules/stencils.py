@@ -15,9 +15,8 @@ from fwdgrad.numpy import linear_core as core
 from fwdgrad.numpy.arrays import Array, Shape, array_module
 from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.rules.convolution import window_links
+from fwdgrad.rule_types import Value
 from fwdgrad.tracer import Primitive
-
-from ...rule_types import Value
 
 
 def convolution(x: Array, kernel: Array, starts: Sequence[int], counts: Sequence[int]) -> Array:

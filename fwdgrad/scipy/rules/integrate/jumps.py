@@ -19,6 +19,7 @@ from fwdgrad.core import ZERO
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.numpy.arrays import SCALAR_TYPES, Array
 from fwdgrad.observers import Observation, Observer, observing
+from fwdgrad.rule_types import Function
 from fwdgrad.tracer import peek
 
 _STEP_FUNCTIONS = {*"sign heaviside floor ceil rint trunc fix round around floor_divide".split()}
@@ -56,7 +57,7 @@ class _Decisions(Observer):
             self.found.append(Decision(step.trace, kind, (ans + 0).tobytes(), operands, gs))
 
 
-def with_decisions(fun: Callable[..., Any], *args: Any) -> tuple[Any, list[Decision]]:
+def with_decisions(fun: Function, *args: object) -> tuple[Any, list[Decision]]:
     """The result of a call, and the decisions in it."""
     with observing(decisions := _Decisions()):
         result = fun(*args)
@@ -64,7 +65,7 @@ def with_decisions(fun: Callable[..., Any], *args: Any) -> tuple[Any, list[Decis
     return result, [x for x in found if not x.trace.ended]
 
 
-def _is_on_host(x: Any) -> bool:
+def _is_on_host(x: object) -> bool:
     return type(x) in SCALAR_TYPES or type(x) is np.ndarray
 
 

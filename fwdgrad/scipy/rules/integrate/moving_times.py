@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import scale, to_dtype
+from fwdgrad.rule_types import Value
 
-from ....rule_types import Value
 from ..callbacks import bare, order_of
-from .sensitivities import Rate
+from .sensitivities import Rate, Time
 
 
-def from_inside(rate: Rate, a: Any, b: Any, step_back: Array | None = None) -> Rate:
+def from_inside(rate: Rate, a: Time, b: Time, step_back: Array | None = None) -> Rate:
     """``rate``, taken just inside the span at either end, since it may jump there.
 
     It may also jump at the state where an event ends the span. ``step_back`` leads away from that.
     """
 
-    def one_sided(t: Any, y: Array) -> Array:
+    def one_sided(t: Time, y: Array) -> Array:
         if (at := bare(t)) in (a, b) and a != b:
             gap = 4 * max(np.spacing(abs(at)), 1e-100)
             t = t + (gap if at == min(a, b) else -gap)
@@ -30,14 +28,14 @@ def from_inside(rate: Rate, a: Any, b: Any, step_back: Array | None = None) -> R
     return one_sided
 
 
-def carried(rate: Rate, t: Any, y: Value, to: Any) -> Array:
+def carried(rate: Rate, t: Time, y: Value, to: Time) -> Array:
     """The state ``y`` at ``t``, carried to a time that has the same value but other derivatives."""
     if not np.isfinite(bare(t)):
         return y
     return _advanced(rate, t, y, to - t, max(order_of(t), order_of(to)))
 
 
-def _advanced(rate: Rate, t: Any, y: Array, step: Any, order: int) -> Array:
+def _advanced(rate: Rate, t: Time, y: Array, step: Time, order: int) -> Array:
     """Picard's iteration: each round, by Gauss's rule, is right to one more order in the step."""
     if not order:
         return y

@@ -13,11 +13,12 @@ from scipy import integrate, sparse
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.mutable.opening import opened, wrapped
-from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.arrays import Array, Unconverted
 from fwdgrad.numpy.linear_core import to_dtype
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.signatures import Named, Parameters
+from fwdgrad.rule_types import Function
 from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import Watch, as_tuple, bare, for_user, not_converged, solver_for, traceable
@@ -25,7 +26,7 @@ from ..roots import traced_root
 from .jumps import Span
 from .moving_times import carried, from_inside
 from .replays import RecordedCallback
-from .sensitivities import Level, Rate, with_sensitivities
+from .sensitivities import Level, Rate, Time, with_sensitivities
 from .tolerances import solved_accurately
 
 _EPS = np.finfo(float).eps
@@ -33,7 +34,9 @@ _SUCCESS = ("Integration successful.", "Nothing was done; the integration time w
 _finds_solution = solver_for("solution", "solve again, with tangents")
 
 
-def _newton_matrix(rate: Rate, jac: Any, like: Array, dense: bool) -> Callable[..., Any]:
+def _newton_matrix(
+    rate: Rate, jac: Function | Unconverted | None, like: Array, dense: bool
+) -> Function:
     """An implicit method needs only a rough Jacobian: that of the ODE, once for each tangent."""
     n = like.shape[-1]
 
@@ -67,7 +70,7 @@ def _start(rate: Rate, t0: Any, y0: Any, dtype: Any, level: Level) -> Array:
 
 @replaces(integrate.solve_ivp)
 @_finds_solution
-def _solve_ivp(*args: Any, **kwargs: Any) -> Any:
+def _solve_ivp(*args: object, **kwargs: object) -> Any:
     given, level = Parameters(integrate.solve_ivp).by_name(args, kwargs), Level()
     traced_times: list[Any] = []
     events = given.get("events")
@@ -116,7 +119,7 @@ class _Trajectory:
             last, earlier = self._solution(times).reshape(-1, len(y0), 2)[0].T
             self._inner_rate = from_inside(self.rate, *self._span, 1e-7 * (earlier - last))
 
-    def rate(self, t: Any, y: Array) -> Array:
+    def rate(self, t: Time, y: Array) -> Array:
         slope = self._function(t, y[:, None] if self._given.get("vectorized") else y)
         return to_dtype(np.broadcast_to(np.ravel(slope), y.shape), y.dtype)
 
@@ -130,7 +133,7 @@ class _Trajectory:
             own = (lambda t, y: jac(t, y, *self._extra)) if callable(jac) else jac
             options["jac"] = _newton_matrix(self.rate, own, y0, dense=name == "LSODA")
 
-        def solve(flat: Rate, **tolerances: Any) -> tuple[Array, Any]:
+        def solve(flat: Rate, **tolerances: Array | float) -> tuple[Array, Any]:
             found = integrate.solve_ivp(
                 flat, self._span, y0.ravel(), method, dense_output=True, **options, **tolerances
             )
@@ -147,7 +150,7 @@ class _Trajectory:
             values = with_tangent_of(values, self._unpack(self._solution(bare(times))))
         return _at_traced_times(self._inner_rate, values, times)
 
-    def _event_time(self, event: Any, t: float, y: Array) -> Array:
+    def _event_time(self, event: Function, t: float, y: Array) -> Array:
         state = self.states(y[:, None], np.array([t]))[:, 0]
         condition = traceable(event, self._extra)
 
@@ -205,7 +208,7 @@ def _changed_since_the_solve() -> DifferentiationError:
 
 @replaces(integrate.odeint)
 @_finds_solution
-def _odeint(*args: Any, **kwargs: Any) -> Any:
+def _odeint(*args: object, **kwargs: object) -> Any:
     given, level = Parameters(integrate.odeint).by_name(args, kwargs), Level()
     traced_times: list[Any] = []
     watches = {"y0": level.watch, "t": Watch(traced_times.append)}
@@ -221,7 +224,7 @@ def _odeint(*args: Any, **kwargs: Any) -> Any:
         replay.check()
         function = traceable(given["func"], as_tuple(given.get("args", ())))
 
-        def rate(t: Any, y: Array) -> Array:
+        def rate(t: Time, y: Array) -> Array:
             slope = function(t, y) if given.get("tfirst") else function(y, t)
             return to_dtype(np.reshape(slope, y.shape), y.dtype)
 
@@ -242,7 +245,7 @@ def _solve_by_odeint(own_rate: Rate, named: Named, rate: Rate, y0: Array) -> Arr
     options |= {"mxstep": 10 * (named.get("mxstep") or 500), "full_output": True, "tfirst": True}
     options["Dfun"] = _newton_matrix(own_rate, None, y0, dense=True)
 
-    def solve(flat: Rate, **tolerances: Any) -> tuple[Array, Any]:
+    def solve(flat: Rate, **tolerances: Array | float) -> tuple[Array, Any]:
         found, report = integrate.odeint(flat, y0.ravel(), named["t"], **options, **tolerances)
         if report["message"] not in _SUCCESS:
             raise not_converged(integrate.odeint, f"For the tangents: {report['message']}")

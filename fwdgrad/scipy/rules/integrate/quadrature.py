@@ -13,10 +13,11 @@ from scipy import integrate
 from fwdgrad.errors import refusal
 from fwdgrad.library.numpy_calls import own_code, replaces
 from fwdgrad.mutable.opening import opened, wrapped
-from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.arrays import Array, Shape
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import static
 from fwdgrad.numpy.signatures import Parameters
+from fwdgrad.rule_types import Function, Keywords
 from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import as_tuple, bare, not_converged, solver_for, traceable
@@ -24,12 +25,12 @@ from ..refusals import def_refused
 from .jumps import Span
 from .moving_times import carried, from_inside
 from .replays import RecordedCallback
-from .sensitivities import Level, Rate, with_sensitivities
+from .sensitivities import Level, Rate, Time, with_sensitivities
 
 
 @replaces(integrate.quad)
 @solver_for("integral", "Leibniz's rule")
-def _quad(*args: Any, **kwargs: Any) -> Any:
+def _quad(*args: object, **kwargs: object) -> Any:
     given, level = Parameters(integrate.quad).by_name(args, kwargs), Level()
     fun, extra = given.pop("func"), as_tuple(given.pop("args", ()))
     limits = [opened(given.pop(name)) for name in "ab"]
@@ -60,7 +61,7 @@ def _quad(*args: Any, **kwargs: Any) -> Any:
     if any(is_differentiated(x) and _is_singular(integrand, bare(x), a, b) for x in limits):
         return _with_tangent(result, _on_moving_grid(integrand, limits[0], limits[1], options))
 
-    def rate(x: Any, _: Array) -> Array:
+    def rate(x: Time, _: Array) -> Array:
         return np.reshape(integrand(x), ())
 
     solve = functools.partial(_each_component, a, b, options)
@@ -80,7 +81,7 @@ def _with_tangent(result: tuple[Any, ...], total: Any) -> tuple[Any, ...]:
     return wrapped(with_tangent_of(np.asarray(result[0])[()], opened(total))), *result[1:]
 
 
-def _is_singular(integrand: Callable[[Any], Array], end: Any, a: Any, b: Any) -> bool:
+def _is_singular(integrand: Callable[[Any], Array], end: Time, a: Time, b: Time) -> bool:
     """Whether it is undefined at that end or blows up there, as it does at a turning point."""
     if a == b or not np.isfinite(end):
         return False
@@ -94,7 +95,9 @@ def _is_singular(integrand: Callable[[Any], Array], end: Any, a: Any, b: Any) ->
     return bool(not np.isfinite(at) or at > 2 * near > 4 * far)
 
 
-def _on_moving_grid(integrand: Callable[[Any], Array], a: Any, b: Any, options: Any) -> Array:
+def _on_moving_grid(
+    integrand: Callable[[Any], Array], a: Time, b: Time, options: Keywords
+) -> Array:
     """The integral, in a variable whose limits stay still, so that they sweep out nothing."""
     if np.isfinite(bare(a)) and np.isfinite(bare(b)):
 
@@ -106,7 +109,7 @@ def _on_moving_grid(integrand: Callable[[Any], Array], a: Any, b: Any, options: 
     return _quad(lambda u: integrand(end + u), bare(a - end), bare(b - end), **options)[0]
 
 
-def _each_component(a: Any, b: Any, options: dict[str, Any], rate: Rate, like: Array) -> Array:
+def _each_component(a: Any, b: Any, options: Keywords, rate: Rate, like: Array) -> Array:
     """Each gets the subdivision that it needs. They share most of their points."""
     options = options | {"full_output": 1, "complex_func": False}
     at = functools.cache(lambda x: np.asarray(rate(x, np.zeros_like(like)), like.dtype))
@@ -116,7 +119,7 @@ def _each_component(a: Any, b: Any, options: dict[str, Any], rate: Rate, like: A
             seen = [0.0]
 
             def component(
-                x: float, part: Any = part, index: Any = index, seen: Any = seen
+                x: float, part: Function = part, index: Shape = index, seen: Any = seen
             ) -> float:
                 seen.append(float(part(at(x)[index])))
                 return seen[-1]

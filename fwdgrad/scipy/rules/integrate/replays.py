@@ -20,9 +20,9 @@ from fwdgrad.mutable.opening import opened
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.rewriting.calls import call
+from fwdgrad.rule_types import Function, Tangent
 from fwdgrad.tracer import Box, current
 
-from ....rule_types import Tangent
 from ..callbacks import bare, differ, for_user, not_repeatable
 from .sensitivities import Level
 
@@ -41,12 +41,12 @@ class _Sample(NamedTuple):
 class RecordedCallback:
     """Stands in for a callback as `Watch.callback` does, and keeps an even spread of its calls."""
 
-    def __init__(self, solver: Any, fun: Callable[..., Any], level: Level, supplied: int) -> None:
+    def __init__(self, solver: Function, fun: Function, level: Level, supplied: int) -> None:
         self._solver, self._fun, self._level, self._supplied = solver, fun, level, supplied
         self._samples: list[_Sample] = []
         self._calls, self._stride, self._start = itertools.count(), 3, Step.next_number()
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         point, extra = args[: self._supplied], args[self._supplied :]
         result, _ = self._level.calling(self._evaluate, point, extra)
         if next(self._calls) % self._stride == 0:
@@ -56,7 +56,7 @@ class RecordedCallback:
                 self._samples, self._stride = self._samples[::2], 2 * self._stride
         return self._level.watch.bare(result)
 
-    def _evaluate(self, point: Sequence[Any], extra: Sequence[Any]) -> Any:
+    def _evaluate(self, point: Sequence[object], extra: Sequence[object]) -> Any:
         return opened(call(self._fun, *map(for_user, point), *extra))
 
     def check(self) -> None:
@@ -81,12 +81,12 @@ class RecordedCallback:
             raise error()
 
 
-def _snapshot(result: Any) -> Any:
+def _snapshot(result: object) -> Any:
     """The callback may return the same buffer each time."""
     return map_leaves(lambda x: x if isinstance(x, Box) else np.copy(x), result)
 
 
-def _changed(first: list[Any], again: list[Any], since: int) -> bool:
+def _changed(first: list[object], again: list[object], since: int) -> bool:
     """Tangents count too: a term that is switched on may have a coefficient of zero."""
     runs = [[_numbers(asarray(x), since) for x in results] for results in (first, again)]
     for key in {key for run in runs for numbers in run for key in numbers}:
@@ -97,7 +97,7 @@ def _changed(first: list[Any], again: list[Any], since: int) -> bool:
     return False
 
 
-def _numbers(x: Array, since: int, traces: tuple[Any, ...] = ()) -> Numbers:
+def _numbers(x: Array, since: int, traces: tuple[object, ...] = ()) -> Numbers:
     """The value of ``x`` and its tangents of every order, as plain arrays."""
     x = current(x)
     if not isinstance(x, JVPBox):

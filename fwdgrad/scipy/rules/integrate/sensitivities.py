@@ -23,13 +23,14 @@ from fwdgrad.numpy.arrays import Array, zeros
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.observers import Observation, report
 from fwdgrad.operators.chunks import apply_to_batch
-from fwdgrad.tracer import Box, current
+from fwdgrad.rule_types import Function, Tangent
+from fwdgrad.tracer import Box, Trace, current
 
-from ....rule_types import Tangent
 from ..callbacks import Watch, bare
 from .jumps import Decision, Evaluation, Jumps, Span, with_decisions
 
-Rate = Callable[[Any, Array], Array]  # (t, y) -> y'
+Time = Array | float
+Rate = Callable[[Time, Array], Array]  # (t, y) -> y'
 
 
 class Level:
@@ -46,7 +47,7 @@ class Level:
         self._start, self._below = Step.next_number(), below
         self._state: dict[Step, Array] = {}  # on a tape: the tangents of the latest call's y
 
-    def calling(self, fun: Callable[..., Any], *args: Any) -> tuple[Any, list[Decision]]:
+    def calling(self, fun: Function, *args: object) -> tuple[Any, list[Decision]]:
         """A traced value that the callback only compares counts too: it may place a jump."""
         result, decisions = with_decisions(fun, *args)
         for decision in decisions:
@@ -58,7 +59,7 @@ class Level:
         rows = [self._rows(current(g), self._state) for g in decision.tangents]
         return any(x is not None and np.any(bare(x)) for x in rows)
 
-    def _notice(self, trace: Any, g: Array) -> None:
+    def _notice(self, trace: Trace, g: Array) -> None:
         if self.trace is None or trace.level > self.trace.level:
             self.trace, self.reading, self.sources = trace, None, {}
         if trace is self.trace and isinstance(g := current(g), TangentBox):
@@ -125,7 +126,7 @@ class Level:
         return y
 
     def lift(self, rate: Rate) -> Rate:
-        def packed_rate(t: Any, packed: Array) -> Array:
+        def packed_rate(t: Time, packed: Array) -> Array:
             if not isinstance(self.reading, Tape):
                 return self.pack(rate(t, self.unpack(packed)))
             g = self.reading.input(packed.shape[1:], packed)
@@ -168,7 +169,7 @@ def with_sensitivities(
 
 
 def _solve_packed(
-    solve: Callable[..., Any], rate: Rate, y0: Array, packed: Level, lower: Level, jumps: Jumps
+    solve: Function, rate: Rate, y0: Array, packed: Level, lower: Level, jumps: Jumps
 ) -> Any:
     """One solve, which carries the tangents of the level ``packed``, and looks for a ``lower`` one."""
 
@@ -179,7 +180,7 @@ def _solve_packed(
             t, y, slopes[0], [x for x in decisions if x.trace is packed.trace]
         )
 
-    def plainly(t: Any, y: Array) -> Array:
+    def plainly(t: Time, y: Array) -> Array:
         slopes, record = call(t, y)
         jumps.add(record)
         return slopes

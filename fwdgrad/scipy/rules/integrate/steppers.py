@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from scipy import integrate
@@ -11,6 +10,7 @@ from scipy import integrate
 from fwdgrad.definitions import Kind, define
 from fwdgrad.errors import DifferentiationError, refusal
 from fwdgrad.library.numpy_calls import replaces
+from fwdgrad.rule_types import Function
 
 from ..refusals import call_or_refuse
 
@@ -23,11 +23,11 @@ def _began_as_ours(error: BaseException | None) -> bool:
     return error is not None
 
 
-def _refusing(kind: type, name: str) -> Callable[..., Any]:
+def _refusing(kind: type, name: str) -> Function:
     original, what = getattr(kind, name), f"scipy.integrate.{kind.__name__}"
 
     @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
+    def method(*args: object, **kwargs: object) -> Any:
         try:
             return call_or_refuse(original, args, kwargs, what, _FIX)
         except Exception as error:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fwdgrad.numpy.arrays import Array
+from fwdgrad.rule_types import Keywords
 
 from .sensitivities import Rate
 
@@ -22,7 +23,7 @@ def solved_accurately(
     solve: Callable[..., tuple[Array, Any]],
     rate: Rate,
     y0: Array,
-    given: dict[str, Any],
+    given: Keywords,
     defaults: tuple[float, float],
 ) -> tuple[Array, Any]:
     """``solve(flat_rate, rtol=, atol=)``, repeated if a tangent was too small for ``atol`` to see.

@@ -12,7 +12,7 @@ from fwdgrad.checked import holds_box
 from fwdgrad.definitions import load_definitions
 from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.mutable.opening import opened
-from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.arrays import Array, Unconverted
 from fwdgrad.numpy.dispatch import dispatch
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
@@ -47,7 +47,7 @@ def _end_row(
     return 2.0, 1.0, 3 * m[0] + outward * asarray(given) * h[0] / 2
 
 
-def _slopes(h: Array, m: Array, start: Any, end: Any) -> Array:
+def _slopes(h: Array, m: Array, start: object, end: object) -> Array:
     """The slopes that make the curvature continuous and meet the conditions at the ends."""
     if start == "periodic":  # find the slope at both ends that gives them the same curvature
         level = _slopes(h, m, "clamped", "clamped")
@@ -74,13 +74,18 @@ def _coefficients(ans: Array, x: Array, y: Array, axis: int, bc_type: Any) -> Ar
     return np.stack([cubic / h**2, quadratic / h, s[:-1], y[:-1]])
 
 
-def _scipys_coefficients(x: Array, y: Array, axis: int, bc_type: Any) -> Array:
+def _scipys_coefficients(x: Array, y: Array, axis: int, bc_type: object) -> Array:
     return CubicSpline(x, y, axis, bc_type).c
 
 
 @replaces(CubicSpline.__init__)
 def _init(
-    self: Any, x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
+    self: CubicSpline,
+    x: Unconverted,
+    y: Unconverted,
+    axis: int = 0,
+    bc_type: object = "not-a-knot",
+    extrapolate: bool | str | None = None,
 ) -> None:
     x, y, bc_type = opened((x, y, bc_type))
     if not holds_box((x, y, bc_type)):

@@ -14,8 +14,8 @@ from fwdgrad.mutable.opening import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.rule_types import Value
 
-from ....rule_types import Value
 from .cubic_splines import solve_banded
 
 
@@ -38,7 +38,9 @@ def _values(ans: Array, t: Array, c: Array, k: int, points: Array) -> Array | fl
     return sum(value[:, None] * getitem(c, first + j) for j, value in enumerate(values))
 
 
-def _knots_and_coefficients(ans: Any, x: Array, y: Array, k: int) -> tuple[Array, Array]:
+def _knots_and_coefficients(
+    ans: tuple[Array, Array], x: Array, y: Array, k: int
+) -> tuple[Array, Array]:
     x, n = x.astype(np.float64), len(x)
     if k == 0:
         return np.concatenate([x, x[-1:]]), y
@@ -70,7 +72,7 @@ def _scipys_values(t: Array, c: Array, k: int, points: Array) -> Array:
 
 
 @replaces(interp1d._call_spline)
-def _call_spline(self: Any, points: Array) -> Array:
+def _call_spline(self: interp1d, points: Array) -> Array:
     spline = self._spline
     return wrapped(twinned(_scipys_values, _values)(spline.t, spline.c, spline.k, opened(points)))
 

@@ -47,12 +47,12 @@ def _derivative(c: Array, x: Array, nu: int) -> Array:
     return c[:-nu] * per_row(factors, c.ndim - 1) if nu < len(c) else np.zeros(c[:1].shape)
 
 
-def _periods(x: Array, t: Array, extrapolate: Any) -> Array | None:
+def _periods(x: Array, t: Array, extrapolate: bool | str | None) -> Array | None:
     """How many whole periods ``t`` is past the first knot."""
     return detach(t - x[0]) // detach(x[-1] - x[0]) if extrapolate == "periodic" else None
 
 
-def _values(c: Array, x: Array, t: Array, nu: int, extrapolate: Any) -> Array:
+def _values(c: Array, x: Array, t: Array, nu: int, extrapolate: bool | str | None) -> Array:
     if (periods := _periods(x, t, extrapolate)) is not None:
         t = t - periods * (x[-1] - x[0])
     piece = np.clip(np.searchsorted(x, t, "right") - 1, 0, len(x) - 2)
@@ -63,7 +63,7 @@ def _values(c: Array, x: Array, t: Array, nu: int, extrapolate: Any) -> Array:
     return np.where(per_row((t >= x[0]) & (t <= x[-1]), c.ndim - 2), values, np.nan)
 
 
-def _area(c: Array, x: Array, a: Array, b: Array, extrapolate: Any) -> Array:
+def _area(c: Array, x: Array, a: Array, b: Array, extrapolate: bool | str | None) -> Array:
     c, ends = _derivative(c, x, -1), np.stack([a, b])
     areas = _values(c, x, ends, 0, extrapolate)
     if (periods := _periods(x, ends, extrapolate)) is not None:
@@ -71,7 +71,9 @@ def _area(c: Array, x: Array, a: Array, b: Array, extrapolate: Any) -> Array:
     return areas[1] - areas[0]
 
 
-def set_polynomial(self: Any, c: Array, x: Array, extrapolate: Any, axis: int) -> Any:
+def set_polynomial(
+    self: PPoly, c: Array, x: Array, extrapolate: bool | str | None, axis: int
+) -> PPoly:
     """Set the attributes of an instance. SciPy would convert the arrays to plain ones."""
     holder, names = self, ("_c", "_x") if hasattr(PPoly, "_c") else ("c", "x")
     blank = PPoly.construct_fast(np.zeros((1, 1)), np.arange(2.0))
@@ -85,35 +87,35 @@ def set_polynomial(self: Any, c: Array, x: Array, extrapolate: Any, axis: int) -
 
 
 def _from_scipy(
-    self: Any, call: Callable[..., Array], twin: Callable[..., Array], *args: Any
+    self: PPoly, call: Callable[..., Array], twin: Callable[..., Array], *args: object
 ) -> Any:
     """``call(polynomial, *args)``, with the derivatives of ``twin(c, x, *args)``."""
 
-    def value(c: Array, x: Array, *args: Any) -> Array:
+    def value(c: Array, x: Array, *args: object) -> Array:
         return call(PPoly.construct_fast(np.ascontiguousarray(c), x), *args)
 
     return twinned(value, lambda ans, *args: twin(*args))(opened(self.c), opened(self.x), *args)
 
 
-def _call(self: Any, x: Array, nu: int = 0, extrapolate: Any = None) -> Array:
+def _call(self: PPoly, x: Array, nu: int = 0, extrapolate: bool | str | None = None) -> Array:
     t, extrapolate = asarray(x), self.extrapolate if extrapolate is None else extrapolate
     values = _from_scipy(self, PPoly.__call__, _values, t, static(nu, "nu="), extrapolate)
     return wrapped(np.moveaxis(values, range(t.ndim), range(self.axis, self.axis + t.ndim)))
 
 
-def _differentiate(self: Any, nu: int = 1) -> Any:
+def _differentiate(self: PPoly, nu: int = 1) -> PPoly:
     nu = static(nu, "nu=")
     c = _from_scipy(self, lambda p, nu: p.derivative(nu).c, _derivative, nu)
     extrapolate = False if nu < 0 and self.extrapolate == "periodic" else self.extrapolate
     return set_polynomial(object.__new__(type(self)), c, opened(self.x), extrapolate, self.axis)
 
 
-def _integrate(self: Any, a: Array, b: Array, extrapolate: Any = None) -> Array:
+def _integrate(self: PPoly, a: Array, b: Array, extrapolate: bool | str | None = None) -> Array:
     extrapolate = self.extrapolate if extrapolate is None else extrapolate
     return wrapped(_from_scipy(self, PPoly.integrate, _area, a, b, extrapolate))
 
 
-def _refuse(self: Any, *args: Any, **kwargs: Any) -> None:
+def _refuse(self: PPoly, *args: object, **kwargs: object) -> None:
     raise refusal(
         "roots, solve or extend of a spline",
         "Find a root with scipy.optimize.brentq, and extend by making a spline of all the samples",
@@ -122,7 +124,7 @@ def _refuse(self: Any, *args: Any, **kwargs: Any) -> None:
 
 def _def_method(original: Any, traced: Any) -> None:
     @replaces(original)
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def method(self: PPoly, *args: Any, **kwargs: Any) -> Any:
         named = {name: opened(x) for name, x in kwargs.items()}
         if isinstance(self, PPoly) and holds_box((opened((self.c, self.x, *args)), named)):
             return traced(self, *opened(args), **named)

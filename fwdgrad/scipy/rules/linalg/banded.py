@@ -5,8 +5,6 @@ Row ``r`` of the storage ``ab`` holds the diagonal ``upper - r``, with each entr
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy import linalg
 
@@ -65,7 +63,7 @@ def _solved(ab: Array, b: Array, upper: int) -> Array:
 
 
 @linalg_twin(linalg.solve_banded)
-def _solve_banded(ans: Array, ab: Array, b: Array, *, l_and_u: Any) -> Array:
+def _solve_banded(ans: Array, ab: Array, b: Array, *, l_and_u: tuple[int, int]) -> Array:
     return _solved(ab, b, int(l_and_u[1]))
 
 

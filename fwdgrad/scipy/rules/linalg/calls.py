@@ -16,6 +16,7 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import F, asarray, composite, converted
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.numpy.signatures import Parameters
+from fwdgrad.rule_types import Arguments, Function, Keywords
 from fwdgrad.tracer import Primitive
 
 _NO_EFFECT_ON_DERIVATIVE = {
@@ -29,16 +30,18 @@ _NO_EFFECT_ON_DERIVATIVE = {
 _PAIRS = {"c_and_lower", "lu_and_piv"}
 
 
-def linalg_rule(func: Any) -> Callable[[F], F]:
+def linalg_rule(func: Function) -> Callable[[F], F]:
     """Give ``func`` the rule ``(tangents, ans, *arrays, **options)``. A constant's tangent is None."""
 
     def register(rule: F) -> F:
         names = _arrays_of(rule)[2:]
 
-        def compute(*arrays: Array, **options: Any) -> Any:
+        def compute(*arrays: Array, **options: object) -> Any:
             return func(**dict(zip(names, arrays)), **options)
 
-        def tangent(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
+        def tangent(
+            argnums: list[int], gs: list[Array], ans: object, args: Arguments, kwargs: Keywords
+        ) -> Any:
             given = dict(zip(argnums, gs))
             tangents = [given.get(i) for i in range(len(args))]
             arrays = map(asarray, args)  # a traced value may be a Python float
@@ -52,14 +55,14 @@ def linalg_rule(func: Any) -> Callable[[F], F]:
     return register
 
 
-def linalg_twin(func: Any) -> Callable[[F], F]:
+def linalg_twin(func: Function) -> Callable[[F], F]:
     """Give ``func`` the derivatives of ``twin(ans, *arrays, **options)``. See `twinned`."""
 
     def register(twin: F) -> F:
         parameters = Parameters(func)
 
         @functools.wraps(func)
-        def compute(**given: Any) -> Any:
+        def compute(**given: object) -> Any:
             args, kwargs = parameters.by_position(given)  # solveh_banded needs positional arrays
             return func(*args, **kwargs)
 
@@ -70,16 +73,16 @@ def linalg_twin(func: Any) -> Callable[[F], F]:
     return register
 
 
-def _arrays_of(definition: Callable[..., Any]) -> list[str]:
+def _arrays_of(definition: Function) -> list[str]:
     code = definition.__code__
     return list(code.co_varnames[: code.co_argcount])
 
 
-def _define(func: Any, arrays: list[str], definition: Callable[..., Any]) -> None:
+def _define(func: Function, arrays: list[str], definition: Function) -> None:
     parameters = Parameters(func)
 
     @composite(func, integers=True)
-    def by_keyword(*args: Any, **kwargs: Any) -> Any:
+    def by_keyword(*args: object, **kwargs: object) -> Any:
         given = parameters.by_name(args, kwargs)
         # overwrite_a=True only allows overwriting, and the rules still need the arrays.
         given = {name: x for name, x in given.items() if not name.startswith("overwrite_")}
@@ -88,7 +91,7 @@ def _define(func: Any, arrays: list[str], definition: Callable[..., Any]) -> Non
         return definition(**converted(given, arrays, kept=_PAIRS))
 
 
-def _apply(func: Any, definition: Any, /, *args: Any, **given: Any) -> Any:
+def _apply(func: Function, definition: Function, /, *args: object, **given: object) -> Any:
     """Call a rule or twin with the options that it names, and refuse any other that may matter."""
     code = definition.__code__
     known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ _KEEPS_OTHER_TRIANGLE = linalg.cho_factor(np.array([[2.0, 1.0], [1.0, 2.0]]))[0]
 
 
 @linalg_rule(linalg.cholesky)
-def _cholesky(gs: Any, ans: Array, a: Array, *, lower: bool = False) -> Array:
+def _cholesky(gs: Sequence[Array], ans: Array, a: Array, *, lower: bool = False) -> Array:
     g = gs[0].reshape(ans.shape)
     if lower:
         return cholesky_tangent(np.tril(g), ans)
@@ -35,7 +36,9 @@ def _cholesky(gs: Any, ans: Array, a: Array, *, lower: bool = False) -> Array:
 
 
 @linalg_rule(linalg.cho_factor)
-def _cho_factor(gs: Any, ans: Any, a: Array, *, lower: bool = False) -> Any:
+def _cho_factor(
+    gs: Sequence[Array], ans: tuple[Array, bool], a: Array, *, lower: bool = False
+) -> Any:
     read = np.tri(ans[0].shape[-1], dtype=bool)
     read = read if lower else read.T
     factor = _cholesky(gs, np.where(read, ans[0], 0), a, lower=lower)
@@ -57,7 +60,14 @@ def _lu_tangents(g: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
 
 
 @linalg_rule(linalg.lu)
-def _lu(gs: Any, ans: Any, a: Array, *, permute_l: bool = False, p_indices: bool = False) -> Any:
+def _lu(
+    gs: Sequence[Array | None],
+    ans: tuple[Array, ...],
+    a: Array,
+    *,
+    permute_l: bool = False,
+    p_indices: bool = False,
+) -> Any:
     if not a.size:
         return ZERO
     p = constant_call(linalg.lu, a, check_finite=False)[0] if permute_l or p_indices else ans[0]
@@ -66,7 +76,7 @@ def _lu(gs: Any, ans: Any, a: Array, *, permute_l: bool = False, p_indices: bool
 
 
 @linalg_rule(linalg.lu_factor)
-def _lu_factor(gs: Any, ans: Any, a: Array) -> Any:
+def _lu_factor(gs: Sequence[Array | None], ans: tuple[Array, Array], a: Array) -> Any:
     if not a.size:
         return ZERO
     (both, pivots), (m, n) = ans, a.shape[-2:]
@@ -77,7 +87,9 @@ def _lu_factor(gs: Any, ans: Any, a: Array) -> Any:
 
 
 @linalg_rule(linalg.qr)
-def _qr(gs: Any, ans: Any, a: Array, *, mode: str = "full", pivoting: bool = False) -> Any:
+def _qr(
+    gs: Sequence[Array], ans: Any, a: Array, *, mode: str = "full", pivoting: bool = False
+) -> Any:
     if mode == "raw":
         raise UnsupportedOption("mode='raw'")
     if not a.size:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg
@@ -62,7 +62,7 @@ defjvp(expm_slope, "same", _expm_curvature)
 
 
 @linalg_rule(linalg.expm)
-def _expm(gs: Any, ans: Array, A: Array) -> Array:
+def _expm(gs: Sequence[Array], ans: Array, A: Array) -> Array:
     return expm_slope(gs[0].reshape(ans.shape), A.reshape(ans.shape)) if ans.size else ZERO
 
 
@@ -70,7 +70,7 @@ def _expm(gs: Any, ans: Array, A: Array) -> Array:
 
 
 @linalg_rule(linalg.sqrtm)
-def _sqrtm(gs: Any, ans: Array, A: Array) -> Array:
+def _sqrtm(gs: Sequence[Array | None], ans: Array, A: Array) -> Array:
     if A.ndim < 2:
         raise UnsupportedOption("fewer than two dimensions")
     return sylvester(gs[0], ans, ans)

@@ -24,7 +24,12 @@ def _pseudoinverse(a: Array, rank: Array) -> Array:
 
 @linalg_twin(linalg.pinv)
 def _pinv(
-    ans: Any, a: Array, *, atol: Any = None, rtol: Any = None, return_rank: bool = False
+    ans: Any,
+    a: Array,
+    *,
+    atol: Array | float | None = None,
+    rtol: Array | float | None = None,
+    return_rank: bool = False,
 ) -> Array:
     if not return_rank:
         ans = constant_call(linalg.pinv, a, atol=atol, rtol=rtol, return_rank=True)
@@ -36,8 +41,8 @@ def _pinvh(
     ans: Any,
     a: Array,
     *,
-    atol: Any = None,
-    rtol: Any = None,
+    atol: Array | float | None = None,
+    rtol: Array | float | None = None,
     lower: bool = True,
     return_rank: bool = False,
 ) -> Array:
@@ -47,7 +52,14 @@ def _pinvh(
 
 
 @linalg_rule(linalg.lstsq)
-def _lstsq(gs: Any, ans: Any, a: Array, b: Array, *, cond: float | None = None) -> Any:
+def _lstsq(
+    gs: Any,
+    ans: tuple[Array, Array, int, Array | None],
+    a: Array,
+    b: Array,
+    *,
+    cond: float | None = None,
+) -> Any:
     x, squares, rank, s = ans
     if a.ndim > 2 or b.ndim > 2:
         raise UnsupportedOption("a stack of matrices")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def _solve(
 
 @linalg_rule(linalg.inv)
 def _inv(
-    gs: Any, ans: Array, a: Array, *, assume_a: str | None = None, lower: bool = False
+    gs: Sequence[Array], ans: Array, a: Array, *, assume_a: str | None = None, lower: bool = False
 ) -> Array:
     if assume_a == "diagonal":  # SciPy may copy the other entries, so we look
         copied = linalg.inv(np.ones((2, 2)), assume_a=assume_a)[0, 1]
@@ -82,7 +83,7 @@ def _det(ans: Array, a: Array) -> Array:
 # ----- With triangular factors -----
 
 
-def _substituted(a: Array, b: Array, lower: bool, trans: Any = 0) -> Array:
+def _substituted(a: Array, b: Array, lower: bool, trans: int | str = 0) -> Array:
     if trans in (0, "N"):
         return solve_triangular(a, b, bool(lower))
     return solve_triangular(a.mT if trans in (1, "T") else adjoint(a), b, not lower)
@@ -98,7 +99,7 @@ def _solve_triangular(
     a: Array,
     b: Array,
     *,
-    trans: Any = 0,
+    trans: int | str = 0,
     lower: bool = False,
     unit_diagonal: bool = False,
 ) -> Array:
@@ -106,7 +107,7 @@ def _solve_triangular(
 
 
 @linalg_twin(linalg.cho_solve)
-def _cho_solve(ans: Array, c_and_lower: Any, b: Array) -> Array:
+def _cho_solve(ans: Array, c_and_lower: tuple[Array, bool], b: Array) -> Array:
     c, lower = c_and_lower
     factor = c if lower else adjoint(c)
     return _substituted(factor, _substituted(factor, columns(b, b), True), True, "C")
@@ -130,7 +131,9 @@ def _rows(x: Array, order: Array) -> Array:
 
 
 @linalg_twin(linalg.lu_solve)
-def _lu_solve(ans: Array, lu_and_piv: Any, b: Array, *, trans: int = 0) -> Array:
+def _lu_solve(
+    ans: Array, lu_and_piv: tuple[Array, Array | list[int]], b: Array, *, trans: int = 0
+) -> Array:
     (lu, pivots), b = lu_and_piv, columns(b, b)
     order = row_order(np.array(pivots) if isinstance(pivots, list) else pivots, lu.shape[-1])
     if trans == 0:

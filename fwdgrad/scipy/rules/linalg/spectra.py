@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fwdgrad.numpy.numpy_wrapper import composite, static
 from fwdgrad.numpy.rules.degeneracy import column_dots, product
 from fwdgrad.numpy.rules.eigen import from_triangle, matching
 from fwdgrad.numpy.rules.linalg import adjoint
+from fwdgrad.numpy.rules.norms import Ord
 from fwdgrad.numpy.rules.singular_values import SVDResult, singular_value_tangent, svd, svd_tangent
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.numpy.solves import invert_lower
@@ -31,7 +33,7 @@ def _aligned(v: Array, wanted: Array) -> Array:
 # ----- Hermitian matrices -----
 
 
-def _positions(w: Array, wanted: Array, subset_by_index: Any) -> Array:
+def _positions(w: Array, wanted: Array, subset_by_index: Sequence[int] | None) -> Array:
     """Where SciPy's eigenvalues are in ``w``. One at the end of an interval may fall either way."""
     count = wanted.shape[-1]
     if subset_by_index is not None:
@@ -87,14 +89,14 @@ def _eigenpairs(a: Array, b: Array | None, values: Array, vectors: Array) -> tup
 @linalg_twin(linalg.eig)
 @linalg_twin(linalg.eigvals)
 def _eig(
-    ans: Any,
+    ans: Array | tuple[Array, ...],
     a: Array,
     b: Array | None = None,
     *,
     left: bool = False,
     right: bool = True,
     homogeneous_eigvals: bool = False,
-) -> Any:
+) -> Array | tuple[Array, ...]:
     values, *vectors = ans if isinstance(ans, tuple | list) else (ans,)
     if homogeneous_eigvals:
         raise UnsupportedOption("homogeneous_eigvals=True")
@@ -120,7 +122,7 @@ def _eig(
 @linalg_rule(linalg.svd)
 @linalg_rule(linalg.svdvals)
 def _svd(
-    gs: Any, ans: Any, a: Array, *, full_matrices: bool = True, compute_uv: bool = True
+    gs: Sequence[Array], ans: Any, a: Array, *, full_matrices: bool = True, compute_uv: bool = True
 ) -> Any:
     if not a.size:
         return ZERO
@@ -129,7 +131,7 @@ def _svd(
     return singular_value_tangent(gs[0], *svd(a, False))
 
 
-def _norm_twin(ans: Array, a: Array, ord: Any, axis: Axis, keepdims: bool, check: bool) -> Array:
+def _norm_twin(ans: Array, a: Array, ord: Ord, axis: Axis, keepdims: bool, check: bool) -> Array:
     if a.ndim != 1 or ord not in (None, 2):
         return np.linalg.norm(a, ord, axis, keepdims)
     size = np.where((ans > 0) & np.isfinite(ans), ans, 1)  # SciPy's squares do not overflow
@@ -142,7 +144,7 @@ _twinned_norm = twinned(linalg.norm, _norm_twin)
 @composite(linalg.norm)
 def _norm_with_smooth_square(
     a: ArrayLike,
-    ord: Any = None,
+    ord: Ord | None = None,
     axis: Axis = None,
     keepdims: bool = False,
     check_finite: bool = True,

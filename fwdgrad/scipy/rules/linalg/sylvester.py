@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg
@@ -48,20 +48,20 @@ defjvp(
 
 
 @linalg_rule(linalg.solve_sylvester)
-def _solve_sylvester(gs: Any, x: Array, a: Array, b: Array, q: Array) -> Array:
+def _solve_sylvester(gs: Sequence[Array | None], x: Array, a: Array, b: Array, q: Array) -> Array:
     da, db, dq = gs
     change = total(dq, None if da is None else -(da @ x), None if db is None else -(x @ db))
     return sylvester(np.broadcast_to(change, x.shape), a, b)
 
 
 @linalg_rule(linalg.solve_continuous_lyapunov)
-def _continuous_lyapunov(gs: Any, x: Array, a: Array, q: Array) -> Array:
+def _continuous_lyapunov(gs: Sequence[Array | None], x: Array, a: Array, q: Array) -> Array:
     da, a = None if gs[0] is None else np.atleast_2d(gs[0]), np.atleast_2d(a)
     return _solve_sylvester((da, None if da is None else adjoint(da), gs[1]), x, a, adjoint(a), q)
 
 
 @linalg_rule(linalg.solve_discrete_lyapunov)
-def _discrete_lyapunov(gs: Any, x: Array, a: Array, q: Array) -> Array:
+def _discrete_lyapunov(gs: Sequence[Array | None], x: Array, a: Array, q: Array) -> Array:
     """``dx - a dx aᴴ = change``, which the Cayley transform of ``a`` makes a continuous equation."""
     (da, dq), identity = gs, np.eye(a.shape[-1], dtype=x.dtype)
     change = total(dq, None if da is None else da @ x @ adjoint(a) + a @ x @ adjoint(da))

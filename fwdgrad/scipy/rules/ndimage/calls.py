@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fwdgrad.library.numpy_calls import def_on_handles
 from fwdgrad.mutable.opening import opened, wrapped
@@ -14,12 +14,13 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import converted
 from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.numpy.signatures import Parameters
+from fwdgrad.rule_types import Function
 
 _ARRAYS = ("input", "weights", "coordinates")
 _NUMBERS = ("cval", "sigma")
 
 
-def image_twin(func: Any) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+def image_twin(func: Function) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
     """Like `twin_of`, but on handles, since ``output=`` writes into an array.
 
     The twin is given every other argument by name, with SciPy's defaults.
@@ -27,12 +28,12 @@ def image_twin(func: Any) -> Callable[[Callable[..., Array]], Callable[..., Arra
     parameters = Parameters(func)
 
     def register(twin: Callable[..., Array]) -> Callable[..., Array]:
-        def unless_constant(ans: Array, output: Any, **given: Any) -> Array:
+        def unless_constant(ans: Array, output: DTypeLike | None, **given: object) -> Array:
             return twin(ans, **given) if ans.dtype.kind in "fc" and ans.size else ans
 
         with_twin = twinned(func, unless_constant)
 
-        def definition(*args: Any, **kwargs: Any) -> Array:
+        def definition(*args: object, **kwargs: object) -> Array:
             given = parameters.by_name(args, kwargs, defaults=True)
             output = given.pop("output")
             given = converted({name: opened(x) for name, x in given.items()}, _ARRAYS, _NUMBERS)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy import ndimage
 
 from fwdgrad.errors import refusal
 from fwdgrad.library.numpy_calls import def_followed
-from fwdgrad.numpy.arrays import Array, array_module
+from fwdgrad.numpy.arrays import Array, ShapeLike, array_module
 
 from ..stencils import convolution, extended
 from .calls import image_twin
@@ -22,8 +20,8 @@ def _convolve(
     weights: Array,
     mode: str,
     cval: Array,
-    origin: Any,
-    axes: Any = None,
+    origin: ShapeLike,
+    axes: ShapeLike | None = None,
     is_1d: bool = False,
 ) -> Array:
     ndim = weights.ndim
@@ -48,23 +46,29 @@ def _convolve(
 
 
 @image_twin(ndimage.correlate)
-def _correlate(ans: Array, input: Array, weights: Array, **options: Any) -> Array:
+def _correlate(ans: Array, input: Array, weights: Array, **options: object) -> Array:
     return np.flip(_convolve(ans, np.flip(input), np.conj(weights), **options))
 
 
 @image_twin(ndimage.correlate1d)
-def _correlate1d(ans: Array, input: Array, weights: Array, axis: int, **options: Any) -> Array:
+def _correlate1d(ans: Array, input: Array, weights: Array, axis: int, **options: object) -> Array:
     return _correlate(ans, input, weights, axes=[axis], is_1d=True, **options)
 
 
 @image_twin(ndimage.uniform_filter1d)
-def _uniform_filter1d(ans: Array, input: Array, size: int, **options: Any) -> Array:
+def _uniform_filter1d(ans: Array, input: Array, size: int, **options: object) -> Array:
     return _correlate1d(ans, input, array_module(input).full(size, 1 / size), **options)
 
 
 @image_twin(ndimage.gaussian_filter1d)
 def _gaussian_filter1d(
-    ans: Array, input: Array, sigma: Array, order: int, truncate: float, radius: Any, **options: Any
+    ans: Array,
+    input: Array,
+    sigma: Array,
+    order: int,
+    truncate: float,
+    radius: int | None,
+    **options: object,
 ) -> Array:
     radius = int(truncate * sigma + 0.5) if radius is None else radius
     t = array_module(input).arange(-radius, radius + 1) / sigma

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -12,12 +11,13 @@ from fwdgrad.core import detach
 from fwdgrad.errors import refusal
 from fwdgrad.numpy.arrays import Array, is_complex
 from fwdgrad.numpy.rules.twins import constant_call
+from fwdgrad.rule_types import Function
 
 from ..stencils import extended, folded
 from .calls import image_twin
 
 
-def _nearest(func: Any, input: Array, cval: Array, *args: Any, **options: Any) -> Array:
+def _nearest(func: Function, input: Array, cval: Array, *args: object, **options: object) -> Array:
     """Order 0 only moves data. Applied to positions, SciPy tells which sample goes where."""
     positions = np.arange(1, input.size + 1).reshape(input.shape)
     found = constant_call(func, positions, *args, order=0, cval=0, **options)
@@ -78,7 +78,7 @@ def _map_coordinates(
 
 @image_twin(ndimage.zoom)
 def _zoom(
-    ans: Array, input: Array, order: int, mode: str, cval: Array, grid_mode: bool, **options: Any
+    ans: Array, input: Array, order: int, mode: str, cval: Array, grid_mode: bool, **options: object
 ) -> Array:
     _refuse_splines("zoom", order)
     if grid_mode and is_complex(input):  # some versions of SciPy drop the option

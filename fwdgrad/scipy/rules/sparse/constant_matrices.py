@@ -12,6 +12,7 @@ from fwdgrad.containers import map_leaves
 from fwdgrad.library.numpy_calls import own_code, replaces
 from fwdgrad.mutable.opening import opened
 from fwdgrad.rewriting.reach import refuse_hidden_shadows
+from fwdgrad.rule_types import Function
 from fwdgrad.tracer import plain
 
 from .matrices import ASSEMBLE, is_traced, operation
@@ -31,14 +32,18 @@ def _methods_of_scipy(name: str) -> set[Any]:
     return {method for method in methods if type(method) is types.FunctionType}
 
 
-def _call_operator(original: Any, name: str, is_reflected: bool, matrix: Any, other: Any) -> Any:
+def _call_operator(
+    original: Function, name: str, is_reflected: bool, matrix: object, other: object
+) -> Any:
     if is_traced(other):
         refuse_hidden_shadows([matrix])
         return operation(name, other, matrix) if is_reflected else operation(name, matrix, other)
     return own_code(original)(matrix, other)
 
 
-def _store_in_constant_matrix(original: Any, matrix: Any, index: Any, value: Any) -> None:
+def _store_in_constant_matrix(
+    original: Function, matrix: object, index: object, value: object
+) -> None:
     action = "Storing in a constant sparse matrix"
     index, value = map_leaves(lambda x: plain(opened(x), action, f"{ASSEMBLE}."), (index, value))
     own_code(original)(matrix, index, value)

@@ -6,13 +6,16 @@ import functools
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.mutable.calls import call_function
 from fwdgrad.mutable.opening import opened
+from fwdgrad.numpy.arrays import ShapeLike
 from fwdgrad.numpy.numpy_wrapper import static
 from fwdgrad.numpy.signatures import Parameters
+from fwdgrad.rule_types import Function
 
 from .matrices import TracedSparse, as_traced, dense, is_traced, rearranged
 
@@ -20,14 +23,19 @@ from .matrices import TracedSparse, as_traced, dense, is_traced, rearranged
 _MOVERS = "diags diags_array spdiags hstack vstack bmat block_array block_diag tril triu"
 
 
-def _construct(kind: Any, arg1: Any, *args: Any, **options: Any) -> Any:
+def _construct(kind: type, arg1: Any, *args: Any, **options: Any) -> Any:
     if not is_traced(arg1[0] if type(arg1) is tuple and arg1 else arg1):
         return kind(arg1, *args, **options)
     return _assemble(kind, arg1, *args, **options)
 
 
 def _assemble(
-    kind: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False, **options: Any
+    kind: type,
+    arg1: Any,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    copy: bool = False,
+    **options: object,
 ) -> TracedSparse:
     format = kind((1, 1), **options).format
     if sparse.issparse(arg1):
@@ -49,7 +57,7 @@ def _assemble(
     return matrix.astype(dtype or matrix.dtype, copy=copy)
 
 
-def _rearrange(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _rearrange(func: Function, /, *args: object, **kwargs: object) -> Any:
     if not is_traced([*args, *kwargs.values()]):
         return call_function(func, args, kwargs)
     given = Parameters(func).by_name(args, kwargs)

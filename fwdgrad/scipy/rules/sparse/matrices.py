@@ -10,21 +10,24 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fwdgrad.errors import refusal
 from fwdgrad.mutable.calls import call_function
 from fwdgrad.mutable.opening import boxes_in, opened
-from fwdgrad.numpy.arrays import Array, Shape
+from fwdgrad.numpy.arrays import Array, Casting, Order, Shape
 from fwdgrad.numpy.numpy_wrapper import asarray, static
 from fwdgrad.numpy.signatures import Parameters
 from fwdgrad.rewriting.reach import refuse_hidden_shadows
 from fwdgrad.tracer import peek
 
 from .products import entrywise_product, sparse_product, summed_at
+
+Matrix: TypeAlias = sparse.sparray | sparse.spmatrix
 
 _FORMATS = ("coo", "csr", "csc", "dia", "lil", "dok")
 _USE_DENSE = "Use a dense array, from .toarray()"
@@ -44,14 +47,14 @@ class TracedSparse:
     """``like`` is an empty SciPy matrix of the class and shape that this one passes for."""
 
     _entries: Array
-    like: Any = field(metadata={"static": True})
+    like: Matrix = field(metadata={"static": True})
     rows: Array = field(metadata={"static": True})
     columns: Array = field(metadata={"static": True})
 
     __array_ufunc__ = None  # NumPy's operators then leave the work to ours
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, like: Any, entries: Array, rows: Array, columns: Array) -> None:
+    def __init__(self, like: Matrix, entries: Array, rows: Array, columns: Array) -> None:
         if like.ndim != 2:
             refuse(f"a {like.ndim}-D sparse array", "Keep it 2-D, as in K[[i], :] for K[i]")
         vars(self).update(like=like, _entries=entries, rows=rows, columns=columns)
@@ -66,7 +69,7 @@ class TracedSparse:
     def __class__(self) -> type:
         return type(self.like)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         refuse("converting a sparse matrix")
 
     def __getattr__(self, name: str) -> Any:
@@ -98,10 +101,10 @@ class TracedSparse:
     nnz = property(lambda self: len(self.rows))
     T = property(lambda self: self.transpose())
 
-    def _places(self) -> Any:
+    def _places(self) -> Matrix:
         return sparse.coo_array((np.ones(self.nnz), (self.rows, self.columns)), self.shape)
 
-    def _compressed(self) -> Any:
+    def _compressed(self) -> Matrix:
         lines, stored = (self.rows, self.columns)[:: 1 if self.format == "csr" else -1]
         indptr = np.searchsorted(lines, np.arange(len(self.like.indptr)))
         return type(self.like)((np.ones(self.nnz), stored, indptr), self.shape)
@@ -109,7 +112,7 @@ class TracedSparse:
     def with_entries(self, entries: Array) -> TracedSparse:
         return TracedSparse(self.like, entries, self.rows, self.columns)
 
-    def summed(self, like: Any) -> TracedSparse:
+    def summed(self, like: Matrix) -> TracedSparse:
         """With one entry for each place, in the order in which ``like`` stores them."""
         order: Any = "F" if like.format == "csc" else "C"
         flat: Array = np.ravel_multi_index((self.rows, self.columns), self.shape, order=order)
@@ -136,15 +139,17 @@ class TracedSparse:
     def copy(self) -> TracedSparse:
         return self.with_entries(self.entries.copy())
 
-    def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> TracedSparse:
+    def astype(
+        self, dtype: DTypeLike, casting: Casting = "unsafe", copy: bool = True
+    ) -> TracedSparse:
         return self.with_entries(self.entries.astype(dtype, casting=casting, copy=copy))
 
-    def transpose(self, axes: Any = None, copy: bool = False) -> TracedSparse:
+    def transpose(self, axes: Shape | None = None, copy: bool = False) -> TracedSparse:
         shares = self.format in ("coo", "csr", "csc") and not copy
         entries = self.entries if shares else self.entries.copy()
         return TracedSparse(self.like.transpose(axes), entries, self.columns, self.rows)
 
-    def toarray(self, order: Any = None, out: Any = None) -> Array:
+    def toarray(self, order: Any = None, out: Array | None = None) -> Array:
         if out is not None:
             refuse("toarray with out=", "Use the array that it returns")
         order = order or ("F" if self.format == "csc" else "C")
@@ -152,7 +157,7 @@ class TracedSparse:
         whole = summed_at(self.entries, flat, self.shape[0] * self.shape[1])
         return whole.reshape(self.shape, order=order)
 
-    def todense(self, order: Any = None, out: Any = None) -> Array:
+    def todense(self, order: Order | None = None, out: Array | None = None) -> Array:
         if isinstance(self.like, sparse.spmatrix):
             refuse("todense, which gives an np.matrix", _USE_ARRAYS)
         return self.toarray(order, out)
@@ -165,7 +170,9 @@ class TracedSparse:
     def trace(self, offset: int = 0) -> Array:
         return self.diagonal(offset).sum()
 
-    def sum(self, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    def sum(
+        self, axis: Any = None, dtype: DTypeLike | None = None, out: Array | None = None
+    ) -> Array:
         if out is not None:
             refuse("a sparse sum with out=", "Use the array that it returns")
         entries, total = self.entries.astype(dtype or self.dtype), self.like.sum(axis)
@@ -175,11 +182,11 @@ class TracedSparse:
             return entries.sum()
         return summed_at(entries, self.rows if np.ravel(axis)[0] % 2 else self.columns, len(total))
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         index = static(opened(index), "an index")
         return rearranged(lambda matrix: matrix[index], self)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: Any, value: object) -> None:
         if self.format not in ("lil", "dok"):  # the others share their entries
             refuse(f"assigning into a {self.format} matrix", "Assign into its .tolil()")
 
@@ -192,13 +199,13 @@ class TracedSparse:
     def __copy__(self) -> TracedSparse:
         return self.with_entries(self.entries)
 
-    def __deepcopy__(self, memo: Any) -> TracedSparse:
+    def __deepcopy__(self, memo: dict[int, object]) -> TracedSparse:
         return self.copy()
 
-    def dot(self, other: Any) -> Any:
+    def dot(self, other: object) -> Any:
         return self * other if np.isscalar(other) else self @ other
 
-    def multiply(self, other: Any) -> TracedSparse:
+    def multiply(self, other: object) -> TracedSparse:
         return _scaled(self, other, lambda a, b: a.multiply(b))
 
     def __neg__(self) -> TracedSparse:
@@ -210,67 +217,67 @@ class TracedSparse:
     def __bool__(self) -> NoReturn:
         refuse("bool of a sparse matrix")
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: object) -> Any:
         return operation("add", self, other)
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: object) -> Any:
         return operation("add", other, self)
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: object) -> Any:
         return operation("sub", self, other)
 
-    def __rsub__(self, other: Any) -> Any:
+    def __rsub__(self, other: object) -> Any:
         return operation("sub", other, self)
 
-    def __mul__(self, other: Any) -> Any:
+    def __mul__(self, other: object) -> Any:
         return operation("mul", self, other)
 
-    def __rmul__(self, other: Any) -> Any:
+    def __rmul__(self, other: object) -> Any:
         return operation("mul", other, self)
 
-    def __truediv__(self, other: Any) -> Any:
+    def __truediv__(self, other: object) -> Any:
         return operation("truediv", self, other)
 
-    def __rtruediv__(self, other: Any) -> Any:
+    def __rtruediv__(self, other: object) -> Any:
         return operation("truediv", other, self)
 
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self, other: object) -> Any:
         return operation("matmul", self, other)
 
-    def __rmatmul__(self, other: Any) -> Any:
+    def __rmatmul__(self, other: object) -> Any:
         return operation("matmul", other, self)
 
-    def __pow__(self, other: Any) -> Any:
+    def __pow__(self, other: object) -> Any:
         return operation("pow", self, other)
 
-    def __rpow__(self, other: Any) -> Any:
+    def __rpow__(self, other: object) -> Any:
         return operation("pow", other, self)
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self, other: object) -> Any:
         return operation("eq", self, other)
 
-    def __ne__(self, other: Any) -> Any:
+    def __ne__(self, other: object) -> Any:
         return operation("ne", self, other)
 
-    def __lt__(self, other: Any) -> Any:
+    def __lt__(self, other: object) -> Any:
         return operation("lt", self, other)
 
-    def __le__(self, other: Any) -> Any:
+    def __le__(self, other: object) -> Any:
         return operation("le", self, other)
 
-    def __gt__(self, other: Any) -> Any:
+    def __gt__(self, other: object) -> Any:
         return operation("gt", self, other)
 
-    def __ge__(self, other: Any) -> Any:
+    def __ge__(self, other: object) -> Any:
         return operation("ge", self, other)
 
-    def __imul__(self, other: Any) -> Any:
+    def __imul__(self, other: object) -> TracedSparse:
         return self._scale_in_place(operator.imul, other)
 
-    def __itruediv__(self, other: Any) -> Any:
+    def __itruediv__(self, other: object) -> TracedSparse:
         return self._scale_in_place(operator.itruediv, other)
 
-    def _scale_in_place(self, op: Callable[[Array, Array], Array], other: Any) -> Any:
+    def _scale_in_place(self, op: Callable[[Array, Array], Array], other: Any) -> TracedSparse:
         if sparse.issparse(other) or np.ndim(other):
             return NotImplemented
         vars(self)["_entries"] = op(self.entries, other)
@@ -284,7 +291,7 @@ def is_traced(x: Any) -> bool:
     return type(x) is TracedSparse or bool(boxes_in([x]))
 
 
-def dense(x: Any) -> Array:
+def dense(x: object) -> Array:
     return call_function(np.asarray, (x,), {}) if type(x) in (list, tuple) else asarray(x)
 
 
@@ -296,7 +303,7 @@ def as_traced(matrix: Any) -> TracedSparse:
     return TracedSparse(type(matrix)(matrix.shape), coo.data.copy(), coo.row.copy(), coo.col.copy())
 
 
-def rearranged(fun: Callable[[Any], Any], source: Any) -> Any:
+def rearranged(fun: Callable[[Any], Any], source: object) -> Any:
     """``fun(source)``, where ``fun`` only rearranges numbers, which may be in nested lists."""
     parts: list[Array] = []
     count = 1  # position 0 stands for a zero that is filled in
@@ -382,7 +389,7 @@ def _scaled(a: TracedSparse, factor: Any, op: Callable[[Any, Any], Any]) -> Trac
     return a.with_entries(entries).summed(op(a.like, _example(factor)))
 
 
-def _times_dense(matrix: Any, x: Array, is_left: bool) -> Array:
+def _times_dense(matrix: TracedSparse | Matrix, x: Array, is_left: bool) -> Array:
     if matrix.ndim == 1 and x.ndim <= 2:
         return _times_dense(matrix.reshape(1, -1), x if is_left else x.T, True)[0]
     if matrix.ndim > 2 or x.ndim > 2:
@@ -401,7 +408,7 @@ def _times_dense(matrix: Any, x: Array, is_left: bool) -> Array:
     return y.T.copy() if is_left and y.ndim == 2 else y
 
 
-def _sparse_times_sparse(left: Any, right: Any) -> TracedSparse:
+def _sparse_times_sparse(left: object, right: object) -> TracedSparse:
     """Each entry on the left meets the entries of one row on the right."""
     like, a, b = (
         _example(_product_example(left) @ _product_example(right)),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fwdgrad.numpy import linear_core as core
@@ -27,7 +28,7 @@ def entrywise_product(x: Array, entries: Array, rows: Array, columns: Array, siz
     return summed_at(x[..., columns] * entries, rows, size)
 
 
-def on_columns(fun: Callable[[Array], Array], x: Array, size: int, dtype: Any) -> Array:
+def on_columns(fun: Callable[[Array], Array], x: Array, size: int, dtype: DTypeLike) -> Array:
     """Apply a matrix of ``size`` rows to all the vectors along the last axis, in one call."""
     count = math.prod(x.shape[:-1])
     if not count:

@@ -13,9 +13,10 @@ from fwdgrad.core import defjvp_argnums
 from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.library.stand_ins import StandIn
 from fwdgrad.mutable.opening import opened
-from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.arrays import Array, Unconverted
 from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.rewriting.unfollowed import call_unseen
+from fwdgrad.rule_types import Arguments, Keywords
 from fwdgrad.tracer import peek, primitive
 
 from ..refusals import call_or_refuse, def_refused
@@ -26,7 +27,7 @@ from .products import entrywise_product, on_columns
 class _System:
     """The places of the entries, and the factors for the entries that were seen last."""
 
-    def __init__(self, matrix: TracedSparse, *args: Any, **options: Any) -> None:
+    def __init__(self, matrix: TracedSparse, *args: object, **options: object) -> None:
         self.rows, self.columns, self.shape = matrix.rows, matrix.columns, matrix.shape
         self.factorise = lambda a: linalg.splu(a, *args, **options)
         self._last: tuple[bytes | None, Any] = None, None
@@ -59,7 +60,9 @@ def sparse_solve(b: Array, entries: Array, system: _System, transposed: bool) ->
     return on_columns(solve, b, b.shape[-1], entries.dtype)
 
 
-def _tangent(argnums: list[int], gs: list[Array], x: Array, args: Any, kwargs: Any) -> Array:
+def _tangent(
+    argnums: list[int], gs: list[Array], x: Array, args: Arguments, kwargs: Keywords
+) -> Array:
     """From ``A @ x = b`` follows ``A @ dx = db - dA @ x``."""
     _, entries, system, transposed = args
     residual = gs[0]
@@ -74,7 +77,7 @@ def_linear_map(sparse_solve, lambda ct, b, a, system, t: sparse_solve(ct, a, sys
 defjvp_argnums(sparse_solve, _tangent)
 
 
-def _square(a: Any, *others: Array) -> TracedSparse:
+def _square(a: object, *others: Array) -> TracedSparse:
     """A copy of the matrix, in a dtype that SuperLU has."""
     matrix = as_traced(a) if sparse.issparse(a) else rearranged(sparse.coo_array, a)
     if matrix.shape[0] != matrix.shape[1]:
@@ -89,7 +92,9 @@ def _solved(b: Array, entries: Array, system: _System, transposed: bool = False)
 
 
 @replaces(linalg.spsolve)
-def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Array:
+def _spsolve(
+    A: object, b: object, permc_spec: str | None = None, use_umfpack: bool = True
+) -> Array:
     if not is_traced([A, b]):
         return call_unseen(linalg.spsolve, A, b, permc_spec, use_umfpack)
     if sparse.issparse(b):
@@ -127,13 +132,13 @@ class _Factors(StandIn):
 
 
 @replaces(linalg.splu)
-def _splu(A: Any, *args: Any, **options: Any) -> Any:
+def _splu(A: object, *args: object, **options: object) -> Any:
     matrix = _square(A)
     return _Factors(matrix, _System(matrix, *args, **options))
 
 
 @replaces(linalg.SuperLU.solve)
-def _solve_with_constant_factors(lu: Any, rhs: Any, trans: str = "N") -> Array:
+def _solve_with_constant_factors(lu: Any, rhs: Unconverted, trans: str = "N") -> Array:
     nowhere = np.zeros(0, int)
     entries = lu.solve(np.zeros(lu.shape[0], np.float32))[:0]  # only their dtype is needed
     matrix = TracedSparse(sparse.csc_array(lu.shape), entries, nowhere, nowhere)
@@ -143,7 +148,7 @@ def _solve_with_constant_factors(lu: Any, rhs: Any, trans: str = "N") -> Array:
 
 
 @replaces(linalg.spilu)
-def _spilu(*args: Any, **options: Any) -> Any:
+def _spilu(*args: object, **options: object) -> Any:
     what = "scipy.sparse.linalg.spilu in its matrix"
     return call_or_refuse(linalg.spilu, args, options, what, "Use splu")
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from fwdgrad.numpy.arrays import Array, ArrayLike
 from fwdgrad.numpy.rules.twins import twin_of
+from fwdgrad.rule_types import Function
 from fwdgrad.tracer import Primitive
 
 from .cupy_gaps import dispatching
@@ -38,7 +38,7 @@ def_partials(special.k1, lambda ans, x: -special.k0(x) - ans / x)
 # ----- Any order: the slope is the mean of the two neighbours, each with a sign -----
 
 
-def _neighbours(fun: Any, below: int, above: int, ans: Array, v: Array, x: Array) -> Array:
+def _neighbours(fun: Function, below: int, above: int, ans: Array, v: Array, x: Array) -> Array:
     return (below * fun(v - 1, x) + above * fun(v + 1, x)) / 2
 
 
@@ -54,7 +54,7 @@ def_partials(
 )
 
 
-def _struve_slope(fun: Any, above: int, ans: Array, v: Array, x: Array) -> Array:
+def _struve_slope(fun: Function, above: int, ans: Array, v: Array, x: Array) -> Array:
     source = (x / 2) ** v * special.rgamma(v + 1.5) / math.sqrt(4 * math.pi)
     return _neighbours(fun, 1, above, ans, v, x) + source
 
@@ -104,7 +104,7 @@ def_partials(
 # ----- Spherical, and Airy -----
 
 
-def _def_spherical(func: Any, below: int, above: int) -> None:
+def _def_spherical(func: Function, below: int, above: int) -> None:
     op = Primitive(dispatching(func))
 
     def slope(n: Array, z: Array) -> Array:

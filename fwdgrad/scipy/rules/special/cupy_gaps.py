@@ -16,15 +16,16 @@ from scipy import special
 from fwdgrad.containers import leaves_of
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.devices import DEVICE_TYPES, on_device
+from fwdgrad.rule_types import Function
 
 from .partials import power_series
 
 
-def dispatching(func: Any) -> Any:
+def dispatching(func: Function) -> Function:
     """``func``, which hands CuPy's arrays to its namesake there, as only SciPy's ufuncs do."""
 
     @functools.wraps(func)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         if DEVICE_TYPES and any(map(on_device, leaves_of((args, kwargs)))):
             namesake = getattr(importlib.import_module("cupyx.scipy.special"), func.__name__, func)
             return namesake(*args, **kwargs)

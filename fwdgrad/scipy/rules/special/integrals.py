@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -27,7 +26,7 @@ def _expn_slope(ans: Array, n: Array, x: Array) -> Array:
     return -np.where(n < 1, ans * (1 + 1 / x), special.expn(np.floor(n) - 1, x))
 
 
-def _shichi_slopes(ans: Any, x: Array) -> tuple[Array, Array]:
+def _shichi_slopes(ans: tuple[Array, ...], x: Array) -> tuple[Array, Array]:
     near = power_series(_SINH_OVER_X, x * x)
     return np.where(np.abs(x) < 1, near, np.sinh(x) / x), np.cosh(x) / x
 
@@ -103,12 +102,12 @@ def _ellipeinc_in_m(ans: Array, phi: Array, m: Array) -> Array:
     return _incomplete_slope(far, _ellipe_slope(ellipe(m), m), phi, m, 0.5)
 
 
-def _ellipj_in_u(ans: Any, u: Array, m: Array) -> tuple[Array, ...]:
+def _ellipj_in_u(ans: tuple[Array, ...], u: Array, m: Array) -> tuple[Array, ...]:
     sn, cn, dn, _ = ans
     return cn * dn, -sn * dn, -m * sn * cn, dn
 
 
-def _ellipj_in_m(ans: Any, u: Array, m: Array) -> tuple[Array, ...]:
+def _ellipj_in_m(ans: tuple[Array, ...], u: Array, m: Array) -> tuple[Array, ...]:
     """The amplitude is the inverse of `ellipkinc`, and the other three are functions of it."""
     sn, cn, dn, phi = ans
     turn = -dn * _ellipkinc_in_m(u, phi, m)

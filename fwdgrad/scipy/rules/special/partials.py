@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,9 @@ from fwdgrad.numpy.devices import placed_together
 from fwdgrad.numpy.kernels.elementwise import speed_up_ufunc
 from fwdgrad.numpy.linear_core import scale, to_dtype
 from fwdgrad.numpy.partials import like
-from fwdgrad.rule_types import JVPRule
+from fwdgrad.rule_types import Arguments, Function, JVPRule, Keywords, Value
 
-from ....rule_types import Value
-
-Partial = Callable[..., Any]
+Partial = Function
 
 GIVE_A_RULE = "Give the call a rule with fwdgrad.custom_jvp"
 
@@ -34,7 +32,7 @@ def _operand(x: Array, partial: Partial | str) -> Array:
     return double(x)
 
 
-def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> None:
+def def_partials(fun: Function, *partials: Partial | str, analytic: bool = True) -> None:
     """Give each argument its partial ``(ans, *args)``, or its name if it has no derivative here.
 
     Partials are computed in double precision, as SciPy computes the values, so that one choice
@@ -43,7 +41,9 @@ def def_partials(fun: Any, *partials: Partial | str, analytic: bool = True) -> N
     """
     op = as_primitive(fun)
 
-    def rule(argnums: list[int], gs: list[Array], ans: Any, args: Any, kwargs: Any) -> Any:
+    def rule(
+        argnums: list[int], gs: list[Array], ans: Any, args: Arguments, kwargs: Keywords
+    ) -> Any:
         several = isinstance(ans, tuple)
         # Numbers join the arrays, since np.where of numbers alone gives a NumPy array.
         args = placed_together(list(map(_operand, args, partials)))

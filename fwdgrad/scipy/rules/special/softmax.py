@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from fwdgrad.core import defjvp, detach
-from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, is_complex, shape_of
+from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, Unconverted, is_complex, shape_of
 from fwdgrad.numpy.devices import placed_together
 from fwdgrad.numpy.linear_core import scale, to_dtype, to_shape
 from fwdgrad.numpy.numpy_wrapper import asarray, composite
@@ -38,7 +38,9 @@ def _log_softmax(x: ArrayLike, axis: Axis = None) -> Array:
 
 
 @primitive
-def logsumexp(a: Array, b: Array, axis: Axis, keepdims: bool, return_sign: bool) -> Any:
+def logsumexp(
+    a: Array, b: Array, axis: Axis, keepdims: bool, return_sign: bool
+) -> Array | tuple[Array, Array]:
     return _library_logsumexp(a, axis, b, keepdims, return_sign)
 
 
@@ -57,12 +59,28 @@ def _total(terms: Array, ans: Any, axis: Axis, return_sign: bool) -> Any:
     return np.real(total), scale(np.imag(total), 1j * ans[1]) if is_complex(total) else 0
 
 
-def _in_a(g: Array, ans: Any, a: Array, b: Array, axis: Axis, keepdims: bool, sign: bool) -> Any:
+def _in_a(
+    g: Array,
+    ans: Array | tuple[Array, Array],
+    a: Array,
+    b: Array,
+    axis: Axis,
+    keepdims: bool,
+    sign: bool,
+) -> Array | tuple[Array, Array]:
     shares = _shares(a, b, axis)
     return _total(scale(g, shares if b is None else scale(b, shares)), ans, axis, sign)
 
 
-def _in_b(g: Array, ans: Any, a: Array, b: Array, axis: Axis, keepdims: bool, sign: bool) -> Any:
+def _in_b(
+    g: Array,
+    ans: Array | tuple[Array, Array],
+    a: Array,
+    b: Array,
+    axis: Axis,
+    keepdims: bool,
+    sign: bool,
+) -> Array | tuple[Array, Array]:
     return _total(scale(g, _shares(a, b, axis)), ans, axis, sign)
 
 
@@ -71,8 +89,12 @@ defjvp(logsumexp, _in_a, _in_b)
 
 @composite(special.logsumexp)
 def _logsumexp(
-    a: Any, axis: Axis = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
-) -> Any:
+    a: Unconverted,
+    axis: Axis = None,
+    b: Unconverted | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Array | tuple[Array, Array]:
     given = [
         x if isinstance(x, int | float) else asarray(x) for x in ([a] if b is None else [a, b])
     ]

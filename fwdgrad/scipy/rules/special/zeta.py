@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from fwdgrad.errors import refusal
-from fwdgrad.numpy.arrays import Array, is_complex
+from fwdgrad.numpy.arrays import Array, Unconverted, is_complex
 from fwdgrad.numpy.linear_core import scale
 from fwdgrad.numpy.numpy_wrapper import composite
 from fwdgrad.numpy.rules.common import operand
@@ -69,7 +68,7 @@ def_partials(special.zetac, _riemann_slope)
 
 
 @composite(special.zeta)
-def _zeta(x: Any, q: Any = None, out: Any = None) -> Array:
+def _zeta(x: Unconverted, q: Unconverted | None = None, out: None = None) -> Array:
     if q is None:
         return riemann(operand(x))
     if is_complex(q := operand(q)):

@@ -44,7 +44,7 @@ FAMILIES: dict[str, Family] = {}
 LINE, HALF_LINE, UNIT = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0)
 
 
-def define(signature: str, support: tuple[float, float], **given: Any) -> dict[str, Formula]:
+def define(signature: str, support: tuple[float, float], **given: object) -> dict[str, Formula]:
     """``signature`` is the name and the shapes. The families on the whole line are symmetric."""
     f: dict[str, Any] = {key: x if callable(x) else lambda x=x: x for key, x in given.items()}
     f.setdefault("pdf", lambda *args: np.exp(f["logpdf"](*args)))

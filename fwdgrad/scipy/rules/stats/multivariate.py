@@ -10,10 +10,11 @@ from scipy import special, stats
 
 from fwdgrad.core import detach
 from fwdgrad.errors import refusal
-from fwdgrad.numpy.arrays import Array, array_module
+from fwdgrad.numpy.arrays import Array, Unconverted, array_module
 from fwdgrad.numpy.linear_core import scale
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.rule_types import Function
 from fwdgrad.tracer import is_differentiated
 
 from ..special.partials import double
@@ -23,14 +24,14 @@ _SINGULAR = 1e6 * np.finfo(float).eps  # SciPy's bound on an eigenvalue over the
 # ----- Normal -----
 
 
-def dimension(mean: Any, cov: Any) -> int:
+def dimension(mean: Unconverted, cov: object) -> int:
     shape = cov.shape if isinstance(cov, stats.Covariance) else np.shape(asarray(cov))
     if len(shape) >= 2:
         return shape[-1]
     return 1 if mean is None else np.size(asarray(mean))
 
 
-def covariance_matrix(mean: Any, cov: Any) -> Array:
+def covariance_matrix(mean: Unconverted, cov: object) -> Array:
     """A number or a vector stands for a diagonal matrix."""
     if isinstance(cov, stats.Covariance):
         return cov.covariance
@@ -54,7 +55,7 @@ def _half_log_determinant(factor: Array) -> Array:
 
 
 def _normal_logpdf(
-    ans: Array, x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False
+    ans: Array, x: object, mean: Any = None, cov: Any = 1, allow_singular: bool = False
 ) -> Array:
     """SciPy reads the lower triangle of the covariance, and so does `cholesky`."""
     size, x = dimension(mean, cov), asarray(x)
@@ -92,7 +93,7 @@ def _log_beta(alpha: Array) -> Array:
     return np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
 
 
-def _on_simplex(x: Any, alpha: Any) -> tuple[Array, Array]:
+def _on_simplex(x: Unconverted, alpha: Unconverted) -> tuple[Array, Array]:
     """Points as columns, with the last coordinate that the caller may leave out."""
     x, alpha = double(asarray(x)), double(asarray(alpha))
     x = np.reshape(x, (len(x), -1))
@@ -101,31 +102,31 @@ def _on_simplex(x: Any, alpha: Any) -> tuple[Array, Array]:
     return x, alpha[:, None]
 
 
-def _dirichlet_logpdf(ans: Array, x: Any, alpha: Any) -> Array:
+def _dirichlet_logpdf(ans: Array, x: Unconverted, alpha: Unconverted) -> Array:
     x, alpha = _on_simplex(x, alpha)
     result = np.sum(special.xlogy(alpha - 1, x), axis=0) - _log_beta(alpha)
     return np.where(result == -np.inf, 0, result)
 
 
-def _dirichlet_pdf(ans: Array, x: Any, alpha: Any) -> Array:
+def _dirichlet_pdf(ans: Array, x: Unconverted, alpha: Unconverted) -> Array:
     """A coordinate that is zero enters as a power, which has a slope where its logarithm has none."""
     x, alpha = _on_simplex(x, alpha)
     log = np.sum((alpha - 1) * np.log(np.where(x == 0, 1, x)), axis=0) - _log_beta(alpha)
     return scale(np.prod(np.where(x == 0, x ** (alpha - 1), 1), axis=0), np.exp(log))
 
 
-def _dirichlet_entropy(ans: Array, alpha: Any) -> Array:
+def _dirichlet_entropy(ans: Array, alpha: Unconverted) -> Array:
     alpha = double(asarray(alpha))
     return _log_beta(alpha) + np.sum(
         (alpha - 1) * (special.psi(np.sum(alpha)) - special.psi(alpha))
     )
 
 
-def _dirichlet_mean(ans: Array, alpha: Any) -> Array:
+def _dirichlet_mean(ans: Array, alpha: Unconverted) -> Array:
     return asarray(alpha) / np.sum(asarray(alpha))
 
 
-def _dirichlet_var(ans: Array, alpha: Any) -> Array:
+def _dirichlet_var(ans: Array, alpha: Unconverted) -> Array:
     mean = _dirichlet_mean(ans, alpha)
     return mean * (1 - mean) / (np.sum(asarray(alpha)) + 1)
 
@@ -146,7 +147,7 @@ _TWINS: dict[type, dict[str, Callable[..., Array]]] = {
 }
 
 
-def definition_of(distribution: Any, name: str) -> Callable[..., Any] | None:
+def definition_of(distribution: object, name: str) -> Function | None:
     """A method of a distribution for traced arguments, if we have it."""
     twin = _TWINS.get(type(distribution), {}).get(name)
     return twin and twinned(getattr(distribution, name), twin)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from scipy import stats
@@ -40,18 +40,18 @@ def _boxes(args: Arguments, kwargs: Keywords) -> list[Any]:
     return boxes_in((*args, *kwargs.values()))
 
 
-def _title(distribution: Any) -> str:
+def _title(distribution: object) -> str:
     """Its name, which is the same whether it is frozen or not."""
     name = type(getattr(distribution, "dist", distribution)).__name__
     return f"scipy.stats.{name.removesuffix('_gen').removesuffix('_frozen')}"
 
 
-def _call_underived(distribution: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
+def _call_underived(distribution: object, name: str, args: Arguments, kwargs: Keywords) -> Any:
     what = f"{_title(distribution)}.{name}"
     return call_or_refuse(getattr(distribution, name), args, kwargs, what, _FIX)
 
 
-def _call_traced(distribution: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
+def _call_traced(distribution: object, name: str, args: Arguments, kwargs: Keywords) -> Any:
     args, kwargs = map_leaves(opened, (tuple(args), kwargs))
     rules = univariate if isinstance(distribution, _UNIVARIATE) else multivariate
     if definition := rules.definition_of(distribution, name):
@@ -73,7 +73,7 @@ def _call_method(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> 
 
 
 @chooses_for("scipy.stats")
-def _choose(f: Any, args: tuple[Any, ...]) -> Function:
+def _choose(f: Function, args: tuple[object, ...]) -> Function:
     """A subclass of the user's has formulas of its own, so it is followed."""
     name, kind = getattr(f, "__name__", "_"), type(args[0] if args else None)
     is_public = not name.startswith("_") or name == "__call__"
@@ -148,20 +148,20 @@ class TracedFrozen(Frozen):
         is_method = type(member) is types.MethodType and not name.startswith("_")
         return functools.partial(self._call_unfrozen, name) if is_method else member
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name.startswith("_"):
             super().__setattr__(name, value)
         else:
             setattr(self._original, name, value)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return TracedFrozen, self._made_from
 
     def _parameters(self) -> tuple[Arguments, Keywords]:
         return self._traced
 
 
-def _has_rules(distribution: Any) -> bool:
+def _has_rules(distribution: object) -> bool:
     if isinstance(distribution, _UNIVARIATE):
         return univariate.definition_of(distribution, "cdf") is not None
     return type(distribution) in (_NORMAL, _DIRICHLET)

@@ -17,6 +17,7 @@ from fwdgrad.numpy.arrays import Array, shape_of
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.rule_types import Function, Keywords
 from fwdgrad.tracer import is_differentiated
 
 from ..special.partials import double
@@ -27,7 +28,7 @@ _QUANTILES = {"ppf": "q", "isf": "q", "median": "", "interval": "confidence"}  #
 _SUMMARIES = ("mean", "var", "std", "entropy")
 
 
-def definition_of(distribution: Any, name: str) -> Callable[..., Any] | None:
+def definition_of(distribution: Any, name: str) -> Function | None:
     """A method of a distribution for traced arguments, if we have it."""
     family = FAMILIES.get(distribution.name)
     known: Any = getattr(stats, distribution.name) if family else None
@@ -68,7 +69,7 @@ def _with_nans_of(ans: Array, twin: Array) -> Array:
     return twin * np.where(np.isnan(ans), np.nan, 1.0)
 
 
-def _refuse_counts(distribution: str, method: str, given: dict[str, Any]) -> None:
+def _refuse_counts(distribution: str, method: str, given: Keywords) -> None:
     counts = ["n"] * (distribution == "binom") + ["k", "loc"] * method.endswith("pmf")
     for name in counts:
         if is_differentiated(asarray(given[name])):
@@ -106,7 +107,14 @@ def _at_count(
     return np.where((is_outside | (result == -np.inf)) & ~np.isnan(ans), 0, result)
 
 
-def _quantile(family: Family, name: str, ans: Any, loc: Array, scale: Array, *args: Array) -> Any:
+def _quantile(
+    family: Family,
+    name: str,
+    ans: Array | tuple[Array, ...],
+    loc: Array,
+    scale: Array,
+    *args: Array,
+) -> Any:
     def at(name: str, *args: Array | float) -> Array:
         return loc + scale * family.formulas[name](*map(double, args))
 
@@ -115,7 +123,9 @@ def _quantile(family: Family, name: str, ans: Any, loc: Array, scale: Array, *ar
     return at("ppf", 0.5, *args) if name == "median" else at(name, *args)
 
 
-def _count_quantile(family: Family, name: str, ans: Any, loc: Array, *_: Array) -> Any:
+def _count_quantile(
+    family: Family, name: str, ans: Array | tuple[Array, ...], loc: Array, *_: Array
+) -> Any:
     """A count is piecewise constant, but ``loc`` is added to it."""
     return (loc, loc) if name == "interval" else loc
 
@@ -133,7 +143,7 @@ def _summary(
     return np.where(np.isinf(ans), 0, result)
 
 
-def _draw(rvs: Callable[..., Array], family: Family, /, *args: Any, **kwargs: Any) -> Array:
+def _draw(rvs: Callable[..., Array], family: Family, /, *args: object, **kwargs: object) -> Array:
     """SciPy draws a standard variate, then scales and shifts it. We do the last two."""
     names = [*family.shapes, "loc", "scale", "size"]
     if len(args) > len(names) or kwargs.keys() & names[: len(args)]:
