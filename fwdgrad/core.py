@@ -37,13 +37,17 @@ class JVPNode:
 
 
 class JVPBox(Box):
-    """A value with its tangent. The slot is left to subclasses, which may have slots of their own."""
+    """A value with its tangent."""
 
-    __slots__ = ()
+    __slots__ = ("_node",)
 
     def __init__(self, value: Value, trace: Trace, node: JVPNode) -> None:
-        self._value, self._trace = value, trace
-        self._node: JVPNode = node  # type: ignore[misc]
+        self._value, self._trace, self._node = value, trace, node
+
+    @classmethod
+    def register(cls, value_type: type) -> None:
+        """Make this the box in which forward mode carries values of a type."""
+        box_types[value_type] = cls
 
     @classmethod
     def _pair(cls, value: Value, g: Tangent, trace: Trace) -> Value:
@@ -51,10 +55,7 @@ class JVPBox(Box):
         return cls(value, trace, JVPNode(g))
 
 
-@functools.cache
-def _with_node(box_type: type[Box]) -> type[JVPBox]:
-    """Users derive the boxes for their own types from `Box`, which has no room for a tangent."""
-    return type(box_type.__name__, (box_type, JVPBox), {"__slots__": ("_node",)})
+box_types: dict[type, type[JVPBox]] = {}  # by the type of the value
 
 
 class JVPTrace(Trace):
@@ -104,9 +105,8 @@ class JVPTrace(Trace):
             return value
         if g is None or (isinstance(g, Box) and g._trace.level >= self.level):
             g = self._check_suspect(g, source)
-        if box_type := Box._types.get(type(value)) or Box._types.get(type(peek(value))):
-            kind = box_type if issubclass(box_type, JVPBox) else _with_node(box_type)  # type: ignore[arg-type]
-            return kind._pair(value, g, self)
+        if box_type := box_types.get(type(value)) or box_types.get(type(peek(value))):
+            return box_type._pair(value, g, self)
         if not is_container(type(value)):
             vspace(value)  # refuses everything but what cannot vary
             return value

@@ -4,12 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import core
+from . import core, tracer
 from .checked import notrace_primitive, primitive
 from .core import JVPNode, def_linear, register_notrace
 from .numpy import linear_core, linear_maps
 from .rewriting.running import followed
-from .tracer import Box
 from .vspace import VSpace, vspace
 
 __all__ = [
@@ -31,6 +30,24 @@ __all__ = [
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _OfEveryTrace(type):
+    def __instancecheck__(cls, x: object) -> bool:
+        is_base = cls.__base__ is core.JVPBox
+        return isinstance(x, tracer.Box) if is_base else super().__instancecheck__(x)
+
+
+class UsersBox(core.JVPBox, metaclass=_OfEveryTrace):
+    """The base of the box for a type of your own. Every traced value is an instance of it.
+
+    ``register(value_type)`` makes a subclass the box in which forward mode carries that type.
+    """
+
+    __slots__ = ()
+
+
+Box = UsersBox
 
 
 def _with_rules_followed(define: Callable[..., None]) -> Callable[..., None]:

@@ -75,16 +75,10 @@ class Box:
     """A value, and the trace that follows it. Each kind of trace has a subclass for what it knows."""
 
     __slots__ = ("_trace", "_value")
-    _types: ClassVar[dict[type, type[Box]]] = {}
 
     def __init__(self, value: Value, trace: Trace) -> None:
         self._value = value
         self._trace = trace
-
-    @classmethod
-    def register(cls, value_type: type) -> None:
-        """Make this the box in which forward mode carries values of a type."""
-        Box._types[value_type] = cls
 
 
 class Primitive:

@@ -68,7 +68,8 @@ def _call_viewing(func: Function, args: Arguments, kwargs: Keywords) -> Value:
         type(owner) is ArrayHandle and overlap(x, layout(owner)) for x, owner in zip(arrays, owners)
     ]
     values: list[Value] = [None] * len(arrays)
-    if not all(is_view) or (definition.on_boxes and all(map(has_current_contents, sources))):
+    is_cheap = definition.on_boxes and all(map(has_current_contents, sources))
+    if not all(is_view) or is_cheap or definition.primitive:  # that has a rule of the user's
         values = leaves_of(dispatch(func, *opened_call(args, kwargs)))
     results = []
     for x, owner, shared, value in zip(arrays, owners, is_view, values):

@@ -119,8 +119,7 @@ class ArrayBox(ArrayMethods, InPlaceOperators):
 class JVPArrayBox(ArrayBox, JVPBox):
     """An array or a scalar with its tangent."""
 
-    __slots__ = ("_node",)
-    _node: JVPNode
+    __slots__ = ()
 
     @classmethod
     def _pair(cls, value: Value, g: Tangent, trace: Trace) -> Value:
@@ -129,8 +128,8 @@ class JVPArrayBox(ArrayBox, JVPBox):
         if type(like) is float64:
             fits = type(value) is float64 or type(value) is float
         else:
-            are_arrays = type(like) is type(value) is ndarray
-            fits = are_arrays and like.dtype is value.dtype and like.shape == value.shape
+            are_floats = type(like) is type(value) is ndarray and value.dtype.kind in "fc"
+            fits = are_floats and like.dtype is value.dtype and like.shape == value.shape
         if not (fits and speed_ups.are_on) and (g := _fitted(g, value)) is None:
             return value
         box, node = _new(cls), _new(JVPNode)  # as cls(value, trace, JVPNode(g)), in half the time

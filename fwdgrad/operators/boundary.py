@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,8 @@ class Derived(FunctionLike):
 
 class Tree:
     """A nested value, seen as the list of those of its leaves that can vary."""
+
+    integers: Set[int] = frozenset()  # a pickle from the first release has none
 
     def __init__(self, value: Any) -> None:
         connect_cupy()

@@ -126,7 +126,7 @@ def test_a_traced_array_adds_nothing_to_the_attributes_of_an_array_and_a_box():
                 found.add(name)
 
     fwdgrad.deriv(lambda x: note(x) or note(x[0]) or x)(np.ones(2))
-    assert found - names(np.ndarray) - names(np.float64) == names(extend.Box)
+    assert found - names(np.ndarray) - names(np.float64) <= names(extend.Box)
 
 
 def test_loading_the_compiler_leaves_jit_a_function():

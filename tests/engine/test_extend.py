@@ -150,6 +150,28 @@ def test_a_new_type():
     assert make_jvp(lambda x: metres(x) ** 2)(Length(3.0))(Length(1.0)) == (9.0, 6.0)
 
 
+def test_a_box_of_the_users_is_made_by_its_own_class():
+    class Mass:
+        def __init__(self, kg):
+            self.kg = kg
+
+    class MassBox(Box):
+        def __init__(self, value, trace, node):
+            Box.__init__(self, value, trace, node)
+            self.unit = "kg"
+
+    def f(x):
+        mass = weighed(x)
+        assert type(mass) is MassBox and mass.unit == "kg"
+        assert isinstance(x, Box) and not isinstance(x, MassBox)
+        return kilograms(mass)
+
+    MassBox.register(Mass)
+    weighed, kilograms = primitive(lambda x: Mass(2 * x)), primitive(lambda mass: mass.kg)
+    def_linear(weighed), def_linear(kilograms)
+    assert deriv(f)(1.0) == 2
+
+
 def test_a_primitive_without_a_rule_is_named():
     @primitive
     def mystery(a):

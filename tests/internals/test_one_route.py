@@ -209,3 +209,22 @@ def test_a_traced_value_has_the_attributes_of_its_value(part):
     make_jvp(f)(X)(X)
     assert {"filename", "no_such_thing"} <= missing
     assert {name for name in missing if hasattr(part(X), name)} == set()
+
+
+def test_a_users_rule_for_a_function_that_gives_a_view(monkeypatch):
+    entry = definition_of(np.flip)
+    for stage in ("primitive", "on_boxes"):
+        monkeypatch.setattr(entry, stage, getattr(entry, stage))
+    defjvp(np.flip, lambda g, ans, x: 7 * g[::-1])
+    assert_array_equal(make_jvp(np.flip)(X)(X)[1], 7 * X[::-1])
+
+
+@pytest.mark.parametrize("step", [np.multiply, np.maximum, lambda x, y: x / y])
+def test_an_array_of_traced_objects_is_no_constant(step):
+    def f(x):
+        objects = np.empty(3, object)
+        objects[0], objects[1], objects[2] = x[2], x[1], x[0]
+        return step(x, objects)
+
+    with pytest.raises(DifferentiationError):
+        make_jvp(f)(X)(X)

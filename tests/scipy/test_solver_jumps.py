@@ -46,6 +46,20 @@ def test_a_moving_jump_is_refused(name, mode):
         mode(MOVING[name])(0.3)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda t, a: math.copysign(1, a - t),
+        lambda t, a: np.copysign(a, a - t),
+        lambda t, a: (np.atleast_1d(t) / a).astype(int),
+        lambda t, a: divmod(t, a)[0],
+    ],
+)
+def test_other_spellings_of_a_moving_jump(step):
+    with pytest.raises(DifferentiationError, match="jumps near"):
+        deriv(lambda a: solve_ivp(lambda t, y: step(t, a) - y, (0, 1), [1.0]).y[0, -1])(0.3)
+
+
 def test_also_under_jit():
     with pytest.raises(DifferentiationError, match="jumps near"):
         jit(grad(MOVING["step"]))(0.3)

@@ -44,17 +44,26 @@ class _Decisions(Observer):
         self.found: list[Decision] = []
 
     def notice(self, step: Observation) -> None:
-        if step.kind != "primitive" or step.tangent is not ZERO:
+        if step.kind != "primitive":
             return
-        ans = step.result[-1] if type(step.result) is tuple and step.result else step.result
-        if not _is_on_host(ans := peek(ans)):
-            return
-        ans = np.signbit(ans) if step.name == "copysign" else np.asarray(ans)
-        if ans.dtype.kind in "biu" or step.name in _STEP_FUNCTIONS:
+        if (outcome := _outcome(step)) is not None:
             operands = [np.multiply(x, 1.0) for x in map(peek, step.args) if _is_on_host(x)]
             kind = step.name, *[x.shape for x in operands]
             gs = [x._node.g for x in step.args if step.trace.owns(x)]
-            self.found.append(Decision(step.trace, kind, (ans + 0).tobytes(), operands, gs))
+            self.found.append(Decision(step.trace, kind, (outcome + 0).tobytes(), operands, gs))
+
+
+def _outcome(step: Observation) -> Array | None:
+    """The part of a step's result that is piecewise constant, if there is one."""
+    name, ans = step.name.removeprefix("math."), step.result
+    if type(ans) is tuple and ans:
+        ans = ans[0] if name == "divmod" else ans[-1]
+    if not _is_on_host(ans := peek(ans)):
+        return None
+    if name == "copysign":
+        return np.signbit(ans) if step.trace.owns(step.args[1]) else None
+    is_step = name == "divmod" or (name in _STEP_FUNCTIONS and step.tangent is ZERO)
+    return np.asarray(ans) if is_step or np.asarray(ans).dtype.kind in "biu" else None
 
 
 def with_decisions(fun: Function, *args: object) -> tuple[Any, list[Decision]]:
