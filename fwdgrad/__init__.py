@@ -4,6 +4,8 @@ from . import dropin as dropin
 from .errors import DifferentiationError
 from .including import include
 from .jit.function import jit
+from .jit.mapping import vmap
+from .operators.checkpoints import checkpoint
 from .operators.custom import custom_jvp, custom_vjp
 from .operators.flattening import flatten
 from .operators.forward import deriv, jvp, make_jvp, stop_gradient
@@ -22,6 +24,7 @@ from .teaching.explain import explain
 
 __all__ = [
     "DifferentiationError",
+    "checkpoint",
     "custom_jvp",
     "custom_vjp",
     "deriv",
@@ -46,6 +49,7 @@ __all__ = [
     "sparse_jacobian",
     "stop_gradient",
     "value_and_grad",
+    "vmap",
 ]
 
 

@@ -9,6 +9,7 @@ import enum
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FunctionType
 from typing import TypeAlias
 
 from .errors import DifferentiationError
@@ -81,6 +82,8 @@ def definition_of(function: object) -> Definition:
     """The entry of a function. If it has none, all stages of the result are None."""
     if (definition := table.get(id(function))) is None:
         load_definitions(dotted_name(function))
+        if type(function) is FunctionType:  # SciPy's decorators are from another of its parts
+            load_definitions(str(function.__module__))
         return table.get(id(function), _NO_DEFINITION)
     return definition
 

@@ -48,6 +48,16 @@ class Trace:
     def give_up(self, reason: str) -> None:
         """The function does something that no trace can follow, although no derivative is lost."""
 
+    def settle(self, box: Box) -> None:
+        """The value of a box is about to be shown or kept, so an example of it will not do."""
+
+    def either(self, condition: Box, then: Function, otherwise: Function) -> Value:
+        """What one of two functions returns. `jit` records both."""
+        return then() if condition else otherwise()
+
+    def returning(self, result: Value) -> None:
+        """A function that an operator has called is about to hand this back."""
+
     def release(self, box: Box) -> Value:
         """What a box stands for once the trace has ended."""
         refuse_if_stale(self.level)
@@ -129,10 +139,25 @@ def plain(x: Value, action: str, fix: str) -> Value:
 
 
 def peek(x: Value) -> Value:
-    """The bare value of ``x``, for its type, its layout or its text. Never compute with it."""
+    """The bare value of ``x``, for its type or its layout. Never compute with it."""
     while isinstance(x, Box):
         x = x._value
     return x
+
+
+def true_value(x: Value) -> Value:
+    """The bare value of ``x``, to show or to leave behind."""
+    while isinstance(x, Box):
+        x._trace.settle(x)
+        x = x._value
+    return x
+
+
+def either(condition: Value, then: Function, otherwise: Function) -> Value:
+    """``then() if condition else otherwise()``, for a rule that has to work in a compiled loop."""
+    if isinstance(condition, Box):
+        return condition._trace.either(condition, then, otherwise)
+    return then() if condition else otherwise()
 
 
 def is_differentiated(x: Value) -> bool:

@@ -14,7 +14,8 @@ ENGINES = {"numpy", "scipy", "cupy", "cupyx", "jax", "autograd", "fwdgrad"}
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 PACKAGE = os.path.dirname(__file__) + os.sep
-_FOLLOWING_CODE = tuple(PACKAGE + name for name in ("rewriting", "library", "dropin"))
+_FOLLOWING = "rewriting", "library", "dropin", os.path.join("jit", "staging")
+_FOLLOWING_CODE = tuple(PACKAGE + name for name in _FOLLOWING)
 _adopted: set[str] = set()  # installed modules and packages that count as the user's
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _ctypes
 import contextlib
 import ctypes
 import functools
@@ -110,6 +111,11 @@ def load(source: str, options: Sequence[str] = ()) -> ctypes.CDLL:
             return library
     except OSError as error:
         raise BuildError(f"the library could not be built or loaded ({error})") from error
+
+
+def unload(library: ctypes.CDLL) -> None:
+    """Give up one use of a library. The system removes it from memory after the last."""
+    _ctypes.dlclose(library._handle)
 
 
 def _digest(key: str, content: bytes) -> bytes:

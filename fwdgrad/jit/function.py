@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..containers import map_leaves
 from ..library.cupy_functions import connect as connect_cupy
-from ..mutable.shadows import recorded_state
 from ..operators.boundary import positions
 from ..operators.calling import call_user
-from ..operators.reruns import Refusals
-from ..rewriting.running import Running
-from ..tracer import active_traces, plain
+from ..tracer import active_traces
 from ..wrappers import FunctionLike, require_function
 from .arguments import Arguments, Uncompilable, flat_signature, own_copy
-from .graph import GuardFailed
+from .graph import FailedInside, GuardFailed
 
 if TYPE_CHECKING:
     from .paths import Path
@@ -32,14 +29,21 @@ _reported_build_failures: set[str] = set()
 def jit(f: Callable[..., Any], static_argnums: int | Sequence[int] = ()) -> Jitted:
     """``f``, compiled on its first call for each combination of shapes, dtypes and static arguments.
 
-    What ``f`` reads from elsewhere than its arguments is frozen, random draws included. Branches,
-    loops and masks may depend on the data.
+    What ``f`` reads from elsewhere than its arguments is frozen, random draws included. Python's own
+    loops and branches are compiled as such, and may depend on the data.
 
     >>> from fwdgrad import deriv
     >>> print(jit(deriv(lambda x: x**3))(2.0))
     12.0
     """
     return Jitted(f, static_argnums)
+
+
+def _compiler() -> ModuleType:
+    """A program that never calls `jit` does not load it."""
+    from . import attempts
+
+    return attempts
 
 
 class Jitted(FunctionLike):
@@ -52,6 +56,7 @@ class Jitted(FunctionLike):
         )
         self._paths: dict[Any, list[Path] | str] = {}  # or why the signature runs uncompiled
         self._warned = False
+        _compiler()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         signature = None if kwargs or self._static else flat_signature(args)
@@ -60,9 +65,9 @@ class Jitted(FunctionLike):
             return self._run(args, kwargs)[0]
         try:  # the usual call: plain arrays and numbers, which take the path of the last call
             return paths[0](args)
-        except GuardFailed:
-            pass
-        return self._run(args, kwargs, failed=paths[0])[0]
+        except GuardFailed as error:
+            failed = paths[0], type(error)
+        return self._run(args, kwargs, failed)[0]
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The C or CUDA code for the path that these arguments take."""
@@ -75,7 +80,10 @@ class Jitted(FunctionLike):
         return Jitted, (self._f, self._static)  # without the compiled code
 
     def _run(
-        self, args: Sequence[Any], kwargs: dict[str, Any], failed: Path | None = None
+        self,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        failed: tuple[Path, type[GuardFailed]] | None = None,
     ) -> tuple[Any, Path | str]:
         if active_traces.get():
             return self._uncompiled(args, kwargs), "it is called inside another operator"
@@ -85,44 +93,41 @@ class Jitted(FunctionLike):
         except Uncompilable as error:
             reason = str(error)
             if reason:
-                self._warn(reason)
+                self._warn(f"uncompiled, since {reason}")
             return self._uncompiled(args, kwargs), reason or "it is called on traced values"
         paths = self._paths.get(call.signature, [])
         if isinstance(paths, str):
             return self._uncompiled(args, kwargs), paths
+        may_stage = True
         for path in paths:
-            if path is failed:
-                continue
             try:
+                if failed and path is failed[0]:
+                    raise failed[1]
                 result = path(call.inputs)
+            except FailedInside:
+                if path.is_long:  # to unroll it would be in vain
+                    result = self._uncompiled(args, kwargs)
+                    self._warn(f"uncompiled for some arguments, since {path.why_it_fails}")
+                    return result, path
+                may_stage = False
             except GuardFailed:
                 continue
-            if path is not paths[0]:
-                self._paths[call.signature] = [path, *[p for p in paths if p is not path]]
-            return result, path
+            else:
+                if path is not paths[0]:
+                    self._paths[call.signature] = [path, *[p for p in paths if p is not path]]
+                return result, path
+        attempts = _compiler()
+        result = attempts.NO_RESULT
         outcome: Path | str = f"it takes more than {MAX_PATHS} paths, depending on the data"
         if len(paths) < MAX_PATHS:
-            result, outcome = self._record(call, args, kwargs)
-        else:
+            result, outcome = attempts.Attempts(self._f, call, (self._f, args, kwargs)).record(
+                may_stage
+            )
+        elif paths[0].last_unrolled:
+            outcome = f"{outcome}: {paths[0].last_unrolled}"
+        if result is attempts.NO_RESULT:
             result = self._uncompiled(args, kwargs)
         self._remember(call.signature, paths, outcome)
-        return result, outcome
-
-    def _record(self, call: Arguments, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        from .paths import record  # the compiler is loaded only once it is needed
-
-        def run(boxes: list[Any]) -> Any:
-            scope.traces.add(active_traces.get()[-1])
-            result = call_user(self._f, *call.rebuild(boxes))
-            for state in recorded_state(scope):
-                plain(state, "Keeping", "")  # a guard, so that other values are stored too
-            return result
-
-        running = Running(self._f, args, kwargs)
-        with Refusals() as refusals, contextlib.closing(running), running as scope:
-            result, outcome = record(run, call.inputs)
-        if refusals.was_swallowed:
-            return self._uncompiled(args, kwargs), "it catches an error that only recording causes"
         return result, outcome
 
     def _remember(self, signature: Any, paths: list[Path], outcome: Path | str) -> None:
@@ -130,17 +135,19 @@ class Jitted(FunctionLike):
         for oldest in list(self._paths)[:-MAX_SIGNATURES]:
             self._paths.pop(oldest, None)
         if isinstance(outcome, str):
-            self._warn(outcome)
+            self._warn(f"uncompiled, since {outcome}")
+        elif outcome.slow_loop:
+            self._warn(f"after a slow recording, since {outcome.slow_loop}")
         elif outcome.build_failure and not _reported_build_failures:
             _reported_build_failures.add(outcome.build_failure)
             message = f"fwdgrad.jit replays with NumPy, which is slower: {outcome.build_failure}."
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
-    def _warn(self, reason: str) -> None:
+    def _warn(self, how: str) -> None:
         if not self._warned:
             self._warned = True
             name = getattr(self, "__name__", "the function")
-            message = f"fwdgrad.jit runs {name} uncompiled, since {reason}."
+            message = f"fwdgrad.jit runs {name} {how}."
             warnings.warn(message, RuntimeWarning, stacklevel=5)
 
     def _uncompiled(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -29,6 +29,7 @@ class Allocation:
     written: int = -1
     last: int = -1
     in_python: bool = False  # a call or the caller sees it, so it has to be a NumPy array
+    home: Allocation | None = None  # if it only shows, inside a loop or a branch, one from outside
 
 
 class Access(NamedTuple):
@@ -97,11 +98,13 @@ class Schedule:
         nodes: Sequence[Node],
         outputs: Sequence[Node],
         reduction_parts: Callable[[Shape, Shape], int] = _parts_for_threads,
+        last_reader: dict[Node, Node | None] | None = None,
+        buffers: dict[Node, Allocation] | None = None,
     ) -> None:
         self._reduction_parts = reduction_parts
-        self.steps: list[Kernel | CallStep] = []
-        self.buffers: dict[Node, Allocation] = {}
-        self._last_reader = last_readers(nodes, outputs)
+        self.steps: list[Any] = []  # kernels and calls, and the steps that `nests` adds
+        self.buffers = buffers or {}
+        self._last_reader = last_reader or last_readers(nodes, outputs)
         self._home: dict[Node, Kernel] = {}  # where each elementwise node is computed
         self._latest: dict[Shape, Kernel] = {}
         self._calls: dict[Node, CallStep] = {}
@@ -135,7 +138,8 @@ class Schedule:
                 source = self._buffer(node.inputs[0])
                 kernel = self._kernel(node.shape, node.inputs[1:], after=source.written)
                 source.last = max(source.last, kernel.position)
-                self._compute(kernel, node, node.inputs[1:], Access(source, View.whole(())))
+                view = View.whole(()) if node.attr is None else node.attr.squeezed()
+                self._compute(kernel, node, node.inputs[1:], Access(source, view))
             case _:
                 self._compute(self._kernel(node.shape, node.inputs), node, node.inputs)
 
@@ -198,7 +202,8 @@ class Schedule:
     def _store(
         self, op: str, access: Access, accumulate: bool, operands: Sequence[Node], after: int = -1
     ) -> None:
-        kernel = self._kernel(operands[0].shape, operands, after, scatters=op == "scatter")
+        scatters = op == "scatter" and not access.view.shape  # else it only moves a view
+        kernel = self._kernel(operands[0].shape, operands, after, scatters=scatters)
         self._emit_write(kernel, op, access, accumulate, operands)
 
     def _emit_write(
@@ -210,11 +215,14 @@ class Schedule:
         buffer.written = max(buffer.written, kernel.position)
         buffer.last = max(buffer.last, kernel.position)
 
+    def _can_overwrite(self, base: Node, reader: Node) -> bool:
+        foreign = base.is_uniform or base.op in ("input", "constant", "result", "view")
+        return not foreign and self._last_reader[base] is reader
+
     def _write(self, node: Node) -> None:
         """Write into the base's own memory if nothing reads the base later, and else into a copy."""
         base, *operands = node.inputs
-        foreign = base.is_uniform or base.op in ("input", "constant", "result", "view")
-        if not foreign and self._last_reader[base] is node:
+        if self._can_overwrite(base, node):
             buffer = self._buffer(base)
         else:
             buffer = Allocation(node)
@@ -223,7 +231,9 @@ class Schedule:
         if node.op == "update":
             self._store("store", Access(buffer, node.attr[0]), node.attr[1], operands, buffer.last)
         else:
-            self._store("scatter", Access(buffer, View.whole(())), node.attr, operands, buffer.last)
+            accumulate, view = node.attr
+            access = Access(buffer, view or View.whole(()))
+            self._store("scatter", access, accumulate, operands, buffer.last)
 
     def _reduce(self, node: Node) -> None:
         (operand,), (op, axes) = node.inputs, node.attr

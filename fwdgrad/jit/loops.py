@@ -44,7 +44,9 @@ def loop_form(kernel: Kernel) -> tuple[Loops, list[tuple[Allocation, int]]]:
             )
             instruction = instruction._replace(access=address)
         elif instruction.op == "literal":
-            instruction = instruction._replace(attr=repr(instruction.attr))  # 0.0 is not -0.0
+            x = instruction.attr  # as text, since 0.0 is not -0.0
+            text = f"{x.real!r} {x.imag!r}" if isinstance(x, complex) else repr(x)
+            instruction = instruction._replace(attr=text)
         body.append(instruction)
     extents = tuple(math.prod(kernel.shape[axis] for axis in group) for group in groups)
     reduced = tuple(group[0] in kernel.reduced for group in groups)
@@ -76,4 +78,4 @@ def _parts(kernel: Kernel, extents: Shape) -> int:
 
 def is_sequential(body: tuple[Instruction, ...]) -> bool:
     """Positions may repeat in a scatter, so its iterations have to run in order."""
-    return any(instruction.op == "scatter" for instruction in body)
+    return any(x.op == "scatter" and not x.access.strides for x in body)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,20 +13,21 @@ from ..numpy import linear_core as core
 from ..numpy import numpy_jvps as table
 from ..numpy.arrays import PYTHON_DTYPES, Array, Shape, dtype_of, shape_of
 from ..numpy.devices import ARRAY_TYPES, download, is_array, on_device, upload
-from ..numpy.indexing import coordinates, is_basic, may_repeat, without_ellipsis
+from ..numpy.indexing import Index, coordinates, is_basic, may_repeat, without_ellipsis
 from ..rule_types import Rules, Value
 from ..tracer import Box, Primitive, peek, primitive
 from .block_writes import write_block
-from .boxes import RecordedBox
-from .elementwise import UFUNCS
-from .graph import BOOL, DOUBLE, INDEX, Node
+from .bounds import Bounds
+from .boxes import RampBox, RecordedBox
+from .graph import BOOL, COMPLEX, DOUBLE, INDEX, Node
+from .residuals import visible
 from .simplify import Builder
 from .views import View
 
-COMPILED_DTYPES = {np.dtype(kind) for kind in (bool, np.int32, np.int64, np.float32, np.float64)}
+COMPILED_DTYPES = {BOOL, np.dtype(np.int32), INDEX, np.dtype(np.float32), DOUBLE, COMPLEX}
 _SMALL_PRODUCT = 1024  # multiplications; beyond that BLAS is worth a call
-
-_NEVER_RAISE = {"add", "subtract", "multiply", "negative", "absolute", "tanh", "arctan"}
+_SMALL_IN_LOOP = 16384  # where that call has to come back from C
+_REWRITTEN = ("update", "scatter", "carried", "outcome")  # arrays that may be overwritten in place
 
 Rule = Callable[..., Node | None]  # (graph, ans, *args, **kwargs)
 
@@ -43,72 +43,15 @@ def lowers(*ops: Primitive) -> Callable[[Rule], Rule]:
     return register
 
 
-def node_of(graph: Builder, x: Array, dtype: Any = None) -> Node:
+def node_of(graph: Builder, x: Value, dtype: Any = None) -> Node:
     """The node of a recorded value, or a new one for a constant."""
     if isinstance(x, RecordedBox):
-        return x._graph_node if dtype is None else graph.cast(x._graph_node, dtype)
+        node = graph.use(visible(graph, x._graph_node))
+        return node if dtype is None else graph.cast(node, dtype)
     with np.errstate(all="ignore"):
         if is_array(x):
             return graph.cast(graph.constant(x), dtype or x.dtype)
         return graph.literal(x, (), dtype or dtype_of(x))
-
-
-# ----- Elementwise -----
-
-
-def _ufunc(name: str, graph: Builder, ans: Array, *args: Array) -> Node | None:
-    values = [peek(arg) for arg in args]
-    if any(isinstance(x, str | None) for x in values) or _needs_exact_integers(ans, args):
-        return None
-    weak = [type(x) if type(x) in (int, float) else dtype_of(x) for x in values]
-    *dtypes, result = getattr(np, name).resolve_dtypes((*weak, None))
-    if result != dtype_of(ans):
-        return None
-    if any(
-        dtype not in COMPILED_DTYPES or dtype.kind not in UFUNCS[name].kinds for dtype in dtypes
-    ):
-        return None
-    if any(kind is int and dtype == np.int32 for kind, dtype in zip(weak, dtypes)):
-        return None  # NumPy checks that the integer fits
-    node = graph.apply(name, result, *[node_of(graph, x, dtype) for x, dtype in zip(args, dtypes)])
-    if type(ans) is float and name not in _NEVER_RAISE:  # Python raises where C gives inf or NaN
-        if not math.isfinite(ans):
-            return None
-        graph.guard(graph.apply("isfinite", BOOL, node))
-    return node
-
-
-def _needs_exact_integers(ans: Array, args: tuple[Array, ...]) -> bool:
-    """Python's integers do not overflow, and are not rounded to be compared with a float."""
-    if type(ans) is bool and any(type(peek(x)) is float for x in args):
-        return any(type(peek(x)) is int and (isinstance(x, Box) or abs(x) > 2**53) for x in args)
-    return type(ans) is int
-
-
-for _name in UFUNCS:
-    lowers(as_primitive(getattr(np, _name)))(functools.partial(_ufunc, _name))
-
-
-@lowers(core.scale_primitive)
-def _scale(
-    graph: Builder, ans: Array, g: Array, partial: Array, either: bool = False
-) -> Node | None:
-    dtype = dtype_of(ans)
-    if dtype.kind != "f":
-        return None
-    op = "scale_either" if either else "scale"
-    return graph.apply(op, dtype, node_of(graph, g, dtype), node_of(graph, partial, dtype))
-
-
-@lowers(core.where)
-def _where(graph: Builder, ans: Array, condition: Array, x: Array, y: Array) -> Node:
-    branches = [node_of(graph, branch, ans.dtype) for branch in (x, y)]
-    return graph.apply("where", ans.dtype, node_of(graph, condition, BOOL), *branches)
-
-
-@lowers(core.cast, core.copy, core.real, core.conjugate, as_primitive(np.positive))
-def _same_numbers(graph: Builder, ans: Array, x: Array, *options: Any) -> Node:
-    return node_of(graph, x, dtype_of(ans))
 
 
 @lowers(upload)
@@ -121,7 +64,7 @@ def _upload(graph: Builder, ans: Array, x: Value) -> Node | None:
 
 def _reduction(op: str, graph: Builder, ans: Array, x: Array, axes: Shape, keepdims: bool) -> Any:
     dtype = dtype_of(ans)
-    if 0 in shape_of(x) or (op != "add" and dtype.kind != "f"):
+    if 0 in shape_of(x) or dtype.kind not in {"add": "ifc", "multiply": "fc"}.get(op, "f"):
         return None
     # NumPy sums pairwise; a wider running sum is as accurate.
     running = DOUBLE if op == "add" and dtype.kind == "f" else dtype
@@ -138,10 +81,25 @@ for _op, _name in [
     lowers(_op)(functools.partial(_reduction, _name))
 
 
+def _all_or_any(
+    is_all: bool, graph: Builder, ans: Array, x: Array, *axis: object, **options: object
+) -> Node | None:
+    if axis or options or not x.size:
+        return None
+    marks = graph.cast(node_of(graph, x, BOOL), INDEX)
+    count = graph.reduce("add", marks, tuple(range(x.ndim)))
+    return graph.apply("greater", BOOL, count, graph.literal((x.size - 1) * is_all, (), INDEX))
+
+
+lowers(as_primitive(np.all))(functools.partial(_all_or_any, True))
+lowers(as_primitive(np.any))(functools.partial(_all_or_any, False))
+
+
 @lowers(core.matmul)
 def _matmul(graph: Builder, ans: Array, a: Array, b: Array) -> Node | None:
     dtype, terms = ans.dtype, a.shape[-1]
-    if dtype.kind != "f" or not 0 < ans.size * terms <= _SMALL_PRODUCT:
+    limit = _SMALL_PRODUCT if graph.region is graph.root else _SMALL_IN_LOOP
+    if dtype.kind not in "fc" or not 0 < ans.size * terms <= limit:
         return None
     left, right = node_of(graph, a, dtype), node_of(graph, b, dtype)
     if b.ndim > 1:  # line up as (..., row, term, column)
@@ -156,22 +114,22 @@ def _matmul(graph: Builder, ans: Array, a: Array, b: Array) -> Node | None:
 
 @lowers(core.reshape)
 def _reshape(graph: Builder, ans: Array, x: Value, shape: Shape) -> Node:
-    return graph.reshape(x._graph_node, shape_of(ans))
+    return graph.reshape(node_of(graph, x), shape_of(ans))
 
 
 @lowers(core.broadcast_to)
 def _broadcast_to(graph: Builder, ans: Array, x: Value, shape: Shape) -> Node:
-    return graph.broadcast(x._graph_node, shape)
+    return graph.broadcast(node_of(graph, x), shape)
 
 
 @lowers(core.transpose)
 def _transpose(graph: Builder, ans: Array, x: Value, axes: Shape) -> Node:
-    return graph.viewed(x._graph_node, lambda view: view.transposed(axes))
+    return graph.viewed(node_of(graph, x), lambda view: view.transposed(axes))
 
 
 @lowers(core.roll)
 def _roll(graph: Builder, ans: Array, x: Value, shift: int, axis: int) -> Node:
-    return graph.viewed(x._graph_node, lambda view: view.rolled(shift, axis))
+    return graph.viewed(node_of(graph, x), lambda view: view.rolled(shift, axis))
 
 
 @lowers(core.concatenate)
@@ -213,25 +171,68 @@ def _wrapped_index(graph: Builder, index: Array, n: int) -> Node:
     return graph.apply("wrap", INDEX, node_of(graph, index, INDEX), graph.literal(n, (), INDEX))
 
 
-def _checked_index(graph: Builder, index: Array, n: int) -> Node:
+def _checked_index(graph: Builder, index: Value, n: int) -> Node:
     """A traced index, counted from the start, with a guard that it is in ``range(n)``."""
-    i = node_of(graph, index, INDEX)
-    zero, length = graph.literal(0, (), INDEX), graph.literal(n, (), INDEX)
-    from_end = graph.apply("less", BOOL, i, zero)
-    i = graph.apply("where", INDEX, from_end, graph.apply("add", INDEX, i, length), i)
-    not_before = graph.apply("greater_equal", BOOL, i, zero)
-    inside = graph.apply("bitwise_and", BOOL, not_before, graph.apply("less", BOOL, i, length))
+    return _within(graph, node_of(graph, index, INDEX), 0, n, wraps=True)
+
+
+def _within(graph: Builder, i: Node, low: int, stop: int, wraps: bool = False) -> Node:
+    """``i``, with a guard that it is in ``range(low, stop)``."""
+    if graph.bounds_of(i).within(low, stop - 1):
+        return i
+    first, end = graph.literal(low, (), INDEX), graph.literal(stop, (), INDEX)
+    if wraps and graph.bounds_of(i).low < 0:
+        from_end = graph.apply("less", BOOL, i, first)
+        i = graph.apply("where", INDEX, from_end, graph.apply("add", INDEX, i, end), i)
+    not_before = graph.apply("greater_equal", BOOL, i, first)
+    inside = graph.apply("bitwise_and", BOOL, not_before, graph.apply("less", BOOL, i, end))
     graph.guard(inside)
-    return graph.apply("where", INDEX, inside, i, zero)  # a kernel runs on after a failed guard
+    safe = graph.apply("where", INDEX, inside, i, first)  # a kernel runs on after a failed guard
+    graph.bounds[safe] = Bounds(low, stop - 1)
+    return safe
+
+
+def _moving_view(graph: Builder, index: Index, whole: View) -> tuple[Node, View] | None:
+    """For an index that is basic but for where it starts: that position, and the view from there."""
+    if graph.region is graph.root or not all(map(_is_basic_but_moving, index)):
+        return None
+    entries, axes = list(without_ellipsis(index, len(whole.shape))), iter(whole.axes)
+    position = graph.literal(0, (), INDEX)
+    for k, entry in enumerate(entries):
+        n, stride, _ = (1, 0, 0) if entry is None or entry is ... else next(axes)
+        if isinstance(entry, RampBox):
+            span = (entry.size - 1) * entry._step + 1
+            start = _within(graph, visible(graph, entry._start), 0, n - span + 1)
+            entries[k] = slice(0, span, entry._step)
+        elif isinstance(entry, Box):
+            start, entries[k] = _checked_index(graph, entry, n), 0
+        else:
+            continue
+        step = graph.apply("multiply", INDEX, start, graph.literal(stride, (), INDEX))
+        position = graph.apply("add", INDEX, position, step)
+    view = whole.indexed(tuple(entries))
+    return None if view is None else (graph.broadcast(position, view.shape), view)
+
+
+def _is_basic_but_moving(entry: Value) -> bool:
+    if isinstance(entry, RecordedBox):
+        is_integer = entry.dtype.kind == "i" and not is_array(entry._value)
+        return is_integer or isinstance(entry, RampBox)
+    return is_basic([entry])
 
 
 @lowers(core.getitem)
 def _getitem(graph: Builder, ans: Array, x: Array, *index: Any) -> Node:
     node = node_of(graph, x)
     if is_basic(index):
-        return graph.viewed(node, lambda view: view.indexed(index))
+        part = graph.viewed(node, lambda view: view.indexed(index))
+        # A view would keep the whole alive, so that the next write to it had to copy it.
+        is_sliver = part.source.op in _REWRITTEN and part.source.size > max(64, 8 * part.size)
+        return graph.copy(part) if is_sliver else part
     if any(node.view.shifts):
         node = graph.copy(node)
+    if moving := _moving_view(graph, index, node.view):
+        return graph.gather(node.source, *moving)
     return graph.gather(node.source, _positions(graph, index, node.view))
 
 
@@ -250,9 +251,11 @@ def _scatter(
     if on_device(ans) and not _any_order_will_do(ans, index, accumulate):
         return None
     whole, old, new = View.whole(ans.shape), node_of(graph, base), node_of(graph, value, ans.dtype)
+    if not is_basic(index) and (moving := _moving_view(graph, index, whole)):
+        return graph.write(old, new, moving[0], accumulate, moving[1])
     where: Any = whole.indexed(index) if is_basic(index) else _positions(graph, index, whole)
     is_block = all(x is ... or (type(x) is slice and x.step in (None, 1)) for x in index)
-    if is_block:
+    if is_block and graph.region is graph.root:
         slices = [x for x in without_ellipsis(index, ans.ndim) if x is not ...]
         if written := write_block(graph, old, new, slices, accumulate):
             return written

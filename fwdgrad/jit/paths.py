@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..containers import flatten, unflatten
+from ..containers import Structure, flatten, leaves_of, unflatten
 from ..numpy import linear_core as core
 from ..numpy.arrays import array_module
-from ..numpy.devices import is_array, on_device
+from ..numpy.devices import is_array
 from ..tracer import Box, Primitive, current
+from . import record as record_module
 from .arguments import own_copy
 from .build import BuildError
 from .device import OnDevice
-from .fuse import Schedule
 from .graph import Node
-from .lower import can_compile
-from .native import Code, Native
+from .hosts import OnHost, own_memory
+from .lower import node_of
+from .program import Program
 from .python_calls import restorer
-from .record import REACHES_DEVICE, RecordTrace, is_numeric
-from .replay import Replay
+from .record import RecordTrace, is_numeric
+from .simplify import Builder
 
 _fresh_copy = Primitive(lambda x: array_module(x).array(x), "copy")
-_WITHOUT_OWN_MEMORY = {"input", "constant", "view", "result", "literal", "zero", "copy"}
 
 
 class Path:
     """Running it on the inputs of another call gives that call's result, or `GuardFailed`."""
 
     def __init__(self, trace: RecordTrace, result: Any) -> None:
-        leaves, self._structure = flatten(result)
+        leaves, structure = flatten(result)
+        self._makers: dict[int, Callable[[Any], Any]] = {}  # of sparse matrices, from their entries
+        self._structure = self._without_matrices(structure, itertools.count())
         self._outputs: list[Node] = []
         self._constants: list[Any] = []
         self._traced: list[tuple[int, Callable[[Any], Any]]] = []
@@ -45,39 +48,53 @@ class Path:
         self._has_arrays = any(is_array(x) for x in self._constants)
         parts = result if type(result) is tuple else [result]
         self._is_flat = all(isinstance(x, Box) and trace.owns(current(x)) for x in parts)
-        self._nodes = trace.graph.needed_for(self._outputs)
-        self._for_device, self._on_host = trace.graph.for_device, trace.graph.on_host
+        self._graph: Builder | None = trace.graph
+        self.is_staged = getattr(trace, "has_regions", False)
+        self.is_long = getattr(trace, "unrolled_size", 0) > record_module.MAX_NODES
+        self.why_it_fails = getattr(trace, "why_it_failed", "")
+        self.slow_loop = getattr(trace, "slow_loop", "")
+        self.last_unrolled = getattr(trace, "last_unrolled", "")
         self.source, self.build_failure = "", ""
         self._run: Callable[[Sequence[Any]], list[Any]]
 
+    def _without_matrices(
+        self, structure: Structure | None, positions: Iterator[int]
+    ) -> Structure | None:
+        if structure is None or hasattr(structure.kind, "_maker"):
+            position = next(positions)
+            if structure is not None:
+                self._makers[position] = unflatten(structure, [None])._maker()
+            return None
+        return structure._replace(
+            children=tuple(self._without_matrices(x, positions) for x in structure.children)
+        )
+
+    def rebuilt(self, leaves: list[Any]) -> Any:
+        for i, make in self._makers.items():
+            leaves[i] = make(leaves[i])
+        return unflatten(self._structure, leaves)
+
     def _own_memory(self, trace: RecordTrace, leaf: Any) -> list[Node]:
         """A node for the leaf that shares its memory with no argument, constant or other output."""
-        node = leaf._graph_node
         if trace.failure:
             return []
-        if not can_compile(leaf) or node.size == 0 or trace.stays_on_host(leaf):
+        if not trace.can_compile(leaf) or leaf.size == 0 or trace.stays_on_host(leaf):
             copied = _fresh_copy(leaf)
             return [copied._graph_node] if trace.owns(copied) else []
-        if node.op in _WITHOUT_OWN_MEMORY or node in self._outputs:
-            node = trace.graph.copy(node, key=("output", len(self._outputs)))
-        return [node]
+        return [own_memory(trace.graph, node_of(trace.graph, leaf), self._outputs)]
 
     def compile(self) -> None:
-        if self._for_device:
-            program = OnDevice(self._nodes, self._outputs, self._on_host)
-            self._run, self.source = program.run, program.source
+        graph, outputs = self._graph, self._outputs
+        assert graph is not None
+        self._graph, self._outputs = None, []
+        if graph.for_device:
+            nodes = Program(graph.root, outputs).nodes_of(graph.root)
+            on_device = OnDevice(nodes, outputs, graph.on_host)
+            self._run, self.source = on_device.run, on_device.source
         else:
-            self._compile_for_host()
-        self._nodes, self._outputs, self._on_host = [], [], set()
-
-    def _compile_for_host(self) -> None:
-        schedule = Schedule(self._nodes, self._outputs)
-        code = Code(schedule)
-        self.source = code.text
-        try:
-            self._run = Native(schedule, code).run
-        except BuildError as error:
-            self._run, self.build_failure = Replay(self._nodes, self._outputs), str(error)
+            on_host = OnHost(graph.root, outputs, self.is_staged)
+            self._run, self.source = on_host.run, on_host.source
+            self.build_failure = on_host.build_failure
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         arrays = self._run(inputs)
@@ -89,7 +106,7 @@ class Path:
             leaves = [_copy_if_array(leaf) for leaf in leaves]
         for (i, restore), array in zip(self._traced, arrays):
             leaves[i] = restore(array)
-        return unflatten(self._structure, leaves)
+        return self.rebuilt(leaves)
 
 
 def _untransposed(leaf: Any) -> tuple[Box, Callable[[Any], Any]]:
@@ -108,20 +125,19 @@ def _copy_if_array(x: Any) -> Any:
 
 
 def record(
-    run: Callable[[list[Any]], Any], inputs: Sequence[Any], for_device: bool = False
+    run: Callable[[list[Any]], Any], inputs: Sequence[Any], trace: RecordTrace
 ) -> tuple[Any, Path | str]:
     """Run a function of ``inputs``. Return its result, and its path or why there is none."""
-    with RecordTrace(for_device or any(map(on_device, inputs))) as trace:
+    with trace:
         result = run([trace.input(own_copy(x), position) for position, x in enumerate(inputs)])
         trace.check_escaped()
         path = Path(trace, result)
-        leaves, structure = flatten(result)
+        leaves = leaves_of(result)
         values = [leaf._value if trace.owns(leaf) else leaf for leaf in map(current, leaves)]
-    result = unflatten(structure, map(_copy_if_array, values))
+    result = path.rebuilt([*map(_copy_if_array, values)])
     failure = trace.failure
+    del leaves
     trace.give_up("it has ended")  # so that a value that outlives the trace does not hold the graph
-    if failure == REACHES_DEVICE:  # through a constant, which the arguments did not foretell
-        return record(run, inputs, for_device=True)
     if failure:
         return result, failure
     try:

@@ -15,15 +15,21 @@ from ..containers import flatten, leaves_of, map_leaves, unflatten
 from ..numpy import linear_core as core
 from ..numpy.arrays import PYTHON_DTYPES, SCALAR_TYPES, dtype_of, shape_of
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, download, is_writeable, on_device
+from ..rule_types import Arguments, Keywords, Value
 from ..tracer import Box, Primitive, Trace, current, peek, primitive
+from . import lower_numbers as lower_numbers
 from .boxes import RecordedBox
-from .graph import BOOL, GuardFailed, Node
+from .graph import BOOL, COMPLEX, GuardFailed, Node
 from .lower import COMPILED_DTYPES, can_compile, lowerings, node_of, position_in
 from .python_calls import PythonCall
 from .simplify import Builder
 
 MAX_NODES = 150_000
 REACHES_DEVICE = "it moves to the GPU"
+
+
+def too_large() -> str:
+    return f"it takes more than {MAX_NODES:,} operations"
 
 
 def is_numeric(x: Any) -> bool:
@@ -102,27 +108,35 @@ class RecordTrace(Trace):
             args[0] = args[0].copy()  # as it is before the write
         ans = self._evaluate(op, values, kwargs)
         self._check_state(ans)
-        if (
-            op.rules in lowerings
-            and not self.failure
-            and is_numeric(ans)
-            and not self.stays_on_host(ans)
-            and all(map(can_compile, (ans, *args)))
-        ):
-            node = lowerings[op.rules](self.graph, ans, *args, **kwargs)
-            if node is not None:
-                return RecordedBox(ans, self, node)
+        if not self.failure and (box := self._lowered(op, ans, args, kwargs)) is not None:
+            return box
         return self._call(op, args, values, kwargs, ans)
 
+    def can_compile(self, x: Value) -> bool:
+        is_complex = getattr(x, "dtype", None) == COMPLEX or type(x) is complex
+        return can_compile(x) and not (self.graph.for_device and is_complex)
+
+    def _lowered(self, op: Primitive, ans: Value, args: Arguments, kwargs: Keywords) -> Value:
+        """The box of the answer, or None if the step stays a call of Python."""
+        if op.rules not in lowerings or not is_numeric(ans) or self.stays_on_host(ans):
+            return None
+        if not all(map(self.can_compile, (ans, *args))):
+            return None
+        node = lowerings[op.rules](self.graph, ans, *args, **kwargs)
+        return None if node is None else RecordedBox(ans, self, node)
+
     def _evaluate(self, op: Primitive, values: list[Any], kwargs: dict[str, Any]) -> Any:
-        """Run one step, and notice if it does more than turn its arguments into an answer."""
-        uses = self._uses
-        watched = [] if op.rules in lowerings else _contents(values)
         try:
-            ans = op.kernel(*values, **kwargs)
+            return self._watched(op, values, kwargs)
         except Exception:
             self.give_up(f"it catches an error from {op.name}")  # which other data might not raise
             raise
+
+    def _watched(self, op: Primitive, values: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Run one step, and notice if it does more than turn its arguments into an answer."""
+        uses = self._uses
+        watched = [] if op.rules in lowerings else _contents(values)
+        ans = op.kernel(*values, **kwargs)
         if self._uses != uses:
             self.give_up(f"{op.name} reaches an argument through a closure")
         if _changed(watched):
@@ -138,8 +152,8 @@ class RecordTrace(Trace):
     def _check_state(self, ans: Any) -> None:
         if DEVICE_TYPES and not self.graph.for_device and any(map(on_device, leaves_of(ans))):
             self.give_up(REACHES_DEVICE)
-        if len(self.graph) > MAX_NODES:
-            self.give_up(f"it takes more than {MAX_NODES:,} operations")
+        if self.graph.size > MAX_NODES:
+            self.give_up(too_large())
         errstate = np.geterr()
         if errstate != self._errstate and "raise" in errstate.values():
             self.give_up("it asks NumPy to raise on floating-point errors")
@@ -165,7 +179,7 @@ class RecordTrace(Trace):
         if all(map(self.stays_on_host, leaves or [None])):
             graph.on_host.add(call)
         if not _may_be_dropped(op, [values[i] for i in traced]):
-            graph.effects.append(call)  # its errors and the shapes of its results matter too
+            graph.region.effects.append(call)  # its errors and the shapes of its results matter too
         boxes = list(leaves)
         for i, x in enumerate(leaves):
             if x is not None:
@@ -175,8 +189,10 @@ class RecordTrace(Trace):
 
     def _operand(self, box: RecordedBox) -> Node:
         """A number that was moved to the device gets there through a kernel, with no transfer."""
-        was_moved = box._graph_node.source in self.graph.on_host and on_device(box)
-        return self.graph.copy(box._graph_node) if was_moved else box._graph_node
+        node = node_of(self.graph, box)
+        return (
+            self.graph.copy(node) if node.source in self.graph.on_host and on_device(box) else node
+        )
 
     def escape(self, box: Box, action: str, fix: str) -> Any:
         self._uses += 1
@@ -189,10 +205,12 @@ class RecordTrace(Trace):
     def _guard(self, box: Any, value: Any) -> None:
         graph = self.graph
         # == would confuse the two zeros, and never accept a NaN.
-        comparable = value.dtype.kind != "f" or np.all(abs(value) > 0)
+        comparable = value.dtype.kind in "biu" or (
+            value.dtype.kind == "f" and np.all(abs(value) > 0)
+        )
         if self.stays_on_host(box) or value.dtype not in COMPILED_DTYPES or not comparable:
             _require_bits(box, value.tobytes())
         elif value.dtype == BOOL and value.all():
-            graph.guard(box._graph_node)
+            graph.guard(node_of(graph, box))
         else:
-            graph.guard(graph.apply("equal", BOOL, box._graph_node, node_of(graph, value)))
+            graph.guard(graph.apply("equal", BOOL, node_of(graph, box), node_of(graph, value)))

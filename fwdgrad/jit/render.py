@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from importlib import resources
 from typing import Any
 
 from .elementwise import ELEMENTWISE, LIBRARY
@@ -31,14 +32,28 @@ DEFINE_PICK(float, int)
 """
 
 
-def render(kernels: Sequence[Loops], has_vector_form: Callable[[str], bool]) -> str:
-    """A C file with one function for each kernel, and a table of them."""
-    used = {(x.op, x.dtype) for loops in kernels for x in loops.body if x.op in LIBRARY}
+def source_of(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text()
+
+
+def render(
+    kernels: Sequence[Loops],
+    has_vector_form: Callable[[str], bool],
+    nests: Sequence[str] = (),
+    inlined: Sequence[Loops] = (),
+    includes: Sequence[str] = (),
+) -> str:
+    """A C file with a function for each kernel, then those of the ``nests``, and a table of all."""
+    instructions = [x for loops in (*kernels, *inlined) for x in loops.body]
+    used = {(x.op, x.dtype) for x in instructions if x.op in LIBRARY and x.dtype.kind == "f"}
     declarations = sorted(_declare(op, dtype, has_vector_form) for op, dtype in used)
-    functions = [_Function(loops).text(f"kernel{i}") for i, loops in enumerate(kernels)]
-    names = "".join(f"kernel{i}, " for i in range(len(kernels)))
-    table = f"int (*const kernels[])(char **, index) = {{{names}0}};\n"
-    return "\n".join([_PRELUDE, *declarations, "", *functions, table])
+    if any(x.dtype.kind == "c" for x in instructions):
+        includes = ["complex.c", *includes]
+    functions = [Function(loops).text(f"kernel{i}") for i, loops in enumerate(kernels)]
+    names = [f"kernel{i}" for i in range(len(kernels))] + [f"nest{i}" for i in range(len(nests))]
+    table = f"int (*const kernels[])(char **, index) = {{{', '.join([*names, '0'])}}};\n"
+    parts = [*map(source_of, includes), *declarations, "", *functions, *nests]
+    return "\n".join([_PRELUDE, *parts, table])
 
 
 def _declare(op: str, dtype: Any, has_vector_form: Callable[[str], bool]) -> str:
@@ -48,15 +63,16 @@ def _declare(op: str, dtype: Any, has_vector_form: Callable[[str], bool]) -> str
     return f"__attribute__(({simd}const)) {kind} {name}({', '.join([kind] * arity)});"
 
 
-class _Function(Statements):
+class Function(Statements):
     boolean = "index"  # as wide as the numbers that a mask selects between
 
-    def __init__(self, loops: Loops) -> None:
-        super().__init__(loops)
+    def __init__(self, loops: Loops, *at: Callable[[int, str], str]) -> None:
+        super().__init__(loops, *at)
         self.vectorised = (
             self.depth > 0
             and loops.extents[-1] >= _SHORTEST_VECTOR_LOOP
             and not is_sequential(loops.body)
+            and not any(x.dtype.kind == "c" for x in loops.body)
         )
         self.in_registers = self.depth > 0 and loops.reduced[-1]  # the running totals, that is
 
@@ -65,14 +81,27 @@ class _Function(Statements):
             x.access.pointer: c_type(x.dtype, "unsigned char") for x in self.body if x.access
         }
         lines = [f"{kind} *const p{n} = ({kind} *)p[{n}];" for n, kind in sorted(pointers.items())]
-        lines.append("index failed = 0;")
+        lines += [*self._code(), "return failed;"]
+        return "\n".join([*block(f"static int {name}(char **p, index part)", lines), ""])
+
+    def inline(self, on_failure: str) -> list[str]:
+        """For a kernel of one part, inside another function."""
+        has_guard = any(x.op == "guard" for x in self.body)
+        part = ["const index part = 0;"] * bool(self.reductions)
+        return [*part, *self._code(), *[f"if (failed) {on_failure}"] * has_guard]
+
+    def _library_prefix(self) -> str:
+        """As built-ins, a sine and a cosine become one call, which would keep a loop scalar."""
+        return "" if self.vectorised else "__builtin_"
+
+    def _code(self) -> list[str]:
+        lines = ["index failed = 0;"]
         if self.depth:
             n, parts = self.loops.extents[0], self.loops.parts
             bounds = f"{n} * part / {parts}, stop = {n} * (part + 1) / {parts}"
             lines.append(f"const index start = {bounds if parts > 1 else f'0, stop = {n}'};")
         lines += [self._clear(instruction) for _, instruction in self.reductions]
-        lines += [*self._level(0), "return failed;"]
-        return "\n".join([*block(f"static int {name}(char **p, index part)", lines), ""])
+        return [*lines, *self._level(0)]
 
     def _level(self, level: int) -> list[str]:
         """The code that lies inside ``level`` loops."""
@@ -142,9 +171,8 @@ class _Function(Statements):
             if self.loops.reduced[0]
             else (f"start * {stride}", f"stop * {stride}")
         )
-        return (
-            f"for (index k = {first}; k < {last}; k++) p{x.access.pointer}[k] = {IDENTITY[x.attr]};"
-        )
+        element = self.at(x.access.pointer, "k")
+        return f"for (index k = {first}; k < {last}; k++) {element} = {IDENTITY[x.attr]};"
 
     def _with_totals(self, loop: list[str]) -> list[str]:
         before, after = [], []

@@ -67,7 +67,7 @@ class Replay:
         if earlier.op not in ("update", "scatter") or self.last[earlier] is not node:
             base = np.array(base, order="C")
         if positions:
-            if node.attr:
+            if node.attr[0]:
                 np.add.at(base.reshape(-1), positions, value)
             else:
                 base.reshape(-1)[positions] = value

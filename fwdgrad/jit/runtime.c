@@ -5,7 +5,15 @@
 #include <signal.h>
 
 typedef long long word;
-typedef int (*kernel)(char **pointers, word part);
+
+/* Functions of Python's C interface. Python fills these in, so that we need not link to it. */
+struct {
+  void *(*release)(void);
+  void (*acquire)(void *);
+  int (*check_signals)(void);
+  void *(*call)(void *, const char *, ...);
+  void (*drop)(void *);
+} python;
 
 enum { PATIENCE = 200 }; /* yields before a worker sleeps: the next kernel is usually close */
 
@@ -81,22 +89,43 @@ static int share(kernel run, char **pointers, word parts, word threads) {
   return failed;
 }
 
+static int split(struct run *run, kernel function, char **pointers, word parts) {
+  int failed = parts > 1 && run->threads > 1 ? share(function, pointers, parts, run->threads) : -1;
+  if (failed < 0)
+    for (word part = failed = 0; part < parts; part++) failed |= function(pointers, part);
+  return failed;
+}
+
+/* An exception stays set, and so is raised when `launch` returns. */
+static int ask(struct run *run, word request, char **pointers) {
+  python.acquire(run->thread_state);
+  int raised = python.check_signals() != 0;
+  if (!raised && request != POLL) {
+    void *none = python.call(run->server, "OLL", run->workspace, request, (word)pointers);
+    raised = !none;
+    python.drop(none);
+  }
+  python.release();
+  return raised;
+}
+
 /* The table is the number of threads, then for each launch its kernel, parts and number of
-   pointers, with a slot and a byte offset for each pointer, and last a zero. The slots are a Python
-   list of NumPy arrays; ITEMS and DATA say where those keep their contents.
-   Returns 1 as soon as a guard has failed. */
-int launch(const word *table, char *list) {
+   pointers, with a slot and a byte offset for each pointer, and last a zero. A loop or a branch has
+   no parts. The slots are a Python list of NumPy arrays; ITEMS and DATA say where those keep their
+   contents. Returns as soon as a guard has failed. */
+int launch(const word *table, char *list, void *server) {
   char **slots = *(char ***)(list + ITEMS);
-  for (word threads = *table++; *table;) {
-    kernel run = (kernel)*table++;
+  struct table *tables = *(struct table **)(slots[0] + DATA);
+  struct run run = {tables, ask, split, *table++, server, slots[0], python.release()};
+  int failed = 0;
+  while (*table && !failed) {
+    kernel function = (kernel)*table++;
     word parts = *table++, count = *table++;
     char *pointers[count + 1];
     for (word i = 0; i < count; i++, table += 2)
       pointers[i] = *(char **)(slots[table[0]] + DATA) + table[1];
-    int failed = parts > 1 && threads > 1 ? share(run, pointers, parts, threads) : -1;
-    if (failed < 0)
-      for (word part = failed = 0; part < parts; part++) failed |= run(pointers, part);
-    if (failed) return 1;
+    failed = parts ? split(&run, function, pointers, parts) : function(pointers, (word)&run);
   }
-  return 0;
+  python.acquire(run.thread_state);
+  return failed;
 }

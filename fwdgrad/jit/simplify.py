@@ -15,8 +15,9 @@ import numpy as np
 from ..numpy.arrays import Array, Shape, compact
 from ..numpy.devices import download, on_device
 from ..numpy.snapshots import Snapshots
+from .bounds import Bounds, bounds_of
 from .elementwise import ELEMENTWISE
-from .graph import BOOL, Graph, Node
+from .graph import BOOL, DOUBLE, Graph, Node, Region
 from .views import View
 
 _LONGEST_PRODUCT = 16  # a power up to this is multiplied out
@@ -35,6 +36,19 @@ class Builder(Graph):
         self.for_device = for_device
         self.on_host: set[Node] = set()  # of such a graph: the host's inputs, calls and results
         self.snapshots = _Constants()
+        self.recalled: dict[tuple[Region, Node], Node] = {}  # see `residuals`
+        self.second_runs: dict[tuple[Region, Region], dict[Node, Node]] = {}
+        self.shallowest_use = 0
+        self.unchanging: dict[int, tuple[Array, Node]] = {}
+        self.bounds: dict[Node, Bounds] = {}
+
+    def use(self, node: Node) -> Node:
+        """Note that the current region needs a recorded value."""
+        self.shallowest_use = min(self.shallowest_use, node.region.depth)
+        return node
+
+    def bounds_of(self, node: Node) -> Bounds:
+        return bounds_of(node, self.bounds)
 
     def literal(self, value: Any, shape: Shape, dtype: Any) -> Node:
         scalar = dtype.type(value)
@@ -44,7 +58,13 @@ class Builder(Graph):
     def zero(self, shape: Shape, dtype: Any) -> Node:
         return self.add("zero", (), shape, dtype, dtype.type(0))
 
+    def hold_still(self, array: Array) -> None:
+        """It cannot change until `unchanging` is cleared, so it need not be compared at each use."""
+        self.unchanging[id(array)] = array, self.constant(array)
+
     def constant(self, array: Array) -> Node:
+        if id(array) in self.unchanging:
+            return self.unchanging[id(array)][1]
         entries = compact(array)
         if entries.size <= 1 or _all_alike(entries):
             value = download(entries[(0,) * array.ndim]) if entries.size else 0
@@ -88,6 +108,8 @@ class Builder(Graph):
             return x
         if dtype == BOOL:
             return self.apply("not_equal", BOOL, x, self.literal(0, (), x.dtype))
+        if x.dtype.kind == "c":
+            return self.cast(self.apply("real", DOUBLE, x), dtype)
         if x.dtype == BOOL:  # a selection vectorises where a conversion may not
             return self.apply("where", dtype, x, *[self.literal(k, (), dtype) for k in (1, 0)])
         return self.zero(x.shape, dtype) if x.op == "zero" else self.apply("cast", dtype, x)
@@ -117,12 +139,18 @@ class Builder(Graph):
             if first == 0 or (last == 0 and op == "scale_either"):
                 return self.zero((), dtype)
             known = first if op == "scale_either" and last is None else last
-            if known is not None and math.isfinite(known) and known != 0:
+            if known is not None and np.isfinite(known) and known != 0:
                 return self.apply("multiply", dtype, x, y)
             if op == "scale" and first is not None:
                 return self.apply("multiply", dtype, x, y)
-        if op in ("add", "subtract", "negative") and y.op == "zero":
+        if op in ("add", "subtract", "negative", "conjugate") and y.op == "zero":
             return x
+        if op in ("real", "imag") and x.op == "zero":
+            return self.zero((), dtype)
+        if op in ("add", "subtract") and dtype.kind == "i" and last == 0:
+            return x
+        if op == "add" and dtype.kind == "i" and first == 0:
+            return y
         if op in ("add", "subtract") and x.op == "zero":
             return y if op == "add" else self.apply("negative", dtype, y)
         if op == "where" and first is not None:
@@ -133,20 +161,22 @@ class Builder(Graph):
             with np.errstate(all="ignore"):
                 value = np.asarray(ELEMENTWISE[op].evaluate(*[node.attr for node in operands]))
                 return self.literal(value.astype(dtype), (), dtype)
+        if dtype.kind == "c" and op != "power":  # a product with 1 + 0j turns an infinity into NaN
+            return None
         if op in ("multiply", "divide") and last == 1:
             return x
         if op == "multiply" and first == 1:
             return y
-        return self._power(x, float(last)) if op == "power" and last is not None else None
+        return self.power(x, last.real) if op == "power" and last is not None else None
 
-    def _power(self, x: Node, exponent: float) -> Node | None:
+    def power(self, x: Node, exponent: float) -> Node | None:
         if exponent == 0.5 and x.shape:  # as NumPy does for arrays
             return self.apply("sqrt", x.dtype, x)
-        if not (exponent.is_integer() and abs(exponent) <= _LONGEST_PRODUCT):
+        if not (float(exponent).is_integer() and abs(exponent) <= _LONGEST_PRODUCT):
             return None
         factor = self.apply("reciprocal", x.dtype, x) if exponent < 0 else x
-        product = self.literal(1, (), x.dtype)
-        for bit in f"{abs(int(exponent)):b}":
+        product = factor if exponent else self.literal(1, (), x.dtype)
+        for bit in f"{abs(int(exponent)):b}"[1:]:
             product = self.apply("multiply", x.dtype, product, product)
             if bit == "1":
                 product = self.apply("multiply", x.dtype, product, factor)
@@ -162,10 +192,10 @@ class Builder(Graph):
 
     # ----- Moving data -----
 
-    def gather(self, source: Node, positions: Node) -> Node:
+    def gather(self, source: Node, positions: Node, view: View | None = None) -> Node:
         if source.is_uniform or positions.size == 0:
             return self._uniform_like(source, positions.shape)
-        return self.add("gather", [source, positions], positions.shape, source.dtype)
+        return self.add("gather", [source, positions], positions.shape, source.dtype, view)
 
     def join(self, pieces: list[Node], shape: Shape, axis: int) -> Node:
         filled, regions, start = [piece for piece in pieces if piece.size], [], 0
@@ -178,11 +208,19 @@ class Builder(Graph):
             start = stop
         return self.add("join", filled, shape, filled[0].dtype, tuple(regions))
 
-    def write(self, base: Node, value: Node, where: View | Node, accumulate: bool) -> Node:
-        """``base`` with ``value`` at a view of it, or at flat positions."""
+    def write(
+        self,
+        base: Node,
+        value: Node,
+        where: View | Node,
+        accumulate: bool,
+        view: View | None = None,
+    ) -> Node:
+        """``base`` with ``value`` at a view of it, or at flat positions, which may move a view."""
         if 0 in where.shape or (accumulate and value.op == "zero"):
             return base
-        if accumulate and base.op == "update" and base.attr == (where, True):  # one pass for both
+        is_repeated = base.op == "update" and base.attr == (where, True)
+        if accumulate and is_repeated and base.region is self.region:  # one pass for both
             total = self.apply("add", base.dtype, base.inputs[1], value)
             if value.source is not base:
                 return self.write(base.inputs[0], total, where, True)
@@ -192,15 +230,19 @@ class Builder(Graph):
         # The write may happen in place, so what it reads from the base has to be read beforehand.
         operands = [self.copy(x) if x.source is base and not x.is_uniform else x for x in operands]
         if isinstance(where, Node):
-            return self.add("scatter", [base, *operands], base.shape, base.dtype, accumulate)
+            return self.add(
+                "scatter", [base, *operands], base.shape, base.dtype, (accumulate, view)
+            )
         return self.add("update", [base, *operands], base.shape, base.dtype, (where, accumulate))
 
     def guard(self, condition: Node) -> None:
         if condition.size and not (condition.is_uniform and condition.attr):
-            self.effects.append(self.add("guard", [condition], condition.shape, BOOL))
+            self.region.effects.append(self.add("guard", [condition], condition.shape, BOOL))
 
 
 def _all_alike(array: Array) -> bool:
+    if array.dtype.kind == "c":
+        return _all_alike(array.real) and _all_alike(array.imag)
     bits = array.view(f"u{array.itemsize}")
     first, last = bits[(0,) * bits.ndim], bits[(-1,) * bits.ndim]
     return bool(first == last and (bits == first).all())

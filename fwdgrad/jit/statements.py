@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .elementwise import ELEMENTWISE
@@ -15,7 +15,7 @@ IDENTITY = {
     "maximum": "-__builtin_inf()",
     "minimum": "__builtin_inf()",
 }
-_TYPES = {"i4": "int", "i8": "index", "f4": "float", "f8": "double"}
+_TYPES = {"i4": "int", "i8": "index", "f4": "float", "f8": "double", "c16": "complex"}
 
 
 def c_type(dtype: Any, boolean: str = "bool") -> str:
@@ -27,10 +27,12 @@ def indent(lines: Iterable[str]) -> list[str]:
 
 
 def block(head: str, lines: Iterable[str]) -> list[str]:
-    return [f"{head} {{", *indent(lines), "}"]
+    return [f"{head} {{".lstrip(), *indent(lines), "}"]
 
 
 def _literal(text: str) -> str:
+    if " " in text:
+        return f"from_parts({', '.join(map(_literal, text.split()))})"
     special = {
         "True": "1",
         "False": "0",
@@ -40,12 +42,17 @@ def _literal(text: str) -> str:
     return special.get(text, text.replace("inf", "__builtin_inf()"))
 
 
+def _through_pointer(pointer: int, position: str) -> str:
+    return f"p{pointer}[{position or 0}]"
+
+
 class Statements:
     """Instruction ``k`` defines ``vk``, loop ``d`` counts ``id``, and pointer ``n`` is ``pn``."""
 
     boolean = "bool"  # the type of a mask in a register
 
-    def __init__(self, loops: Loops) -> None:
+    def __init__(self, loops: Loops, at: Callable[[int, str], str] = _through_pointer) -> None:
+        self.at = at  # the element at a position from a pointer
         self.loops, self.body, self.depth = loops, loops.body, len(loops.extents)
         self.reductions = [(k, x) for k, x in enumerate(self.body) if x.op == "reduce"]
 
@@ -65,15 +72,19 @@ class Statements:
             if stride:
                 i = f"(i{d} + roll{d}_{shift})" if shift else f"i{d}"
                 terms.append(i if stride == 1 else f"{i} * {stride}")
-        return f"p{address.pointer}[{' + '.join(terms) or 0}]"
+        return self.at(address.pointer, " + ".join(terms))
 
     def _pick(self, x: Instruction) -> str:
         return "pick"
 
+    def _library_prefix(self) -> str:
+        return ""
+
     def _expression(self, op: str, x: Instruction, *operands: str) -> str:
         typed = self.body[x.operands[-1]].dtype  # a comparison's own type says nothing of it
         suffix = "f" * (typed.itemsize == 4)
-        return ELEMENTWISE[op].code.format(*operands, f=suffix, pick=self._pick(x))
+        code = ELEMENTWISE[op].code_for(typed.kind)
+        return code.format(*operands, f=suffix, pick=self._pick(x), math=self._library_prefix())
 
     def _accumulate(self, k: int, x: Instruction, value: str) -> str:
         return f"v{k} = {self._expression(x.attr, x, f'v{k}', value)};"

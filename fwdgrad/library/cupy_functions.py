@@ -127,5 +127,9 @@ define(ArrayMethods.__cupy_override_elementwise_kernel__, on_boxes=_override_ker
 @chooses_for(isinstance)
 def _choose_isinstance(f: Function, args: tuple[object, ...]) -> Function:
     """The handle of a CuPy array cannot answer by its ``__class__``, as other handles do."""
-    is_on_device = DEVICE_TYPES and args and type(args[0]) in HANDLES
-    return (lambda x, kinds: isinstance(peek(x), kinds)) if is_on_device else f
+    is_handle = DEVICE_TYPES and args and type(args[0]) in HANDLES
+    return _isinstance if is_handle and on_device(args[0]) else f
+
+
+def _isinstance(x: object, kinds: type | tuple[type, ...]) -> bool:
+    return isinstance(peek(x), kinds) or isinstance(x, kinds)

@@ -109,7 +109,7 @@ for _module in (math, cmath):
     _replacing(_module, "log")(functools.partial(_log, _module))
 
 
-def _exactly(original: Function, args: Arguments, formula: Array | float) -> Array:
+def exactly(original: Function, args: Arguments, formula: Array | float) -> Array:
     """The value that ``original`` gives, with the derivatives of a formula for it."""
     return with_tangent_of(_constant(original, *args), formula)
 
@@ -138,13 +138,13 @@ def _dist(p: Iterable[Any], q: Iterable[Any]) -> Array:
 @_replacing(math, "fsum")
 def _fsum(terms: Iterable[object]) -> Array:
     terms = [_number(term) for term in terms]
-    return _exactly(math.fsum, [terms], sum(terms))
+    return exactly(math.fsum, [terms], sum(terms))
 
 
 @_replacing(math, "remainder")
 def _remainder(x: object, y: object) -> Array:
     quotient = np.rint((detach(x) - _constant(math.remainder, x, y)) / detach(y))
-    return _exactly(math.remainder, [x, y], x - quotient * y)
+    return exactly(math.remainder, [x, y], x - quotient * y)
 
 
 @_replacing(math, "ldexp")
@@ -169,8 +169,8 @@ def _polar(z: object) -> tuple[Array, Array]:
     return _hypot(z.real, z.imag), _phase(z)
 
 
-_replacing(math, "fma")(lambda x, y, z: _exactly(math.fma, [x, y, z], x * y + z))  # type: ignore[attr-defined]
-_replacing(math, "nextafter")(lambda x, y: _exactly(math.nextafter, [x, y], x))
+_replacing(math, "fma")(lambda x, y, z: exactly(math.fma, [x, y, z], x * y + z))  # type: ignore[attr-defined]
+_replacing(math, "nextafter")(lambda x, y: exactly(math.nextafter, [x, y], x))
 _replacing(cmath, "rect")(lambda r, phi: python_scalar(r * np.exp(1j * phi)))
 for _module, _name in ((math, "isclose"), (cmath, "isclose"), (math, "ulp")):
     _replacing(_module, _name)(functools.partial(_constant, getattr(_module, _name)))

@@ -17,7 +17,7 @@ from ..rewriting.choosers import chooses_for
 from ..rewriting.protocols import Shown, shown, with_plain_values
 from ..rewriting.unfollowed import checking_text, choose_standard, runs_as_is
 from ..rule_types import Function
-from ..tracer import peek
+from ..tracer import true_value
 from .numpy_calls import choose_for_library
 
 _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log"}
@@ -43,7 +43,7 @@ def _write_plain(f: Function, /, *args: object, **kwargs: object) -> Any:
     traced: list[Any] = []
     args, kwargs = with_plain_values((args, kwargs), traced)
     for box in traced:
-        printed(repr(np.asarray(download(peek(box))).tolist()), [box])
+        printed(repr(np.asarray(download(true_value(box))).tolist()), [box])
     if f.__name__ in _LOGGING:
         kwargs = kwargs | {"stacklevel": kwargs.get("stacklevel", 1) + 1}  # past this frame
     return f(*args, **kwargs)

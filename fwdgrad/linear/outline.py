@@ -16,7 +16,7 @@ from ..numpy import linear_core as core
 from ..numpy.arrays import Array, Shape, dtype_of, shape_of
 from ..numpy.dependence import Coefficient
 from ..rule_types import Arguments, Keywords, Value
-from ..tracer import Primitive, peek
+from ..tracer import Primitive, peek, plain
 from .tape import Recording, Step, Tape, pick
 
 # A zero in these cuts a link.
@@ -88,10 +88,12 @@ class TapeOutline:
                 args[i] = self._positions[x]
             elif not is_known or not linearity.sparsity_reads_options:
                 args[i] = None
-            elif is_structural and shape_of(x):
+            elif is_structural and shape_of(x) and x is step.args[i]:
                 args[i] = x != 0
             elif linearity.elementwise or step.op in _WITHOUT_INDICES or _is_float(x):
                 args[i] = Coefficient(shape_of(x))
+            else:
+                args[i] = plain(step.args[i], "A sparsity pattern", "")  # jit has to guard an index
         shape = shape_of(step.example) if len(leaves_of(step.example)) == 1 else ()
         return StepOutline(
             step.op if is_known else None,

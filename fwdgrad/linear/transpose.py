@@ -15,13 +15,20 @@ from ..numpy.linear_core import fitted
 from ..numpy.linear_core.subscripts import Patch, Private
 from ..numpy.linear_maps import has_transpose
 from ..observers import Phase, during, observers
-from ..tracer import Box
+from ..tracer import Box, Primitive
 from .batch import Batch
 from .tape import Recording, Step, pick
 
 
 class ReverseOnly(DifferentiationError):
     """A reverse rule cannot be transposed into a forward one."""
+
+
+class Nested(Primitive):
+    """A step that holds others, as a compiled loop does, and passes its cotangents back itself."""
+
+    def pass_back(self, found: Cotangents, cts: dict[int, Array]) -> None:
+        raise NotImplementedError
 
 
 class Cotangents:
@@ -50,6 +57,9 @@ class Cotangents:
 
     def pass_back(self, step: Step) -> None:
         ct, op, kwargs = self.totals.pop(step, None), step.op, step.kwargs
+        if isinstance(op, Nested):
+            op.pass_back(self, ct or {})
+            return
         if ct is None:
             return
         if op is pick:

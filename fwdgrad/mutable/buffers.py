@@ -14,16 +14,17 @@ from ..numpy.devices import is_array, is_writeable
 from ..numpy.indexing import Index, is_basic
 from ..tracer import Box, peek, primitive
 from .locations import is_nested, locate, slowest_first
+from .watching import watcher, watchers
 
 
 class Buffer:
     """``contents`` holds the values. ``layout`` only gives the views their addresses and strides."""
 
-    __slots__ = ("contents", "layout", "lock", "private", "version")
+    __slots__ = ("born", "contents", "layout", "lock", "private", "version")
 
     def __init__(self, layout: Array, contents: Array) -> None:
         self.layout, self.contents = layout, contents
-        self.version = 0
+        self.version = self.born = 0
         self.lock = threading.RLock()  # threads may fill an array together, each its own part
         self.private = False  # our last write allocated the contents, and nothing else has them
 
@@ -38,6 +39,8 @@ class Buffer:
         """Called before ``view[index] = value``. A `Shadow` keeps track of what is traced."""
 
     def read(self, view: Array) -> Array:
+        if watchers and (own := watcher.get()):
+            own.before_read(self)
         if view is self.layout:
             self.private = False
             return self.contents
@@ -53,6 +56,8 @@ class Buffer:
         return part
 
     def scatter(self, index: Index, value: Array, accumulate: bool = False) -> None:
+        if watchers and (own := watcher.get()):
+            own.before_write(self)
         self.contents = core.scatter(
             self.contents, value, *index, accumulate=accumulate, in_place=self.private
         )
@@ -62,6 +67,8 @@ class Buffer:
     def write(self, view: Array, value: Array) -> None:
         """Store a value of the right dtype in all of a view."""
         if view is self.layout:
+            if watchers and (own := watcher.get()):
+                own.before_write(self)
             self.contents, self.private = _laid_out_like(view, value), False
             self.version += 1
             return

@@ -20,7 +20,7 @@ from ..numpy.numpy_boxes import ArrayBox, is_foreign_box, only_options
 from ..numpy.numpy_wrapper import as_integer
 from ..numpy.operators import MUL, InPlaceOperators, Operator
 from ..rule_types import Arguments, Function, Keywords, Value
-from ..tracer import active_traces, peek
+from ..tracer import active_traces, peek, true_value
 from .calls import call_function, call_ufunc
 from .flat import Flat, put, unflat
 from .opening import (
@@ -112,11 +112,11 @@ class Handle(BaseHandle):
     def __format__(self, spec: str) -> str:
         value = contents(self)
         return printed(
-            format(as_integer(value) if spec.endswith("d") else peek(value), spec), [value]
+            format(as_integer(value) if spec.endswith("d") else true_value(value), spec), [value]
         )
 
     def __str__(self) -> str:
-        return printed(str(peek(value := contents(self))), [value])
+        return printed(str(true_value(value := contents(self))), [value])
 
     def __repr__(self) -> str:
         return printed(repr(value := contents(self)), [value])
@@ -252,7 +252,7 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
             raise DifferentiationError(f"A traced array cannot become a {type(array).__name__}.")
         if array.dtype != self.dtype:
             return super()._other_attribute("view")(*args, **kwargs)
-        return view_on(buffer_of(self), array, None, self._pins)
+        return view_on(buffer_of(self), array)
 
     def fill(self, value: Value) -> None:
         write(self, ..., np.reshape(value, ()))

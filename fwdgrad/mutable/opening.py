@@ -19,10 +19,11 @@ from ..numpy.devices import ARRAY_TYPES
 from ..numpy.dispatch import dispatch
 from ..numpy.numpy_boxes import ArrayBox
 from ..rule_types import Arguments, Function, Keywords, Value
-from ..tracer import Box, Primitive, Trace, active_traces, current, peek, plain
+from ..tracer import Box, Primitive, Trace, active_traces, current, peek
 from .buffers import Buffer
 from .leftovers import MARKED_TYPES, left_over, unmarked
 from .shadows import Shadow, has_same_form, shadow_of, shadows
+from .watching import clock
 
 
 class _Surface(Trace):
@@ -58,18 +59,17 @@ class BaseArrayHandle(BaseHandle):
     """An array. The first view or write gives it a ``_buffer``.
 
     Then ``_array`` is a real view of that buffer's layout, and ``_value`` holds the contents as they
-    were at ``_version``. ``_pins`` are the indices, traced by jit, that the view depends on.
+    were at ``_version``. ``_born`` is the time on the `clock` at which it was made.
     """
 
     # Some of NumPy's compiled code takes an out= for an array unchecked. With this many slots it
     # finds an aligned pointer in the place of the flags, and so raises instead of writing.
-    __slots__ = ("_array", "_buffer", "_pins", "_unused", "_version", "__weakref__")  # noqa: RUF023
+    __slots__ = ("_array", "_born", "_buffer", "_unused", "_version", "__weakref__")  # noqa: RUF023
     _array: Array
-    _pins: tuple[Box, ...]
     _version: int
 
     def __init__(self, value: Value) -> None:
-        self._value, self._trace, self._buffer = value, SURFACE, None
+        self._value, self._trace, self._buffer, self._born = value, SURFACE, None, clock.now
 
 
 class HandleClasses:
@@ -97,17 +97,15 @@ def buffer_of(handle: BaseArrayHandle) -> Buffer:
     if handle._buffer is None:
         buffer = Buffer.holding(handle._value)
         if handle._buffer is None:  # unless another thread was quicker
-            handle._array, handle._version, handle._pins = buffer.layout, 0, ()
+            handle._array, handle._version, buffer.born = buffer.layout, 0, handle._born
             handle._buffer = buffer
     return handle._buffer
 
 
-def view_on(
-    buffer: Buffer, array: Array, value: Array | None = None, pins: Value = ()
-) -> BaseArrayHandle:
+def view_on(buffer: Buffer, array: Array, value: Array | None = None) -> BaseArrayHandle:
     """A handle for a view of the buffer's layout. Its contents are ``value``, or are found later."""
     view = handle_classes.array(array if value is None else value)
-    view._buffer, view._array, view._pins = buffer, array, pins
+    view._buffer, view._array = buffer, array
     view._version = -1 if value is None else buffer.version
     return view
 
@@ -154,15 +152,8 @@ def contents(handle: Value) -> Value:
     buffer = handle._buffer
     if buffer is not None and handle._version != buffer.version:
         with buffer.lock:
-            handle._value, handle._version = buffer.read(pinned(handle)), buffer.version
+            handle._value, handle._version = buffer.read(handle._array), buffer.version
     return handle._value
-
-
-def pinned(handle: BaseArrayHandle) -> Array:
-    """The view, whose address is about to be relied on: jit has to guard what led to it."""
-    for entry in handle._pins:
-        plain(entry, "Indexing", "")
-    return handle._array
 
 
 def opened(x: Value) -> Value:

@@ -33,7 +33,7 @@ from ..numpy.devices import (
 )
 from ..numpy.indexing import Index
 from ..rule_types import Value
-from ..tracer import Box, active_traces, peek, refuse_if_stale
+from ..tracer import Box, active_traces, peek, refuse_if_stale, true_value
 from .buffers import Buffer
 from .leftovers import is_left_over, left_over
 from .locations import is_nested
@@ -175,7 +175,7 @@ class Shadow(Buffer):
         """Write the plain values back, and go dormant."""
         if (real := self.real_view(self.layout)) is None:
             return
-        values, untouched = peek(self.contents), _is_untouched(np.asarray(download(real)))
+        values, untouched = true_value(self.contents), _is_untouched(np.asarray(download(real)))
         self._write_real(values)
         self.scope.restores.pop(id(self.root()), None)
         self.contents = left_over(values.copy("K"), self._written_since(1))
@@ -210,7 +210,7 @@ def same_view(view: Array, source: Array, target: Array) -> Array:
     return view_of_memory(target, offset, view)
 
 
-def _root_of(array: Array) -> Array:
+def root_of(array: Array) -> Array:
     """The last array in the chain of bases, which may lead through `as_strided` or a memoryview."""
     link = array.base
     while link is not None:
@@ -225,7 +225,7 @@ def _root_of(array: Array) -> Array:
 
 def any_shadow_of(array: Array) -> Shadow | None:
     """The shadow of the array's memory, even if it is dormant."""
-    root = array if array.base is None else _root_of(array)
+    root = array if array.base is None else root_of(array)
     shadow = shadows.get(id(root))
     if shadow is None and (root.base is not None or type(root) is not np.ndarray):
         # Two arrays can share the memory of a foreign object or of a GPU, and name no common base.
@@ -282,7 +282,7 @@ def give_shadow(array: Array) -> Shadow:
         if shadow is None and (dormant := any_shadow_of(array)):
             shadow = _awakened(dormant, scope)
         if shadow is None:
-            root = _root_of(array)
+            root = root_of(array)
             shadow = Shadow(root, _whole_of(root, array), scope)
             shadow.poison()
         return shadow
@@ -338,6 +338,8 @@ def recorded_state(scope: Scope) -> list[Value]:
 
 @functools.cache
 def _poison(dtype: Any) -> Array:
+    if dtype.kind in "bi":  # only a loop that jit stages gives these a shadow
+        return np.array(dtype.kind == "b" or np.iinfo(dtype).min, dtype)
     parts = 1 + (dtype.kind == "c")
     if dtype.isnative and (bits := _SIGNALLING_BITS.get(dtype.itemsize // parts)):
         return np.full(parts, bits).view(dtype).reshape(())
@@ -345,6 +347,8 @@ def _poison(dtype: Any) -> Array:
 
 
 def _is_untouched(values: Array) -> Array:
+    if values.dtype.kind in "bi":
+        return values == _poison(values.dtype)
     bits: Any = _SIGNALLING_BITS.get(values.real.itemsize)
     if bits and values.dtype.isnative:
         return values.real.view(bits.dtype) == bits

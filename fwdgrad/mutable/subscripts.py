@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,6 @@ from .opening import (
     handle_classes,
     has_current_contents,
     opened,
-    pinned,
     seen,
     through,
     view_on,
@@ -41,6 +42,8 @@ from .opening import (
 )
 from .sequences import listed
 from .shadows import give_shadow
+from .watching import watchers
+from .windows import Window, part_of
 
 
 def _normal(index: Value) -> Index:
@@ -60,7 +63,7 @@ def _whole_if_element(handle: BaseArrayHandle, index: Index) -> Array | None:
     """The contents of a whole NumPy array, if the index names one element, as most in a loop do."""
     if (buffer := handle._buffer) is None:
         contents, array = handle._value, peek(handle._value)
-    elif (array := handle._array) is buffer.layout and not handle._pins:
+    elif (array := handle._array) is buffer.layout and type(buffer) is not Window:
         contents = buffer.contents
     else:
         return None
@@ -82,18 +85,30 @@ def read(handle: BaseArrayHandle, index: Value) -> Value:
         value = core.getitem(contents(handle), *index)
         if not is_array(peek(value)):
             return wrapped(value)
-    buffer = buffer_of(handle)
-    pins = tuple(entry for entry in index if isinstance(entry, Box))
-    array = handle._array[tuple(map(peek, index)) if pins else index]
+    if holds_box(index):
+        return window_on(handle, index)
+    buffer, array = buffer_of(handle), handle._array[index]
     if is_array(array) and array.base is not None:
-        return view_on(buffer, array, value if is_current else None, handle._pins + pins)
+        return view_on(buffer, array, value if is_current else None)
     if is_current:
         return wrapped(value)
     if handle._array is buffer.layout:
         return wrapped(buffer.select(index))
-    if pins or not is_basic(index):
+    if not is_basic(index):
         return wrapped(core.getitem(contents(handle), *index))
-    return wrapped(buffer.read(pinned(handle)[(*index, ...)])[()])
+    return wrapped(buffer.read(handle._array[(*index, ...)])[()])
+
+
+def window_on(array: Value, index: Index) -> Value:
+    """``array[index]`` for a basic index, of which jit is recording a part."""
+    if not is_array(bare := peek(value := part_of(array, index))):
+        return wrapped(value)
+    if any(map(shape_of, index)):  # slices that move
+        layout = np.empty_like(bare)
+    else:
+        layout = (array if type(array) in ARRAY_TYPES else array._array)[_peeked(index)]
+    window = Window(array, index, layout, functools.partial(assign, how="through a view"))
+    return view_on(window, layout, value)
 
 
 def _gathers(index: Index) -> bool:
@@ -123,7 +138,9 @@ def write(handle: BaseArrayHandle, index: Value, value: Value, accumulate: bool 
             return
     value = seen(value)
     basic = is_basic(index) and not accumulate
-    if basic and _is_same_view(value, handle, index):
+    if (basic and _is_same_view(value, handle, index)) or (
+        not accumulate and _is_same_window(value, handle, index)
+    ):
         return  # the last step of a[i] += b, which has written already
     if not getattr(handle._array.flags, "writeable", True):
         raise ValueError("assignment destination is read-only")
@@ -138,7 +155,7 @@ def _write(
     handle: BaseArrayHandle, index: Index, value: Value, accumulate: bool, basic: bool
 ) -> None:
     buffer = buffer_of(handle)
-    view = pinned(handle)
+    view = handle._array
     target = view[index if ... in index else (*index, ...)] if basic else view[_peeked(index)]
     value = _storable(value, target, is_element=basic and not target.ndim and ... not in index)
     value = placed_for_store(value, view)
@@ -146,7 +163,8 @@ def _write(
         return
     if basic and target.shape == view.shape and target.strides == view.strides:
         target = view
-    if not buffer.private and view is not buffer.layout and _covers(view, buffer.layout):
+    may_change = not (buffer.private or watchers or type(buffer) is Window)
+    if may_change and view is not buffer.layout and _covers(view, buffer.layout):
         # A copy is due anyway, so the contents take the shape in which they are being written.
         buffer.contents, buffer.layout = contents(handle), view
     buffer.note_write(view, _peeked(index), value, accumulate)
@@ -174,7 +192,15 @@ def _is_same_view(value: Value, handle: BaseArrayHandle, index: Index) -> bool:
         return False
     a, b = value._array, handle._array[index if ... in index else (*index, ...)]
     same = a.shape == b.shape and a.strides == b.strides and address(a) == address(b)
-    return same and a.dtype == b.dtype and is_writeable(b) and not value._pins + handle._pins
+    return same and a.dtype == b.dtype and is_writeable(b)
+
+
+def _is_same_window(value: Value, handle: BaseArrayHandle, index: Index) -> bool:
+    window = value._buffer if type(value) is handle_classes.array else None
+    if type(window) is not Window or value._array is not window.layout:
+        return False
+    is_same = len(index) == len(window.index) and all(map(operator.is_, index, window.index))
+    return is_same and seen(window.array) is handle
 
 
 def refuse_truncation(value: Value, elements: Value) -> None:

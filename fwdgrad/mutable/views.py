@@ -79,7 +79,7 @@ def _call_viewing(func: Function, args: Arguments, kwargs: Keywords) -> Value:
         elif x is owner._array:
             results.append(owner)
         else:
-            results.append(view_on(buffer_of(owner), x, value, owner._pins))
+            results.append(view_on(buffer_of(owner), x, value))
     return unflatten(structure, results)
 
 

@@ -22,6 +22,7 @@ from .flat import plain_option, put
 from .handles import HANDLES, ArrayHandle
 from .opening import buffer_of, call_engine, opened, seen
 from .subscripts import assign, store
+from .windows import Window
 
 
 def _writer(func: Function) -> Callable[[Function], Function]:
@@ -98,10 +99,18 @@ def _nan_to_num(x: Value, copy: Any = True, *args: Value, **kwargs: Value) -> Ar
 
 
 def _share(func: Function, a: Value, b: Value, *args: Value, **kwargs: Value) -> bool:
-    if type(a) is type(b) is ArrayHandle and buffer_of(a) is buffer_of(b):
-        static(a._pins + b._pins, "an index")
+    if type(a) is type(b) is ArrayHandle and _memory_of(a) is _memory_of(b):
         return func(a._array, b._array, *args, **kwargs)
     return False
+
+
+def _memory_of(array: Value) -> object:
+    """Its address is about to be relied on, so jit has to guard what led to it."""
+    buffer = buffer_of(array) if type(array := seen(array)) is ArrayHandle else array
+    if type(buffer) is not Window:
+        return buffer
+    static(buffer.index, "an index")
+    return _memory_of(buffer.array)
 
 
 def _describe(func: Function, /, *args: Value, **kwargs: Value) -> Value:

@@ -12,7 +12,7 @@ from ..core import detach
 from ..definitions import as_primitive, definition_of
 from ..errors import DifferentiationError
 from ..rule_types import Function, Value
-from ..tracer import Primitive, current, is_differentiated, peek, plain
+from ..tracer import Primitive, current, is_differentiated, peek, plain, true_value
 from .arrays import PYTHON_DTYPES, SCALAR_TYPES, Array, Operand, Order, Shape
 from .devices import CUPY_ATTRIBUTES, from_device
 from .dispatch import dispatch
@@ -134,13 +134,14 @@ class ArrayMethods(Operators):
         return self
 
     def __format__(self, spec: str) -> str:
-        return format(peek(self), spec)
+        return format(true_value(self), spec)
 
     def __str__(self) -> str:
-        return str(peek(self))
+        return str(true_value(self))
 
     def __repr__(self) -> str:
-        return repr(peek(self)) if self._trace.ended else f"traced({peek(self)!r})"
+        text = repr(true_value(self))
+        return text if self._trace.ended else f"traced({text})"
 
     def __cupy_override_elementwise_kernel__(self, /, *args: Value, **kwargs: Value) -> Value:
         """CuPy calls this where NumPy would call ``__array_ufunc__``, and in ``array += x``."""

@@ -56,7 +56,8 @@ def _is_mask(entry: Any) -> bool:
 
 
 def may_repeat(index: Index) -> bool:
-    return any(shape_of(entry) and not _is_mask(entry) for entry in index)
+    arrays = [entry for entry in index if shape_of(entry) and not _is_mask(entry)]
+    return not all(hasattr(entry, "_never_repeats") for entry in arrays)  # as jit's moving slices
 
 
 def gathered_first(index: Index) -> int:

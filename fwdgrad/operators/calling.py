@@ -18,6 +18,7 @@ from ..numpy.numpy_boxes import ArrayBox
 from ..rewriting.calls import callee
 from ..rewriting.running import Running
 from ..rewriting.unfollowed import raise_hidden_refusal
+from ..tracer import active_traces
 from ..user_code import is_added_frame
 from .with_autograd import connect_autograd
 
@@ -38,6 +39,8 @@ def call_user(
             except ValueError as error:
                 raise_hidden_refusal(error)
                 raise
+            for trace in () if is_rule else active_traces.get():
+                trace.returning(result)
             result = seen_inside(result)
             if scope.has_shadowed:
                 for leaf in leaves_of(result):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,18 @@ from ..linear import colouring, sparsity
 from ..linear.batch import Batch
 from ..linear.colouring import Group
 from ..linear.outline import StructureTape, StructureTrace, TapeOutline
+from ..linear.probe import Probe
 from ..linear.transpose import ReverseOnly, can_transpose, transposed
+from ..mutable.handles import ArrayHandle
+from ..numpy import linear_core as core
 from ..numpy.arrays import Array
-from ..tracer import Box
+from ..rewriting import calls
+from ..tracer import Box, active_traces, is_differentiated, true_value
 from .boundary import Argnum, Call, Derived
 from .chunks import Linear, apply_to_batch
 from .flattening import Layout
 from .jacobians import real_spaces
-from .linear_map import Recorded, record
+from .linear_map import record
 from .reverse import grad
 
 _BATCH_ELEMENTS = 1 << 23  # in the widest array of a batch of colours
@@ -71,10 +76,15 @@ class _Pattern:
         self._matrix = csr_array((np.ones(len(rows), bool), places), self.shape)
         self._groups: dict[Any, Any] = {}
 
-    def with_data(self, data: Array | None = None) -> Any:
+    def with_data(self, data: Array | None, is_recorded: bool) -> Any:
         own = self._matrix
-        data = own.data.copy() if data is None else data
-        return type(own)((data, own.indices.copy(), own.indptr.copy()), self.shape)
+        data, places = (
+            own.data.copy() if data is None else data,
+            (own.indices.copy(), own.indptr.copy()),
+        )
+        if is_recorded:  # as a traced matrix, of which jit makes a real one at the end
+            return calls.call(type(own), (ArrayHandle(data), *places), self.shape)
+        return type(own)((data, *places), self.shape)
 
     def grouped(self, how: Callable[..., Any]) -> Any:
         if how not in self._groups:
@@ -104,8 +114,23 @@ class _Run:
                 "use jacfwd or linearize on the GPU."
             )
         _outermost(*call.leaves)
+        self._is_recorded = not all(trace.differentiates for trace in active_traces.get())
+        if self._is_recorded and self._has_one_pattern(call, known):
+            self.recorded = record(call)  # in which jit may stage the loops
+        else:
+            self._find_pattern(call, known)
+
+    def _has_one_pattern(self, call: Call, known: _Patterns) -> bool:
+        """Whether the pattern that it finds holds for all inputs."""
+        with Probe() as probe:
+            trial = copy.copy(call)
+            trial.leaves = [probe.box(true_value(x)) for x in call.leaves]
+            self._find_pattern(trial, known)
+        return not probe.was_asked
+
+    def _find_pattern(self, call: Call, known: _Patterns) -> None:
         tape = StructureTape()
-        self.recorded: Recorded = record(call, tape=tape, trace=StructureTrace(tape))
+        self.recorded = record(call, tape=tape, trace=StructureTrace(tape))
         recording = self.recorded.recording
         _outermost(
             *self.recorded.output.leaves, *[x for step in recording.steps for x in step.args]
@@ -125,17 +150,26 @@ class _Run:
         self._width = max(1, self.inputs.size, self.outputs.size, *sizes)
 
     def matrix(self, columns: Group | None, rows: Group | None) -> Any:
-        recording, data = self.recorded.recording, np.zeros(self.pattern.count, self.outputs.dtype)
+        recording, found = self.recorded.recording, list[tuple[Array, Array]]()
         if columns is not None:
-            data[columns.entries] = self._read(columns, recording, self.inputs, self.outputs)
+            found += self._read(columns, recording, self.inputs, self.outputs)
         if rows is not None:
             pull = functools.partial(transposed, recording)
-            data[rows.entries] = self._read(rows, pull, self.outputs, self.inputs)
-        return self.pattern.with_data(data)
+            found += self._read(rows, pull, self.outputs, self.inputs)
+        data = np.zeros(self.pattern.count, self.outputs.dtype)
+        for entries, values in found:
+            data = core.scatter(data, core.to_dtype(values, data.dtype), entries, in_place=True)
+        return self.result(data)
 
-    def _read(self, group: Group, linear: Linear, source: Layout, target: Layout) -> Array:
+    def result(self, data: Array | None = None) -> Any:
+        return self.pattern.with_data(data, self._is_recorded)
+
+    def _read(
+        self, group: Group, linear: Linear, source: Layout, target: Layout
+    ) -> Iterator[tuple[Array, Array]]:
+        """Some of the entries of the matrix, and their values."""
         total, size = group.colours.max(initial=-1) + 1, max(1, _BATCH_ELEMENTS // self._width)
-        values = np.zeros(len(group.places), target.dtype)
+        entries = np.arange(self.pattern.count)[group.entries]
         for start in range(0, total, size):
             colours = np.arange(start, min(start + size, total))
             vectors = group.colours == colours[:, None]
@@ -143,27 +177,28 @@ class _Run:
                 vectors[:, source.slices[i]].astype(space.dtype).reshape(len(colours), *space.shape)
                 for i, space in enumerate(source.spaces)
             ]
-            products = np.zeros((len(colours), target.size), target.dtype)
-            for i, found in enumerate(apply_to_batch(linear, seeds, Batch(len(colours)))):
+            products = apply_to_batch(linear, seeds, Batch(len(colours)))
+            for i, found in enumerate(products):
+                part = target.slices[i]
+                now: Array | slice = slice(None)
+                if total > size or len(products) > 1:
+                    is_here = (group.places >= part.start) & (group.places < part.stop)
+                    now = np.flatnonzero(is_here & (group.products // size == start // size))
                 if found is not None:
-                    products[:, target.slices[i]] = found.reshape(len(colours), -1)
-            now: Any = slice(None)
-            if total > size:
-                now = np.flatnonzero((group.products >= start) & (group.products < start + size))
-            values[now] = products[group.products[now] - start, group.places[now]]
-        return values
+                    index = group.products[now] - start, group.places[now] - part.start
+                    yield entries[now], core.getitem(found.reshape(len(colours), -1), *index)
 
 
 def _outermost(*values: Any) -> None:
-    if any(isinstance(x, Box) for x in values):
+    if any(isinstance(x, Box) and is_differentiated(x) for x in values):
         raise DifferentiationError(
-            "A sparse operator has to be the outermost one, since SciPy's sparse arrays cannot hold "
-            "traced values. Use jacfwd, hessian or linearize inside another operator or jit."
+            "A sparse operator has to be the outermost one, but for jit. Use jacfwd, hessian or "
+            "linearize inside another operator."
         )
 
 
 def _jacobian_sparsity(call: Call, known: _Patterns) -> Any:
-    return _Run(call, known).pattern.with_data()
+    return _Run(call, known).result()
 
 
 def _sparse_jacobian(call: Call, known: _Patterns) -> Any:

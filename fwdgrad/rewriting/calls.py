@@ -12,6 +12,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperTy
 from typing import Any
 
 from ..definitions import Chooser, definition_of
+from ..mutable.watching import watcher, watchers
 from ..names import is_compiled_function
 from ..rule_types import Function
 from .choosers import chooses_for, class_member, registered_chooser
@@ -38,6 +39,8 @@ _remembered: dict[int, tuple[Any, Chooser]] = {}  # until the outermost call end
 
 def callee(f: Any, /, *args: Any) -> Function:
     """What to call in the place of ``f``. ``args`` has the values of the keywords too."""
+    if watchers and (own := watcher.get()) and (chosen := own.callee(f, args)) is not None:
+        return chosen
     kind = type(f)
     if kind is FunctionType:
         if f in hot_copies:
@@ -146,6 +149,8 @@ def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     """What ``type.__call__`` does."""
     new = kind.__new__
     self = new(kind) if new is object.__new__ else call(new, kind, *args, **kwargs)
+    if watchers and new is object.__new__ and (own := watcher.get()):
+        own.note_new(self)
     if type(self) is kind and (copy := hot_copies.get(kind.__init__)):
         result = copy(self, *args, **kwargs)
     elif kind in type(self).__mro__:
@@ -179,3 +184,7 @@ chooses_for(
     bisect queue sched timeit cProfile string argparse configparser unittest.mock asyncio.threads
     asyncio.base_events.BaseEventLoop.run_in_executor"""
 )(choose_copy)
+
+# Each of these only leads to another callable, for which `callee` is asked in turn.
+PASSING_ON = {choose_construction, _choose_compiled_method, _choose_object, _choose_partial}
+PASSING_ON |= {_choose_for_metaclass, _choose_static}

@@ -16,11 +16,12 @@ there first tests whether its callee is the one that its `CallSite` remembers.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Container, Iterator, Sequence
 from types import CodeType
 from typing import Any
 
-from bytecode import Bytecode, Instr, Label
+from bytecode import Bytecode, CellVar, Instr, Label
 from bytecode.instr import InstrLocation
 
 from .. import speed_ups
@@ -77,11 +78,19 @@ _SWAPS = {"setitem": (2, 3), "setattr": (2, 3), "contains": (2,)}
 _STATEMENTS = {"setitem", "delitem", "setattr", "delattr"}  # they leave no result
 _REPLACING = {"iterate", "unpack", "truth", "text", "with"}
 _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
+_MAY_MAKE_OBJECTS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX", "BINARY_OP"}
+_MAY_MAKE_OBJECTS |= {"BUILD_LIST", "BUILD_SET", "BUILD_MAP", "BUILD_CONST_KEY_MAP"}
 _GIVE_NEW_VALUES = {"COMPARE_OP", "IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH", "UNARY_NOT"}
 
 
-def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
-    """``is_hot`` says that all of the code runs often, and not only its loops."""
+def rewritten(
+    code: CodeType, hooks: Hooks, is_hot: bool = False, is_watched: bool = False
+) -> CodeType:
+    """``is_hot`` says that all of the code runs often, and not only its loops.
+
+    Code that ``is_watched`` has a hook for ``is`` too, and reports each object that may be new and
+    each error that it catches.
+    """
     program = Bytecode.from_code(code, conserve_exception_block_stackdepth=True)
     _drop_far_columns(program)
     items = [part for item in program for part in versions.simplified(item)]
@@ -89,6 +98,8 @@ def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
     result: list[Any] = []
     for i, item in enumerate(items):
         parts, step = [item], versions.step_of(item) if isinstance(item, Instr) else None
+        if is_watched and getattr(item, "name", "") == "IS_OP":
+            step = "is"
         is_frequent = speed_ups.are_on and (is_hot or i in in_loops)
         if step in ("call", "call*"):
             if not versions.continues_call(items[i - 1]):
@@ -101,7 +112,11 @@ def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
         elif step is not None:
             parts = _hooked(step, item, items[max(i - 2, 0) : i], hooks, is_frequent)
         elif _loads_comprehension(item):
-            item.arg = rewritten(item.arg, hooks, is_hot)  # Python calls it, and tells no hook
+            item.arg = rewritten(item.arg, hooks, is_hot, is_watched)  # no hook sees its call
+        if is_watched and isinstance(item, Instr):
+            parts = _reported(item, step, parts, items[i + 1 : i + 2], hooks)
+            if item.name == "RESUME" and not item.arg & 3:  # type: ignore[operator]
+                parts += _keywords_reported(code, hooks)
         if parts[0] is not item:
             parts[0].location = item.location  # those after it inherit this
         nulls.advance(item)
@@ -113,11 +128,38 @@ def rewritten(code: CodeType, hooks: Hooks, is_hot: bool = False) -> CodeType:
     )
 
 
+def _reported(
+    item: Instr, step: str | None, parts: list[Any], following: list[Any], hooks: Hooks
+) -> list[Any]:
+    if item.name == "POP_EXCEPT" and getattr(following[0], "name", "") != "RERAISE":
+        return [*_ask(hooks("caught", ""), [], None), Instr("POP_TOP"), *parts]
+    if item.name not in _MAY_MAKE_OBJECTS or step == "getitem":
+        return parts
+    hook, done = hooks("made", ""), Label()
+    return [*parts, *_guard(hook, [1], done), *_ask(hook, [1]), Instr("POP_TOP"), done]
+
+
+def _keywords_reported(code: CodeType, hooks: Hooks) -> list[Instr]:
+    """The dict of ``**kwargs`` is new in each call."""
+    if not code.co_flags & inspect.CO_VARKEYWORDS:
+        return []
+    count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
+    name = code.co_varnames[count]
+    load = (
+        Instr("LOAD_DEREF", CellVar(name)) if name in code.co_cellvars else Instr("LOAD_FAST", name)
+    )
+    return [constant(hooks("own", "").ask), load, *call(1), Instr("POP_TOP")]
+
+
 def _drop_far_columns(program: Bytecode) -> None:
-    """`bytecode` 0.19 packs columns from 128 on in a form that shifts all later line numbers."""
+    """`bytecode` 0.19 packs columns from 128 on in a form that shifts all later line numbers.
+
+    Nor can it pack several lines without their columns.
+    """
     for item in program:
-        if isinstance(item, Instr) and (at := item.location) and at.lineno == at.end_lineno:  # noqa: SIM102
-            if (at.end_col_offset or 0) >= 128:
+        if isinstance(item, Instr) and (at := item.location) and at.lineno is not None:
+            is_far = at.lineno == at.end_lineno and (at.end_col_offset or 0) >= 128
+            if is_far or at.col_offset is None:
                 item.location = InstrLocation(at.lineno, at.lineno, None, None)
 
 
@@ -226,7 +268,7 @@ def _hooked(step: str, item: Instr, before: list[Any], hooks: Hooks, is_hot: boo
     asking += [*_ask(hook, range(count, 0, -1)), *_sink(count), *call(count)]
     if step in _STATEMENTS:
         asking.append(Instr("POP_TOP"))
-    elif step == "contains" and item.arg:  # not in
+    elif step in ("contains", "is") and item.arg:  # not in, is not
         asking += versions.negation()
     if step == "setitem" and _is_slice(before[-1]):  # a list would iterate over the value
         tested = [3, 2]

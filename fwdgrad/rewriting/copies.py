@@ -10,6 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from .. import speed_ups
+from ..mutable.watching import watcher, watchers
 from .code import Hook, Hooks, rewritten
 
 _HOT = 2000  # calls, after which it pays to rewrite a function again, for speed
@@ -51,6 +52,11 @@ def _library_hook(module: str, step: str, name: str) -> Hook:
     return hook(f"library {step}", module) if step.startswith("call") else hook(step, name)
 
 
+def hooks_for(function: FunctionType, is_library: bool) -> Hooks:
+    module = function.__globals__.get("__name__", "")
+    return functools.partial(_library_hook, module) if is_library else hook
+
+
 def rewritten_code(code: CodeType, hooks: Hooks = hook) -> tuple[CodeType, bool]:
     """The code to run in the place of ``code``, and whether it is the version for hot code."""
     if (known := _rewritings.get(id(code))) is None:
@@ -80,9 +86,10 @@ def _try_rewriting(code: CodeType, hooks: Hooks, is_hot: bool) -> CodeType | Non
 def copy_of(function: FunctionType, is_library: bool = False) -> FunctionType:
     """``is_library`` marks NumPy's and SciPy's code, whose calls `def_helper` may redirect."""
     original = function.__code__
-    module = function.__globals__.get("__name__", "")
-    hooks = functools.partial(_library_hook, module) if is_library else hook
-    code, is_hot = rewritten_code(original, hooks)
+    if watchers and (own := watcher.get()):
+        code, is_hot = own.code_for(function, is_library), False
+    else:
+        code, is_hot = rewritten_code(original, hooks_for(function, is_library))
     if code is original:
         return function
     copy = FunctionType(
@@ -94,6 +101,6 @@ def copy_of(function: FunctionType, is_library: bool = False) -> FunctionType:
         if earlier is not None:  # a loop that makes closures must not pile them up
             hot_copies.pop(earlier.function(), None)
         visits[id(original)] = Visit(original, function.__globals__, weakref.ref(function))
-    if is_hot and not is_library:
+    if is_hot and not is_library and not watchers:
         hot_copies[function] = copy
     return copy

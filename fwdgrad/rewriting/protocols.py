@@ -18,7 +18,7 @@ from ..mutable.opening import CONSTANT_TYPES, opened, seen
 from ..mutable.shadows import shadows
 from ..mutable.text import printed
 from ..numpy.devices import ARRAY_TYPES
-from ..tracer import Box, peek
+from ..tracer import Box, true_value
 from .calls import call, callee
 from .choosers import class_member, has_member
 from .members import PLAIN_TYPES, def_hook, learn_plain, python_method
@@ -178,7 +178,7 @@ def with_plain_values(tree: Any, traced: list[Any]) -> Any:
         if not issubclass(type(handle := seen(x)), Box):
             return x
         traced.append(opened(handle))
-        return peek(traced[-1])
+        return true_value(traced[-1])
 
     return with_leaves_replaced(plain_value, tree, CONSTANT_TYPES)
 

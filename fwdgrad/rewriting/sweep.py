@@ -25,7 +25,7 @@ from ..mutable.scopes import Scope
 from ..mutable.shadows import Shadow, has_same_form, leave, same_view
 from ..names import dotted_name
 from ..numpy.arrays import Array, array_module
-from ..tracer import Box, peek
+from ..tracer import Box, true_value
 from .copies import Visit
 from .reach import names_in
 
@@ -83,7 +83,7 @@ class _Search:
                 return x
             if kind is ArrayHandle:
                 return self._real_array(x, is_traced)
-            return marked(peek(x)) if is_traced else peek(x)
+            return marked(true_value(x)) if is_traced else true_value(x)
         if kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
             parts = [self._plain(part) for part in x]
             return x if all(map(operator.is_, parts, x)) else tuple.__new__(kind, parts)
@@ -97,7 +97,7 @@ class _Search:
         layout = buffer.layout
         if id(buffer) not in self._arrays:
             array = array_module(layout).empty_like(layout)
-            array[...] = values = peek(buffer.contents)
+            array[...] = values = true_value(buffer.contents)
             if is_traced and array.dtype.kind in "fc" and array.size:
                 leave(array, self._scope)
             self._arrays[id(buffer)] = buffer, array
@@ -108,7 +108,7 @@ class _Search:
             return array
         if has_same_form(array, layout):
             return same_view(handle._array, layout, array)
-        return peek(contents(handle)).copy()
+        return true_value(contents(handle)).copy()
 
     def reach(self, x: Any) -> None:
         if id(x) not in self._reached and not issubclass(type(x), Box):

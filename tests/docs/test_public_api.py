@@ -19,6 +19,7 @@ API = {
     fwdgrad: dict.fromkeys(OPERATORS, "(f, argnum=0)")
     | {
         "DifferentiationError": "",
+        "checkpoint": "(f)",
         "custom_jvp": "(f, nondiff_argnums=())",
         "custom_vjp": "(f, nondiff_argnums=())",
         "flatten": "(tree)",
@@ -30,6 +31,7 @@ API = {
         "jvp": "(f, primals, tangents)",
         "stop_gradient": "(x)",
         "value_and_grad": "(f, argnum=0, *, has_aux=False)",
+        "vmap": "(f, in_axes=0, out_axes=0)",
     },
     extend: {
         "Box": "",

@@ -50,3 +50,12 @@ def test_importing_fwdgrad_does_not_import_scipy():
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "fwdgrad" in modules
     assert "scipy" not in modules
+
+
+def test_a_decorated_function_of_scipys_may_be_the_first_that_is_used():
+    code = (
+        "import numpy as np, fwdgrad; from scipy.linalg import solve_triangular\n"
+        "print(fwdgrad.grad(lambda a: solve_triangular(a, np.ones(1))[0])(2 * np.eye(1)))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "[[-0.25]]\n", done.stderr

@@ -226,6 +226,7 @@ def test_an_array_without_a_derivative_passes_for_cupys():
         made[1:] += 1
         plain[0] = made
         assert isinstance(made, cp.ndarray)
+        assert isinstance(x, cp.ndarray) and isinstance(x, extend.Box)
         assert (plain[1] < made).shape == (plain[1] == x).shape == (plain @ x).shape
         assert cp.get_array_module(x).ndarray is cp.ndarray
         return x * (plain @ made)[0] * made.get().sum()

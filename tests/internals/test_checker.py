@@ -117,7 +117,7 @@ def test_an_input_that_is_not_traced_has_a_zero_tangent(check):
 
 
 def branching(x):
-    return x**2 if x >= 1 else -x
+    return {True: x**2, False: -x}[bool(x >= 1)]  # a key needs a guard, and an `if` would not
 
 
 def test_a_function_that_is_recorded_once_passes():

@@ -46,13 +46,13 @@ def test_a_one_hot_tangent_leaves_only_its_own_terms():
     assert " * v" not in kernel
 
 
-def test_the_steps_of_a_loop_share_their_code():
+def test_the_steps_of_an_unrolled_loop_share_their_code():
     def f(x, steps):
         for _ in range(steps):
             x = np.sin(np.roll(x, 1))
         return x
 
-    assert len(kernels(lambda x: f(x, 50), X)) == len(kernels(lambda x: f(x, 3), X))
+    assert len(kernels(lambda x: f(x, 8), X)) == len(kernels(lambda x: f(x, 3), X))
 
 
 @pytest.mark.skipif(

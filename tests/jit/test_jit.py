@@ -41,13 +41,13 @@ def test_results_are_not_overwritten_by_the_next_call():
 
 def test_branches_loops_and_masks_follow_the_data():
     def f(x):
-        while np.sum(x * x) < 20:
+        while np.sum(x * x) < 120:
             x = 1.5 * x
         return np.sum(x[x > 0] ** 3) if x[0] > 0 else x[int(abs(x[1])) % 4]
 
     compiled = jit(deriv(f))
     with pytest.warns(RuntimeWarning, match="uncompiled.*paths") as caught:
-        for x in np.random.default_rng(0).normal(size=(40, 4)):
+        for x in np.random.default_rng(0).normal(size=(40, 24)):
             assert_allclose(compiled(x), deriv(f)(x), rtol=1e-10)
     assert sum("uncompiled" in str(warning.message) for warning in caught) == 1
 
@@ -169,13 +169,13 @@ def test_python_arithmetic_still_raises():
         compiled(1.0, 0.0)
 
 
-def test_a_loop_count_is_a_guard():
+def test_a_loop_count_is_a_guard_unless_the_loop_is_compiled(backend):
     def f(x, n):
         for _ in range(n):
             x = np.sin(x)
         return x
 
-    assert recordings(f, (X, 2), (2 * X, 2), (X, 3), (X, 2)) == 2
+    assert recordings(f, (X, 2), (2 * X, 2), (X, 3), (X, 2)) == (1 if backend == "c" else 2)
 
 
 def test_a_conversion_by_compiled_code_is_a_guard_that_tells_the_zeros_apart():
@@ -263,8 +263,8 @@ def test_an_output_given_twice_is_two_arrays():
 
 def test_a_graph_past_the_limit_runs_uncompiled(monkeypatch):
     def f(x):
-        for _ in range(100):
-            x = np.sin(x)
+        for step in [np.sin] * 100:
+            x = step(x)
         return x
 
     monkeypatch.setattr(record, "MAX_NODES", 50)

@@ -223,7 +223,6 @@ def test_pickling_after_a_call():
             lambda: fwdgrad.deriv(lambda a: sparse_jacobian(lambda x: a * x)(np.ones(2)))(1.0),
             "outermost",
         ),
-        (lambda: fwdgrad.jit(sparse_jacobian(np.sin))(np.ones(2)), "outermost"),
         (lambda: sparse_jacobian(lambda x: x / x.sum())(np.ones(10**6)), r"GB.*linearize"),
         (lambda: jacfwd(np.sin)(np.ones(10**6)), r"1,000,000 by 1,000,000.*sparse_jacobian"),
         (lambda: fwdgrad.jacrev(np.sin)(np.ones(10**6)), r"16,000.0 GB"),
@@ -248,3 +247,29 @@ def test_a_part_of_a_mask_is_no_constant(upwind):
 
     expected = sum(np.eye(3, 5, k) for k in range(3)) > 0
     assert_array_equal(jacobian_sparsity(f)(np.ones(5)).toarray(), expected)
+
+
+def defects(z):
+    out = np.zeros(39)
+    for k in range(39):
+        out[k] = z[k + 1] - z[k] - 0.1 * np.sin(z[k])
+    return out
+
+
+def upwinded(z):
+    return np.array([z[k] * (z[k - 1] if z[0] > 0 else z[k + 1]) for k in range(1, 39)])
+
+
+@pytest.mark.parametrize(
+    "f", [defects, upwinded, np.diff, lambda z: z[:3] * z[np.argmax(z[:2])], lambda z: np.ones(2)]
+)
+def test_under_jit(f, backend):
+    def total(z):
+        return np.sum(f(z) ** 2)
+
+    compiled = fwdgrad.jit(lambda z: (sparse_jacobian(f)(z), {"H": sparse_hessian(total)(z)}))
+    for z in np.random.default_rng(0).normal(size=(6, 40)):
+        first, second = compiled(z)
+        assert type(first) is type(second["H"]) is type(sparse_jacobian(f)(z))
+        assert_allclose(first.toarray(), jacfwd(f)(z), atol=1e-14)
+        assert_allclose(second["H"].toarray(), hessian(total)(z), atol=1e-13)

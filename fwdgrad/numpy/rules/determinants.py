@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core import ZERO, defjvp, detach
-from ...tracer import Primitive, primitive
+from ...tracer import Primitive, either, primitive
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Shape, array_module, is_complex
 from ..linear_maps import def_linear_map
@@ -89,8 +89,11 @@ def _gradient(a: Array, value: Array) -> Array:
     # The derivatives of this product cancel, and lose as many digits as the condition number has.
     condition = _largest(a, (-2, -1)) * _largest(inverse, (-2, -1))
     in_range = (np.abs(value) > limits.tiny) & np.isfinite(value)
-    if np.all(in_range & (condition < limits.eps**-0.25)):
-        return value * inverse.mT
+    is_accurate = np.all(in_range & (condition < limits.eps**-0.25))
+    return either(is_accurate, lambda: value * inverse.mT, lambda: _balanced_cofactors(a))
+
+
+def _balanced_cofactors(a: Array) -> Array:
     rows = _largest(a, -1)  # an SVD is only accurate for entries of one size
     columns = _largest(a / rows, -2)
     scales = product_of_others(rows.mT).mT * product_of_others(columns)

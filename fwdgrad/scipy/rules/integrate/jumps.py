@@ -78,7 +78,7 @@ def _is_on_host(x: object) -> bool:
     return type(x) in SCALAR_TYPES or type(x) is np.ndarray
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     """Where a jump counts. One at an end does not: splitting the span there is the remedy."""
 
     start: float
@@ -109,7 +109,7 @@ def _first_flip(a: Evaluation, b: Evaluation) -> int | None:
 class Jumps:
     """Collects pairs of neighbouring calls between which a decision flips."""
 
-    def __init__(self, span: Span) -> None:
+    def __init__(self, span: TimeSpan) -> None:
         self._span = span
         self._recent: deque[Evaluation] = deque()
         self._pairs: dict[int, list[tuple[Evaluation, Evaluation]]] = defaultdict(list)

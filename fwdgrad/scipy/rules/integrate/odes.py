@@ -23,7 +23,7 @@ from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import Watch, as_tuple, bare, for_user, not_converged, solver_for, traceable
 from ..roots import traced_root
-from .jumps import Span
+from .jumps import TimeSpan
 from .moving_times import carried, from_inside
 from .replays import RecordedCallback
 from .sensitivities import Level, Rate, Time, with_sensitivities
@@ -112,7 +112,9 @@ class _Trajectory:
         self._inner_rate = from_inside(self.rate, *self._span)
         y0 = _start(self._inner_rate, self._t0, given["y0"], dtype, level)
         # A second solve may reach the event, where the callback is free to jump, a little earlier.
-        span = Span(*self._span, is_stepped=True, end_margin=1e-2 if result.status == 1 else 1e-6)
+        span = TimeSpan(
+            *self._span, is_stepped=True, end_margin=1e-2 if result.status == 1 else 1e-6
+        )
         self._solution, self._unpack = with_sensitivities(self._solve, self.rate, y0, level, span)
         if result.status == 1 and self._solution is not None:
             times = np.array([span.end, span.end - 1e-3 * (span.end - span.start)])
@@ -229,7 +231,7 @@ def _odeint(*args: object, **kwargs: object) -> Any:
             return to_dtype(np.reshape(slope, y.shape), y.dtype)
 
         times = asarray(opened(given["t"])) * 1.0
-        span = Span(bare(times[0]), bare(times[-1]), is_stepped=True)
+        span = TimeSpan(bare(times[0]), bare(times[-1]), is_stepped=True)
         inner_rate = from_inside(rate, span.start, span.end)
         y0 = _start(inner_rate, times[0], given["y0"], values.dtype, level)
         solve = functools.partial(_solve_by_odeint, rate, named)

@@ -22,7 +22,7 @@ from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import as_tuple, bare, not_converged, solver_for, traceable
 from ..refusals import def_refused
-from .jumps import Span
+from .jumps import TimeSpan
 from .moving_times import carried, from_inside
 from .replays import RecordedCallback
 from .sensitivities import Level, Rate, Time, with_sensitivities
@@ -68,7 +68,9 @@ def _quad(*args: object, **kwargs: object) -> Any:
     if level.trace is None:
         solve(lambda x, y: bare(rate(x, y)), total)  # to learn whether it converged
     else:
-        packed, unpack = with_sensitivities(solve, rate, total, level, Span(a, b, is_stepped=False))
+        packed, unpack = with_sensitivities(
+            solve, rate, total, level, TimeSpan(a, b, is_stepped=False)
+        )
         total = with_tangent_of(total, unpack(packed))
     zero, inner_rate = np.float64(0), from_inside(rate, a, b)
     total = (

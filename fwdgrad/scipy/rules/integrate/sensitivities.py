@@ -27,7 +27,7 @@ from fwdgrad.rule_types import Function, Tangent
 from fwdgrad.tracer import Box, Trace, current
 
 from ..callbacks import Watch, bare
-from .jumps import Decision, Evaluation, Jumps, Span, with_decisions
+from .jumps import Decision, Evaluation, Jumps, TimeSpan, with_decisions
 
 Time = Array | float
 Rate = Callable[[Time, Array], Array]  # (t, y) -> y'
@@ -149,7 +149,7 @@ def _unforeseen() -> DifferentiationError:
 
 
 def with_sensitivities(
-    solve: Callable[[Rate, Array], Any], rate: Rate, y0: Array, level: Level, span: Span
+    solve: Callable[[Rate, Array], Any], rate: Rate, y0: Array, level: Level, span: TimeSpan
 ) -> tuple[Any, Callable[[Array], Array]]:
     """Call ``solve`` on plain numbers, starting from the ``level`` that watched the first solve.
 

@@ -109,6 +109,15 @@ class TracedSparse:
         indptr = np.searchsorted(lines, np.arange(len(self.like.indptr)))
         return type(self.like)((np.ones(self.nnz), stored, indptr), self.shape)
 
+    def _maker(self) -> Callable[[Array], Matrix]:
+        """For jit: what makes the real matrix from other values of the entries."""
+        kind, shape = type(self.like), self.shape
+        if self.format not in ("csr", "csc"):
+            places = self.rows, self.columns
+            return lambda data: kind(sparse.coo_array((data, places), shape, copy=True))
+        own = self._compressed()
+        return lambda data: kind((data, own.indices.copy(), own.indptr.copy()), shape)
+
     def with_entries(self, entries: Array) -> TracedSparse:
         return TracedSparse(self.like, entries, self.rows, self.columns)
 
