@@ -15,6 +15,7 @@ nav:
       - unmodified-code.md
       - scipy.md
       - jit.md
+      - loops.md
       - gpu.md
       - explain.md
       - custom-rules.md
