@@ -17,6 +17,7 @@ nav:
       - jit.md
       - loops.md
       - gpu.md
+      - singular-points.md
       - explain.md
       - custom-rules.md
       - extending.md
@@ -24,6 +25,7 @@ nav:
   - Reference:
       - api.md
       - conventions.md
+      - silent-errors.md
       - support.md
       - functions.md
       - performance.md

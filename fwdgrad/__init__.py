@@ -1,7 +1,7 @@
 """Forward-mode automatic differentiation of plain NumPy code."""
 
 from . import dropin as dropin
-from .errors import DifferentiationError
+from .errors import DifferentiationError, SingularPointWarning
 from .including import include
 from .jit.function import jit
 from .jit.mapping import vmap
@@ -10,6 +10,7 @@ from .operators.custom import custom_jvp, custom_vjp
 from .operators.flattening import flatten
 from .operators.forward import deriv, jvp, make_jvp, stop_gradient
 from .operators.jacobians import hessian, jacfwd, jacobian, jacrev
+from .operators.limits import limit
 from .operators.reverse import (
     elementwise_grad,
     grad,
@@ -24,6 +25,7 @@ from .teaching.explain import explain
 
 __all__ = [
     "DifferentiationError",
+    "SingularPointWarning",
     "checkpoint",
     "custom_jvp",
     "custom_vjp",
@@ -41,6 +43,7 @@ __all__ = [
     "jacrev",
     "jit",
     "jvp",
+    "limit",
     "linearize",
     "make_hvp",
     "make_jvp",

@@ -8,6 +8,7 @@ from typing import Any
 from .containers import Structure, flatten, is_container, leaves_of, map_leaves, unflatten
 from .core import CONSTANT, JVPNode, register_notrace
 from .errors import DifferentiationError
+from .lending import call_on_copies, is_plain_array, lending
 from .rule_types import Arguments, Function, JVPRule, Keywords, Rules, Tangent, Value
 from .tracer import Box, Primitive, active_traces, plain
 from .vspace import vspace
@@ -24,7 +25,7 @@ class CheckedPrimitive(Primitive):
     def _run_body(self, /, *args: Any, **kwargs: Any) -> Any:
         token = active_traces.set(())  # the body runs as it would outside any operator
         try:
-            ans = self.body(*args, **kwargs)
+            ans = call_on_copies(self.body, *args, **kwargs)
         finally:
             active_traces.reset(token)
         if not holds_box(ans):
@@ -51,7 +52,8 @@ class UserPrimitive(FunctionLike):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not active_traces.get() and not holds_box((args, kwargs)):
             return self._primitive.body(*args, **kwargs)
-        return call_checked(self._primitive, args, kwargs)
+        with lending((args, kwargs)):
+            return call_checked(self._primitive, args, kwargs)
 
     def __repr__(self) -> str:
         return repr(self._primitive)
@@ -75,12 +77,7 @@ def notrace_primitive(fun: Function) -> UserPrimitive:
 
 def unshared(result: Any) -> Any:
     """With copies of its plain arrays: the user's routine may overwrite them in its next call."""
-    return map_leaves(lambda x: x.copy("K") if _is_array(type(x)) else x, result)
-
-
-def _is_array(kind: type) -> bool:
-    """NumPy's or CuPy's."""
-    return hasattr(kind, "strides") and hasattr(kind, "copy") and not issubclass(kind, Box)
+    return map_leaves(lambda x: x.copy("K") if is_plain_array(x) else x, result)
 
 
 def holds_box(tree: Any) -> bool:

@@ -10,8 +10,8 @@ from __future__ import annotations
 import contextvars
 import functools
 import itertools
-from collections.abc import Callable, Iterable
-from typing import Literal, Self
+from collections.abc import Callable, Container, Iterable
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .containers import flatten, is_container, leaves_like, unflatten
 from .definitions import as_primitive, set_jvp_rule
 from .errors import DifferentiationError
 from .observers import Observation, Phase, observers, observers_within, report
-from .rule_types import Arguments, Form, Function, JVPRule, Keywords, Tangent, Term, Value
+from .rule_types import Arguments, Form, Function, JVPRule, Keywords, Rules, Tangent, Term, Value
 from .tracer import Box, Primitive, Trace, current, peek, primitive
 from .vspace import vspace
 
@@ -59,6 +59,9 @@ box_types: dict[type, type[JVPBox]] = {}  # by the type of the value
 
 
 class JVPTrace(Trace):
+    inspected: ClassVar[Container[Rules]] = ()  # of the steps that `inspect` wants to see
+    is_alert = False  # whether it wants to see all
+
     def __enter__(self) -> Self:
         super().__enter__()
         with np.errstate(all="ignore"):  # only the function itself may warn, not our rules
@@ -90,9 +93,14 @@ class JVPTrace(Trace):
             context.run(observers.set, observers_within(Phase("rule", op.name, self)))
         g = context.run(rule.apply, argnums, gs, ans, values, kwargs)
         result = self.box(ans, g, op.name)
+        if op.rules in self.inspected or self.is_alert:
+            self.inspect(op, args, kwargs, result)
         if is_observed:
             report(Observation("primitive", self, args, result, op.name, op, kwargs, g))
         return result
+
+    def inspect(self, op: Primitive, args: Arguments, kwargs: Keywords, result: Value) -> None:
+        """A subclass may check here that the step is smooth: see `singular`."""
 
     def bypass(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
         if op.rules.jvp is CONSTANT:  # to compare a value that was kept loses nothing

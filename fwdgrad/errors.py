@@ -27,6 +27,18 @@ class DifferentiationError(TypeError):
             notify(self)
 
 
+class SingularPointWarning(RuntimeWarning):
+    """The code is not smooth at this point, so its derivative may be wrong. See `limit`.
+
+    >>> import warnings
+    >>> from fwdgrad import grad
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     slope = grad(lambda x: 0.0 if x == 0 else x)(0.0)
+    >>> caught[0].category is SingularPointWarning
+    True
+    """
+
+
 class UnsupportedOption(DifferentiationError):
     """Raised by a composite for an option that it has no derivative for, such as ``mode='x'``."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from .errors import DifferentiationError
@@ -29,6 +30,17 @@ def memory_size() -> float:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
     return min(limit for limit in limits if limit > 0)
+
+
+@contextlib.contextmanager
+def refusing_if_short(what: str, instead: str) -> Iterator[None]:
+    """For work whose need cannot be foreseen exactly."""
+    try:
+        yield
+    except MemoryError as error:
+        if isinstance(error, TooLarge):
+            raise
+        raise TooLarge(f"{what} needs more memory than there is. Use {instead}.") from error
 
 
 def check_fits(needed: float, what: str, instead: str) -> None:

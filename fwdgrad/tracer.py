@@ -51,9 +51,19 @@ class Trace:
     def settle(self, box: Box) -> None:
         """The value of a box is about to be shown or kept, so an example of it will not do."""
 
+    def knows(self, box: Box) -> bool:
+        """Whether the value in a box is the true one of this call, and no mere example."""
+        return True
+
+    def compares(self, a: Value, b: Value, is_equality: bool) -> None:
+        """The function compares these two, and its derivative is in doubt if they nearly tie."""
+
     def either(self, condition: Box, then: Function, otherwise: Function) -> Value:
         """What one of two functions returns. `jit` records both."""
         return then() if condition else otherwise()
+
+    def overwrite(self, box: Box, value: Value) -> None:
+        """A routine has left this value in the array of a box, and no rule gives its derivative."""
 
     def returning(self, result: Value) -> None:
         """A function that an operator has called is about to hand this back."""

@@ -32,7 +32,12 @@ def public(module):
 
 def signature(x):
     """Without annotations. Only the engine calls these classes' constructors, so they show none."""
-    if x in (fwdgrad.DifferentiationError, extend.Box, extend.JVPNode):
+    if x in (
+        fwdgrad.DifferentiationError,
+        fwdgrad.SingularPointWarning,
+        extend.Box,
+        extend.JVPNode,
+    ):
         return ""
     parameters = [p.replace(annotation=p.empty) for p in inspect.signature(x).parameters.values()]
     return str(inspect.Signature(parameters))

@@ -26,17 +26,21 @@ MAX_SIGNATURES = 64  # beyond that, the oldest is forgotten
 _reported_build_failures: set[str] = set()
 
 
-def jit(f: Callable[..., Any], static_argnums: int | Sequence[int] = ()) -> Jitted:
+def jit(
+    f: Callable[..., Any], static_argnums: int | Sequence[int] = (), *, frozen: bool = True
+) -> Jitted:
     """``f``, compiled on its first call for each combination of shapes, dtypes and static arguments.
 
-    What ``f`` reads from elsewhere than its arguments is frozen, random draws included. Python's own
-    loops and branches are compiled as such, and may depend on the data.
+    What ``f`` reads from elsewhere than its arguments is frozen, random draws included. If a global,
+    closure variable, attribute or array among that changes, one warning names it. With
+    ``frozen=False``, ``f`` is compiled again instead. Python's own loops and branches are compiled as
+    such, and may depend on the data.
 
     >>> from fwdgrad import deriv
     >>> print(jit(deriv(lambda x: x**3))(2.0))
     12.0
     """
-    return Jitted(f, static_argnums)
+    return Jitted(f, static_argnums, frozen)
 
 
 def _compiler() -> ModuleType:
@@ -47,21 +51,23 @@ def _compiler() -> ModuleType:
 
 
 class Jitted(FunctionLike):
-    def __init__(self, f: Callable[..., Any], static_argnums: int | Sequence[int]) -> None:
+    def __init__(
+        self, f: Callable[..., Any], static_argnums: int | Sequence[int], frozen: bool = True
+    ) -> None:
         require_function(f, "jit")
         functools.update_wrapper(self, f, updated=())
-        self._f = f
+        self._f = self._uncompiled_function = f
         self._static = (
             (static_argnums,) if isinstance(static_argnums, int) else tuple(static_argnums)
         )
         self._paths: dict[Any, list[Path] | str] = {}  # or why the signature runs uncompiled
-        self._warned = False
+        self._is_frozen, self._warned, self._warned_of_change = frozen, False, False
         _compiler()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         signature = None if kwargs or self._static else flat_signature(args)
         paths = self._paths.get(signature)
-        if type(paths) is not list or active_traces.get():
+        if type(paths) is not list or active_traces.get() or self._is_outdated(paths[0], 3):
             return self._run(args, kwargs)[0]
         try:  # the usual call: plain arrays and numbers, which take the path of the last call
             return paths[0](args)
@@ -77,7 +83,7 @@ class Jitted(FunctionLike):
         return path.source
 
     def __reduce__(self) -> Any:
-        return Jitted, (self._f, self._static)  # without the compiled code
+        return Jitted, (self._f, self._static, self._is_frozen)  # without the compiled code
 
     def _run(
         self,
@@ -98,7 +104,7 @@ class Jitted(FunctionLike):
         paths = self._paths.get(call.signature, [])
         if isinstance(paths, str):
             return self._uncompiled(args, kwargs), paths
-        may_stage = True
+        may_stage, paths = True, [path for path in paths if not self._is_outdated(path, 4)]
         for path in paths:
             try:
                 if failed and path is failed[0]:
@@ -129,6 +135,23 @@ class Jitted(FunctionLike):
             result = self._uncompiled(args, kwargs)
         self._remember(call.signature, paths, outcome)
         return result, outcome
+
+    def _is_outdated(self, path: Path, stacklevel: int) -> bool:
+        """A frozen function never is. It only warns."""
+        if path.frozen is None or not (name := path.frozen.changed(not self._is_frozen)):
+            return False
+        if not self._is_frozen:
+            return True
+        path.frozen = None
+        if not self._warned_of_change:
+            self._warned_of_change = True
+            message = (
+                f"{name} has changed since fwdgrad.jit recorded "
+                f"{getattr(self, '__name__', 'the function')}, which goes on with the old value. Pass "
+                "it as an argument, or use jit(f, frozen=False) to compile again after each change."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=stacklevel)
+        return False
 
     def _remember(self, signature: Any, paths: list[Path], outcome: Path | str) -> None:
         self._paths[signature] = outcome if isinstance(outcome, str) else [outcome, *paths]

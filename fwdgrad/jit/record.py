@@ -6,6 +6,7 @@ needs a value, for an ``if`` or a ``range``, it gets it, and a guard notes what 
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from ..numpy import linear_core as core
 from ..numpy.arrays import PYTHON_DTYPES, SCALAR_TYPES, dtype_of, shape_of
 from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, download, is_writeable, on_device
 from ..rule_types import Arguments, Keywords, Value
+from ..singular.findings import found_here
+from ..source_lines import only_shows
 from ..tracer import Box, Primitive, Trace, current, peek, primitive
 from . import lower_numbers as lower_numbers
 from .boxes import RecordedBox
@@ -66,6 +69,16 @@ def _require_bits(x: Any, bits: bytes) -> None:
         raise GuardFailed
 
 
+def warnings_raise() -> bool:
+    """Whether one of NumPy's floating-point warnings may become an error."""
+    for action, message, category, module, line in warnings.filters:
+        if issubclass(RuntimeWarning, category) and (
+            action == "error" or not (message or module or line)
+        ):
+            return action == "error"
+    return False
+
+
 class RecordTrace(Trace):
     differentiates = False
 
@@ -73,7 +86,7 @@ class RecordTrace(Trace):
         super().__init__()
         self.graph = Builder(for_device)
         self.failure = ""  # why the function cannot be compiled; it then runs on, unrecorded
-        self._errstate = np.geterr()
+        self._errstate, self._warnings_raise = np.geterr(), warnings_raise()
         self._uses = 0  # of boxes, to notice one that a primitive reaches through a closure
         self._escaped: list[tuple[Any, bytes]] = []  # arrays that other code holds, as they were
 
@@ -143,6 +156,9 @@ class RecordTrace(Trace):
             self.give_up(f"{op.name} writes into an array")
         return ans
 
+    def overwrite(self, box: Box, value: Value) -> None:
+        self.give_up("a function with a rule of its own writes into an array")
+
     def check_escaped(self) -> None:
         """A write through ``out=`` and the like changes a value, but not its node."""
         if _changed(self._escaped):
@@ -157,6 +173,14 @@ class RecordTrace(Trace):
         errstate = np.geterr()
         if errstate != self._errstate and "raise" in errstate.values():
             self.give_up("it asks NumPy to raise on floating-point errors")
+        if not self._warnings_raise and warnings_raise():
+            self.give_up("it turns warnings into errors")
+
+    def settle(self, box: Box | None = None) -> None:
+        """An integer in a text may name a key or an attribute, unless the text is only shown."""
+        is_whole = isinstance(box, RecordedBox) and box.dtype.kind in "biu" and not box.shape
+        if is_whole and not self.ended and not only_shows(found_here("")[0].step):
+            self.escape(box, "Text", "")  # type: ignore[arg-type]
 
     def _call(
         self, op: Primitive, args: list[Any], values: list[Any], kwargs: Any, ans: Any

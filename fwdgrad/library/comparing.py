@@ -13,11 +13,13 @@ from types import ModuleType
 from typing import Any
 
 from ..mutable.handles import NUMBER_TYPES
+from ..numpy.arrays import SCALAR_TYPES
 from ..rewriting.choosers import chooses_for
 from ..rewriting.copies import copy_of, hook
 from ..rewriting.operations import compares_plainly, is_same
 from ..rewriting.protocols import unpacked
 from ..rule_types import Function
+from ..singular.decisions import ordering_files
 from .iteration import callback
 
 
@@ -52,11 +54,21 @@ def _with_key(f: Function, /, *args: object, key: Function | None = None, **opti
     return f(*args, key=ordered, **options)
 
 
+def _without_key(f: Function, /, *args: object, **options: object) -> Any:
+    """Only so that a tie is known to be one of these functions."""
+    return f(*args, **options)
+
+
+ordering_files.add(__file__)
+
+
 @chooses_for(min, max, sorted, list.sort)
-def _choose_ordering(f: Function, args: tuple[object, ...]) -> Function:
+def _choose_ordering(f: Function, args: tuple[Any, ...]) -> Function:
     is_list = len(args) == 1 and type(args[0]) in (list, tuple)
     is_plain = compares_plainly(args[0]) if is_list else NUMBER_TYPES.issuperset(map(type, args))
-    return f if is_plain else functools.partial(_with_key, f)
+    if is_plain and SCALAR_TYPES.issuperset(map(type, args[0] if is_list else args)):
+        return f
+    return functools.partial(_without_key if is_plain else _with_key, f)
 
 
 def _search(method: Any, items: Any, wanted: Any, /, *limits: Any) -> Any:

@@ -25,6 +25,7 @@ from ..numpy.rules.ufuncs import smooth_length
 from ..rewriting.choosers import choosers_by_type, chooses_for
 from ..rewriting.protocols import iterable
 from ..rule_types import Arguments, Function, Rules, Value
+from ..singular.decisions import note_call
 from ..tracer import Box, Primitive
 from .builtin_functions import as_number
 
@@ -47,7 +48,9 @@ def _call(original: Function, traced: Function, /, *args: object, **kwargs: obje
     options = {name: opened(x) for name, x in kwargs.items()}
     if not holds_box((values, options)):
         return original(*values, **options)
-    return wrapped(traced(*values, **options))
+    result = traced(*values, **options)
+    note_call(original, values, options)
+    return wrapped(result)
 
 
 def _may_hide_boxes(x: object) -> bool:

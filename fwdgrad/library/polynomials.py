@@ -26,6 +26,7 @@ from ..numpy.linear_core import scale
 from ..numpy.numpy_wrapper import asarray
 from ..rewriting.calls import call
 from ..rule_types import Function
+from ..singular.findings import quiet
 from ..tracer import Primitive, is_differentiated, peek
 from .numpy_calls import def_followed, def_helper, def_on_handles, own_code
 
@@ -100,7 +101,8 @@ def _polymul(a1: Unconverted, a2: Unconverted) -> Array:
 
 def _polydiv(u: Unconverted, v: Unconverted) -> tuple[Array, Array]:
     u, v = call_function(np.atleast_1d, (u,), {}), divisor(v, 0)
-    quotient, remainder = own_code(np.polydiv)(u, v)
+    with quiet():  # it tests for zeros to drop, which we put back
+        quotient, remainder = own_code(np.polydiv)(u, v)
     length = min(u.size, len(v) - 1)
     if varies(u, v) and len(remainder) < length:  # some of it was dropped
         remainder = np.polysub(u, np.convolve(quotient, v))[-length:]

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..containers import leaves_of
-from ..core import JVPTrace
 from ..numpy import linear_core as core
-from ..numpy.arrays import Array, Shape, dtype_of, shape_of
+from ..numpy.arrays import Shape, dtype_of, shape_of
 from ..numpy.dependence import Coefficient
 from ..rule_types import Arguments, Keywords, Value
 from ..tracer import Primitive, peek, plain
@@ -37,28 +36,6 @@ class StructureTape(Tape):
         if op in _PRODUCTS and any(x is y for x in args for y in self.constants):
             self.structural.add(result._step.number)
         return result
-
-
-class StructureTrace(JVPTrace):
-    def __init__(self, tape: StructureTape) -> None:
-        super().__init__()
-        self._tape = tape
-        self._masks: set[tuple[int, int]] = set()  # ndim and size of each plain result, as x > 0 is
-
-    def process(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
-        arrays = [x for x in args if type(x) is np.ndarray and x.ndim]
-        self._tape.constants = [x for x in arrays if not self._may_come_from_mask(x)]
-        ans = super().process(op, args, kwargs)
-        self._tape.constants = ()
-        if type(ans) is np.ndarray:
-            self._masks.add((ans.ndim, ans.size))
-        return ans
-
-    def _may_come_from_mask(self, x: Array) -> bool:
-        """We do not see what is computed from a mask, as ``(x > 0) * 2.0`` is. So an array counts as a
-        constant only if it has more axes than every mask so far, and another size.
-        """
-        return any(x.dtype == bool or x.ndim <= ndim or x.size == n for ndim, n in self._masks)
 
 
 class StepOutline(NamedTuple):

@@ -14,6 +14,7 @@ from ..numpy.dispatch import dispatch, dispatch_ufunc, given_out, out_position
 from ..numpy.numpy_boxes import JVPArrayBox
 from ..numpy.numpy_wrapper import asarray
 from ..rule_types import Arguments, Function, Keywords, Value
+from ..singular.decisions import deciding
 from ..tracer import Box
 from .opening import boxes_in, call_engine, handle_classes, opened, seen_inside, wrapped
 from .sequences import listed, listed_call
@@ -65,7 +66,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Arguments, kwargs: Keywords
                 break
             operands.append(x)
         else:  # NumPy would hand the call to a box, and that to the dispatcher
-            return wrapped(dispatch(ufunc, on_one_side(operands), kwargs), operands)
+            result = dispatch(ufunc, on_one_side(operands), kwargs)
+            if ufunc in deciding:
+                deciding[ufunc](*operands)
+            return wrapped(result, operands)
     func = ufunc if method == "__call__" else getattr(ufunc, method)
     inputs = listed(inputs)
     if method == "__call__" and len(inputs) > ufunc.nin:
@@ -78,6 +82,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Arguments, kwargs: Keywords
     if method in ("reduce", "accumulate"):
         operands[1:] = inputs[1:2]  # an axis
     operands += opened(tuple(inputs[2:]))
+    if func is ufunc and ufunc in deciding and len(operands) == ufunc.nin:
+        deciding[ufunc](*operands)
     if not kwargs:
         return wrapped(func(*operands), operands)
     kwargs = kwargs.copy()

@@ -18,8 +18,9 @@ from ..numpy.devices import ARRAY_TYPES, class_to_show, download
 from ..numpy.integers import CountingBox, counting
 from ..numpy.numpy_boxes import ArrayBox, is_foreign_box, only_options
 from ..numpy.numpy_wrapper import as_integer
-from ..numpy.operators import MUL, InPlaceOperators, Operator
+from ..numpy.operators import EQ, MUL, NE, InPlaceOperators, Operator
 from ..rule_types import Arguments, Function, Keywords, Value
+from ..singular.decisions import note_comparison
 from ..tracer import active_traces, peek, true_value
 from .calls import call_function, call_ufunc
 from .flat import Flat, put, unflat
@@ -69,6 +70,8 @@ class Handle(BaseHandle):
             return other * operator.index(self)  # under jit
         else:  # a scalar may leave the step to a vector class of the user's, and so converts none
             value = opened(other := listed(other) if type(self) is ArrayHandle else other)
+        if op.is_comparison:
+            note_comparison(own, value, is_equality=op is EQ or op is NE)
         if isinstance(own, ArrayBox):
             return wrapped(own._binary(op, value, is_reflected))
         if isinstance(value, ArrayBox):

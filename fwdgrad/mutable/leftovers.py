@@ -14,19 +14,21 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from ..core import CONSTANT
+from ..errors import DifferentiationError
 from ..numpy import linear_core as core
 from ..numpy.array_methods import as_python
 from ..numpy.arrays import Array, is_complex, shape_of
 from ..numpy.devices import download
 from ..numpy.numpy_boxes import ArrayBox
 from ..rule_types import Arguments, Keywords, Value
-from ..tracer import Box, Primitive, Trace, peek, refuse_if_stale
+from ..tracer import Box, Primitive, Trace, active_traces, peek, refuse_if_stale
 from .buffers import complex_from
 
 # For each primitive that only moves entries, how many of its first arguments hold them.
 _MOVERS = dict.fromkeys([core.getitem, core.reshape, core.transpose, core.broadcast_to], 1)
 _MOVERS |= {core.copy: 1, core.real: 1, core.imag: 1, core.scatter: 2, complex_from: 2}
 
+OVERWRITTEN = -2  # in the place of a source's level: see `lending`
 MARKED_TYPES: dict[type, type] = {}  # for each class of marked scalars, the plain class
 
 
@@ -50,6 +52,12 @@ class Leftovers(Trace):
         self.level, self.ended, self.source_level = 2.0**62, True, source_level
 
     def release(self, box: Box) -> Value:
+        if self.source_level == OVERWRITTEN and any(x.differentiates for x in active_traces.get()):
+            raise DifferentiationError(
+                "A function with a rule of its own has written into this array, and its rule does "
+                "not give the derivative of that. Pass the function a copy, or have it return the "
+                "array as one of its results."
+            )
         refuse_if_stale(self.source_level)
         return box._value
 

@@ -19,9 +19,10 @@ from ..numpy.devices import ARRAY_TYPES
 from ..numpy.dispatch import dispatch
 from ..numpy.numpy_boxes import ArrayBox
 from ..rule_types import Arguments, Function, Keywords, Value
+from ..singular.decisions import note_call
 from ..tracer import Box, Primitive, Trace, active_traces, current, peek
 from .buffers import Buffer
-from .leftovers import MARKED_TYPES, left_over, unmarked
+from .leftovers import MARKED_TYPES, OVERWRITTEN, left_over, unmarked
 from .shadows import Shadow, has_same_form, shadow_of, shadows
 from .watching import clock
 
@@ -36,6 +37,9 @@ class _Surface(Trace):
 
     def release(self, box: Value) -> Value:
         return contents(box)
+
+    def overwrite(self, box: Value, value: Value) -> None:
+        box[...] = handle_classes.array(left_over(value, np.True_, OVERWRITTEN))
 
     def bypass(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
         values = [current(arg) for arg in args]
@@ -211,4 +215,5 @@ def call_engine(func: Function, args: Arguments, kwargs: Keywords) -> Value:
     """A function of NumPy's, on the contents of the handles among its arguments."""
     args, kwargs = opened_call(args, kwargs)
     result = dispatch(func, args, kwargs)
+    note_call(func, args, kwargs)
     return wrapped(result, (*args, *kwargs.values()))

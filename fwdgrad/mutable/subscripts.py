@@ -224,6 +224,9 @@ def _storable(value: Value, target: Array, is_element: bool) -> Value:
         if dtype.kind not in "fc":
             refuse_truncation(value, dtype)
         np.empty(1, dtype)[0] = np.zeros((), value.dtype) if is_array(peek(value)) else peek(value)
+        if dtype.kind in "iu" and not (is_array(peek(value)) or np.can_cast(value.dtype, dtype)):
+            limits = np.iinfo(dtype)
+            bool((limits.min <= value) & (value < limits.max + 1.0))  # jit guards that check so
     value = core.to_dtype(value, dtype)
     if value.shape and value.shape != shape:
         if is_element:

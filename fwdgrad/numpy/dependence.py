@@ -20,14 +20,17 @@ from .arrays import Shape
 
 Nodes: TypeAlias = NDArray[Any]  # for each entry of an array, the number of its node
 
+WITHOUT_THE_MATRIX = "linearize or make_hvp, which multiply by the matrix without forming it"
 _BYTES_PER_PAIR = 48  # in the few arrays of that length that are alive at once
+_WORTH_A_FORECAST = 1 << 22  # pairs
+_SAMPLES = 3
 
 
 def _check_pairs(count: float) -> None:
     check_fits(
         count * _BYTES_PER_PAIR,
         f"A sparsity pattern of up to {int(count):,} entries",
-        "linearize or make_hvp, which multiply by the matrix without forming it",
+        WITHOUT_THE_MATRIX,
     )
 
 
@@ -75,7 +78,7 @@ class Dependence:
         found = self.gathered(targets, nodes[..., ins].ravel(), stack * count)
         return found.reshape(*nodes.shape[:-1], count)
 
-    def entries(self, outputs: Nodes) -> tuple[Nodes, Nodes]:
+    def entries(self, outputs: Nodes, may_sample: bool = True) -> tuple[Nodes, Nodes]:
         """The pairs of an output and an input that it depends on, ordered by input.
 
         Going backwards, each node hands the outputs that depend on it to its parents.
@@ -102,9 +105,18 @@ class Dependence:
                 (nodes, dependants), (bounds, parents) = take(block), self._blocks[block]
                 counts = bounds[nodes + 1] - bounds[nodes]
                 _check_pairs(total := counts.sum())
+                if may_sample and total > _WORTH_A_FORECAST + 4 * rows and rows > 100 * _SAMPLES:
+                    self._check_forecast(outputs)
+                    may_sample = False
                 places = np.repeat(bounds[nodes + 1] - np.cumsum(counts), counts) + np.arange(total)
                 hand_on(parents[places], np.repeat(dependants, counts))
         return take(0)[::-1]
+
+    def _check_forecast(self, outputs: Nodes) -> None:
+        """From a few rows, since to find out that all of them do not fit would take minutes."""
+        places = (np.arange(_SAMPLES) + 0.5) / _SAMPLES * len(outputs)
+        counts = [len(self.entries(outputs[[int(i)]])[0]) for i in places]
+        _check_pairs(float(np.median(counts)) * len(outputs) / 2)
 
 
 class SparsityStep(NamedTuple):

@@ -19,7 +19,7 @@ from ..tracer import Primitive, primitive
 from . import linear_core as core
 from .arrays import Array, Shape, dtype_of, is_complex, shape_of
 from .devices import placed_with
-from .linear_core import scale
+from .linear_core import fades, scale
 from .linear_core.elementwise import TRANSPOSES_OF_PRODUCT, def_linear_elementwise
 from .linear_core.shapes import unchanged
 from .linear_maps import BOTH
@@ -82,8 +82,8 @@ def _multiply(
 def _divide(argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _: Keywords) -> Array:
     y = like(args[1], ans)
     if len(gs) == 2:  # in no more steps, this avoids ans / y, which may overflow
-        return scale(gs[0] - scale(gs[1], ans), inverse(y))
-    return scale(gs[0], inverse(y) if argnums[0] == 0 else -ans / y)
+        return scale(gs[0] - scale(gs[1], ans), inverse(y), either=fades())
+    return scale(gs[0], inverse(y)) if argnums[0] == 0 else scale(gs[0], -ans / y, either=fades())
 
 
 # The commonest steps have one rule for both arguments, which saves a call or two. Rules apply
@@ -106,7 +106,7 @@ def_linear_elementwise(core.positive, transpose=[unchanged])
 defjvp(np.negative, lambda g, ans, x: -g)
 def_linear_elementwise(core.negative, transpose=[lambda ct, x: -ct])
 
-defjvp(np.reciprocal, lambda g, ans, x: scale_twice(g, ans, -ans))
+defjvp(np.reciprocal, lambda g, ans, x: scale(scale(g, ans, either=fades()), -ans))
 defjvp(np.square, lambda g, ans, x: scale(g, 2 * x))
 defjvp(np.sqrt, lambda g, ans, x: scale(g, inverse(ans + 0.0, 0.5)))  # sqrt(-0.0) is -0.0
 defjvp(np.cbrt, lambda g, ans, x: scale(g, np.reciprocal(3 * ans * ans)))
@@ -114,13 +114,13 @@ for _power in (np.power, np.float_power):
     defjvp(
         _power,
         lambda g, ans, x, y: along_base(g, ans, x, y),
-        lambda g, ans, x, y: scale(g, scale(ans, np.log(like(x, ans)))),
+        lambda g, ans, x, y: scale(g, scale(ans, np.log(like(x, ans))), either=fades()),
     )
 for _remainder in (np.remainder, np.fmod):
     defjvp(
         _remainder,
         lambda g, ans, x, y: g,
-        lambda g, ans, x, y: scale(g, -whole_quotient(ans, x, y)),
+        lambda g, ans, x, y: scale(g, -whole_quotient(ans, x, y), either=True),
     )
 defjvp(np.divmod, lambda g, ans, x, y: (0, g), lambda g, ans, x, y: (0, scale(g, -detach(ans[0]))))
 defjvp(np.modf, lambda g, ans, x: (g, 0))
@@ -136,22 +136,22 @@ def _times_power_of_two(g: Array, exponent: Array, ans: Array) -> Array:
 
 # ----- Exponentials and logarithms -----
 
-defjvp(np.exp, lambda g, ans, x: scale(g, ans))
-defjvp(np.exp2, lambda g, ans, x: scale(g, LN2 * ans))
-defjvp(np.expm1, lambda g, ans, x: scale(g, np.exp(x)))
+defjvp(np.exp, lambda g, ans, x: scale(g, ans, either=fades()))
+defjvp(np.exp2, lambda g, ans, x: scale(g, LN2 * ans, either=fades()))
+defjvp(np.expm1, lambda g, ans, x: scale(g, np.exp(x), either=fades()))
 defjvp(np.log, lambda g, ans, x: scale(g, inverse(x)))
 defjvp(np.log2, lambda g, ans, x: scale(g, np.reciprocal(x) / LN2))
 defjvp(np.log10, lambda g, ans, x: scale(g, np.reciprocal(x) / LN10))
 defjvp(np.log1p, lambda g, ans, x: scale(g, np.reciprocal(1 + x)))
 defjvp(
     np.logaddexp,
-    lambda g, ans, x, y: scale(g, share(like(x, ans), like(y, ans))),
-    lambda g, ans, x, y: scale(g, share(like(y, ans), like(x, ans))),
+    lambda g, ans, x, y: scale(g, share(like(x, ans), like(y, ans)), either=fades()),
+    lambda g, ans, x, y: scale(g, share(like(y, ans), like(x, ans)), either=fades()),
 )
 defjvp(
     np.logaddexp2,
-    lambda g, ans, x, y: scale(g, share(like(x, ans), like(y, ans), LN2)),
-    lambda g, ans, x, y: scale(g, share(like(y, ans), like(x, ans), LN2)),
+    lambda g, ans, x, y: scale(g, share(like(x, ans), like(y, ans), LN2), either=fades()),
+    lambda g, ans, x, y: scale(g, share(like(y, ans), like(x, ans), LN2), either=fades()),
 )
 
 # ----- Trigonometry -----
@@ -163,7 +163,7 @@ def _arctan(g: Array, ans: Array, x: Array) -> Array:
         return scale_twice(g, root, root)
     size = np.minimum(np.maximum(abs(detach(x)), 1), np.finfo(dtype_of(ans)).max)
     shrink = 1 / size  # keeps x * x from overflowing
-    return scale_twice(g, shrink, np.reciprocal(shrink + shrink * x * x))
+    return scale(scale(g, shrink), np.reciprocal(shrink + shrink * x * x), either=fades())
 
 
 def _arctanh(g: Array, ans: Array, x: Array) -> Array:
@@ -174,7 +174,7 @@ def _turn(g: Array, x: Array, y: Array) -> Array:
     """``g * x / (x**2 + y**2)``. An angle has no slope at the origin."""
     length = np.hypot(x, y)
     across = np.where(length == 0, np.nan, cosine(x, y, length))
-    return scale_twice(g, across, np.reciprocal(length))
+    return scale(scale(g, across), np.reciprocal(length), either=fades())
 
 
 defjvp(np.sin, lambda g, ans, x: scale(g, np.cos(x)))
@@ -185,7 +185,7 @@ defjvp(
 )
 defjvp(np.sinh, lambda g, ans, x: scale(g, np.cosh(x)))
 defjvp(np.cosh, lambda g, ans, x: scale(g, np.sinh(x)))
-defjvp(np.tanh, lambda g, ans, x: scale(g, sech_squared(x, ans)))
+defjvp(np.tanh, lambda g, ans, x: scale(g, sech_squared(x, ans), either=fades()))
 defjvp(np.arcsin, lambda g, ans, x: scale(g, arcsin_slope(x)))
 defjvp(np.arccos, lambda g, ans, x: scale(g, -arcsin_slope(x)))
 defjvp(np.arctan, _arctan)

@@ -20,6 +20,7 @@ class Operator(Primitive):
         fun = divmod if method == "divmod" else getattr(operator, f"__{method}__")
         super().__init__(fun, ufunc.__name__, as_primitive(ufunc).rules)
         self.method, self.ufunc = method, ufunc
+        self.is_comparison = method in _MIRRORED
         self.reflected_method = _MIRRORED.get(method, f"r{method}")  # of the right operand
 
 

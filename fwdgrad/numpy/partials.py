@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from ..core import defjvp, detach
+from ..core import JVPBox, defjvp, detach
 from ..rule_types import Value
 from ..tracer import is_differentiated, peek
-from .arrays import Array, Operand, dtype_of, is_complex, shape_of
-from .linear_core import cast, scale, to_dtype
+from .arrays import SCALAR_TYPES, Array, Operand, dtype_of, is_complex, shape_of
+from .linear_core import cast, fades, scale, to_dtype
 from .numpy_wrapper import inline_primitive
 
 
@@ -85,8 +85,8 @@ for _slope in (arcsinh_slope, arccosh_slope):
     defjvp(_slope, lambda g, ans, x: scale_twice(g, ans, scale(ans, -x) * ans))
 defjvp(
     share,
-    lambda g, ans, x, y, rate=1: scale(g, rate * ans * share(y, x, rate)),
-    lambda g, ans, x, y, rate=1: scale(g, -rate * ans * share(y, x, rate)),
+    lambda g, ans, x, y, rate=1: scale(g, rate * ans * share(y, x, rate), either=fades()),
+    lambda g, ans, x, y, rate=1: scale(g, -rate * ans * share(y, x, rate), either=fades()),
 )
 defjvp(sinc_derivative, lambda g, ans, t, order: scale(g, sinc_derivative(t, order + 1)))
 
@@ -130,7 +130,29 @@ def along_base(g: Array, ans: Array, x: Array, y: Array | float) -> Array:
     if type(y) is int and y == 2 and shape_of(x) and is_differentiated(x) and ans.itemsize >= 8:
         # 2 * x would have a tangent of its own. Reverse mode doubles first, so it needs the range.
         return scale_twice(g, like(x, ans), 2)
-    return scale(g, _power_slope(ans, x, y))
+    if isinstance(y, int | float) and math.isfinite(y):
+        return scale(g, _power_slope(ans, x, y), either=y <= 0 and fades())
+    return scale(unless_saturated(g, ans, x, y), _power_slope(ans, x, y))
+
+
+def unless_saturated(g: Array, ans: Array, x: Array, *others: Operand) -> Array:
+    """The tangent of ``x``, or zero where an infinite argument makes the function constant.
+
+    One of the ``others`` does that only if the answer is 0 or ±1, as for a distribution function.
+    """
+    if not fades() or not any(map(_may_be_infinite, (x, *others))):
+        return g
+    is_saturated = np.isinf(x) & np.isfinite(ans)
+    for other in filter(_may_be_infinite, others):
+        is_saturated = is_saturated | (np.isinf(other) & ((ans == 0) | (abs(ans) == 1)))
+    return np.where(is_saturated, 0, g)
+
+
+def _may_be_infinite(x: Value) -> bool:
+    while isinstance(x, JVPBox):
+        x = x._value
+    is_known = type(x) in SCALAR_TYPES or type(x) is np.ndarray
+    return dtype_of(x).kind in "fc" and (not is_known or bool(np.isinf(x).any()))
 
 
 def _power_slope(ans: Array, x: Array, y: Array | float) -> Array:

@@ -28,7 +28,7 @@ def call_user(
 ) -> Any:
     """``f`` may write to its arguments: it gets its own. A rule gets plain arrays as they are."""
     connect_autograd()
-    convert = _traced_as_handle if is_rule else _private
+    convert = traced_as_handle if is_rule else _private
     given = with_leaves_replaced(convert, (*args, *kwargs.values()), CONSTANT_TYPES)
     try:
         with Running(f) as scope:
@@ -54,14 +54,14 @@ def call_user(
         raise
 
 
-def _traced_as_handle(x: Any) -> Any:
+def traced_as_handle(x: Any) -> Any:
     return wrapped(x) if isinstance(x, ArrayBox) else x
 
 
 def _private(x: Any) -> Any:
     if type(x) in HANDLES or type(x) in ARRAY_TYPES:
         x = opened(x)
-    return private_copy(x) if type(x) in ARRAY_TYPES else _traced_as_handle(x)
+    return private_copy(x) if type(x) in ARRAY_TYPES else traced_as_handle(x)
 
 
 def private_copy(array: Array) -> Array:

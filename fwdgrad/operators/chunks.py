@@ -100,7 +100,8 @@ def in_turn(
             return
 
 
-def _task(call: Call, chunk: int | None, units: range) -> tuple[Tree, list[Chunk]]:
+def _task(call: Call, chunk: int | None, units: range, name: str) -> tuple[Tree, list[Chunk]]:
+    """The ``name`` makes each task unlike any other, since Dask reuses the result of an equal one."""
     runs = Runs(call)
     chunks = list(in_turn(runs, call.array_spaces(), chunk, units))
     return runs.output, chunks
@@ -118,7 +119,8 @@ def on_executor(executor: Executor, runs: Runs, chunk: int | None) -> Iterator[C
         for start in range(0, max(total, 1), size):
             units = range(start, min(start + size, total))
             # In a partial, so that no executor looks inside the user's containers.
-            futures.append(executor.submit(functools.partial(_task, runs.call, chunk, units)))
+            task = functools.partial(_task, runs.call, chunk, units, os.urandom(16).hex())
+            futures.append(executor.submit(task))
         for future in as_completed(futures):
             output, chunks = future.result()
             runs.note(output)

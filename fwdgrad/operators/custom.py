@@ -8,13 +8,21 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..checked import unshared
-from ..containers import flatten, leaves_like, leaves_of, map_leaves, unflatten
+from ..containers import (
+    flatten,
+    leaves_like,
+    leaves_of,
+    map_leaves,
+    unflatten,
+    with_leaves_replaced,
+)
 from ..core import ZERO, JVPTrace
 from ..errors import DifferentiationError
+from ..lending import call_on_copies, lending
 from ..linear.tangents import LinearTrace
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import ReverseOnly, transposed
-from ..mutable.opening import seen_inside
+from ..mutable.opening import CONSTANT_TYPES, seen_inside
 from ..mutable.scopes import open_scope
 from ..numpy.arrays import Array, shape_of, zeros
 from ..observers import Observation, Phase, during, report
@@ -24,7 +32,7 @@ from ..tracer import Box, Primitive, Trace, current, is_differentiated
 from ..vspace import VSpace
 from ..wrappers import FunctionLike, name_of, require_function
 from .boundary import Results, Tree, positions, zero_tangent
-from .calling import call_user
+from .calling import call_user, traced_as_handle
 from .with_autograd import refuse_outer_autograd
 
 
@@ -57,10 +65,13 @@ class _Custom(FunctionLike):
             )
         leaves, structure = flatten(tuple(x for i, x in enumerate(args) if i not in fixed))
         refuse_outer_autograd(*leaves)
-        leaves = [current(leaf) for leaf in leaves]
+        given, leaves = leaves, [current(leaf) for leaf in leaves]
         trace = _top_trace(leaves)
         if not isinstance(trace, JVPTrace):
-            result = self._f(*args) if open_scope() is None else seen_inside(call(self._f, *args))
+            if open_scope() is None:
+                result = self._f(*args)
+            else:
+                result = seen_inside(call_on_copies(call, self._f, *args))
             is_traced = any(map(is_differentiated, leaves_of(result)))
             if is_traced and not isinstance(trace, LinearTrace):
                 raise self._closure_error()
@@ -78,7 +89,7 @@ class _Custom(FunctionLike):
                 )
         pairs = [trace.unbox(leaf) for leaf in leaves]
         primals = unflatten(structure, [x for x, _ in pairs])
-        with during(Phase("rule", self._name, trace)):
+        with during(Phase("rule", self._name, trace)), lending(given):
             pair = self._jvp(fixed, primals, [g for _, g in pairs])
         value, tangent = unshared(map_leaves(current, pair))
         if (top := _top_trace(leaves_of(value))) is not None and top.level >= trace.level:
@@ -86,6 +97,12 @@ class _Custom(FunctionLike):
         result = trace.box(value, tangent, self._name)
         report(Observation("custom rule", trace, leaves, result, self._name, rules=self._rules))
         return map_leaves(Results.wrap, result)
+
+    def _call_rule(self, which: int, args: Sequence[Any]) -> Any:
+        def run(*args: Any) -> Any:
+            return call_user(self._rules[which], args, {}, is_rule=True)
+
+        return call_on_copies(run, *with_leaves_replaced(traced_as_handle, args, CONSTANT_TYPES))
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         if not kwargs and not getattr(self._f, "__defaults__", None):
@@ -129,9 +146,9 @@ class custom_jvp(_Custom):
 
     def _jvp(self, fixed: dict[int, Any], primals: Any, gs: list[Any]) -> tuple[Any, Any]:
         leaves, structure = flatten(primals)
-        tangents = [zero_tangent(x) if g is ZERO else g for x, g in zip(leaves, gs)]
+        tangents = [zero_tangent(x) if g is ZERO else unshared(g) for x, g in zip(leaves, gs)]
         args = [*fixed.values(), primals, unflatten(structure, tangents)]
-        return self._pair(call_user(self._rules[0], args, {}, is_rule=True), "(value, tangent)")
+        return self._pair(self._call_rule(0, args), "(value, tangent)")
 
 
 class custom_vjp(_Custom):
@@ -155,7 +172,7 @@ class custom_vjp(_Custom):
     def _jvp(self, fixed: dict[int, Any], primals: Any, gs: list[Any]) -> tuple[Any, Any]:
         rest = iter(primals)
         args = [fixed[i] if i in fixed else next(rest) for i in range(len(fixed) + len(primals))]
-        pair = self._pair(call_user(self._rules[0], args, {}, is_rule=True), "(value, residuals)")
+        pair = self._pair(self._call_rule(0, args), "(value, residuals)")
         value, residuals = map_leaves(current, pair)
         output, traced = Tree(value), [i for i, g in enumerate(gs) if g is not ZERO]
         tangents = [gs[i] for i in traced]

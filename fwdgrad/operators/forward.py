@@ -9,11 +9,13 @@ from typing import Any
 
 from ..blame import pointing_at_user
 from ..containers import Structure, flatten, map_leaves, unflatten
-from ..core import ZERO, JVPTrace, detach
+from ..core import ZERO, detach
 from ..errors import DifferentiationError
 from ..mutable.opening import opened
 from ..observers import Observation, Phase, during, report
 from ..rewriting.running import Running
+from ..singular.findings import Findings
+from ..singular.wary import WaryTrace
 from ..tracer import Box
 from .boundary import Argnum, Call, Derived, Results, zero_tangent
 from .reruns import Refusals
@@ -67,36 +69,40 @@ def stop_gradient(x: Any) -> Any:
 
 
 def push_forward(
-    call: Call, tangents: Sequence[Any], trace: JVPTrace | None = None
+    call: Call, tangents: Sequence[Any], trace: WaryTrace | None = None
 ) -> tuple[list[Any], list[Any], Structure | None]:
     """Run ``f`` once. Return the leaves of its result, their tangents or ZERO, and its structure."""
-    with Refusals() as refusals:
+    with Refusals() as refusals, Findings() as findings:
         values, gs, structure = push_once(call, call.leaves, tangents, trace)
     if refusals.was_swallowed:
-        refusals.check(values, call, lambda leaves: push_once(call, leaves, tangents)[0])
+        with Findings():
+            refusals.check(values, call, lambda leaves: push_once(call, leaves, tangents)[0])
+    findings.pass_on()
     return values, gs, structure
 
 
 def push_once(
-    call: Call, inputs: Sequence[Any], tangents: Sequence[Any], trace: JVPTrace | None = None
+    call: Call, inputs: Sequence[Any], tangents: Sequence[Any], trace: WaryTrace | None = None
 ) -> tuple[list[Any], list[Any], Structure | None]:
     running = Running(call.f, call.args, call.kwargs)
     with contextlib.closing(running), running as scope:
-        with trace or JVPTrace() as trace:
+        with trace or WaryTrace() as trace:
             scope.traces.add(trace)
             boxes = [trace.box(x, g, "the caller") for x, g in zip(inputs, tangents)]
+            trace.begin(boxes)
             report(Observation("input", trace, result=boxes))
             with during(Phase("function", trace=trace)):
                 leaves, structure = flatten(call.run(boxes))
             refuse_outer_autograd(*leaves)
             report(Observation("result", trace, leaves))
             pairs = list(map(trace.unbox, leaves))
+            trace.finish()
         del trace, boxes, leaves  # any box that is left now is in the user's hands
     return [value for value, _ in pairs], [g for _, g in pairs], structure
 
 
 def _evaluate(
-    call: Call, tangents: Sequence[Any], trace: JVPTrace | None = None
+    call: Call, tangents: Sequence[Any], trace: WaryTrace | None = None
 ) -> tuple[Any, Any]:
     values, gs, structure = push_forward(call, tangents, trace)
     results = Results(*call.args, *call.leaves, *tangents)
@@ -105,7 +111,7 @@ def _evaluate(
     return unflatten(structure, values), unflatten(structure, slopes)
 
 
-def along(call: Call, v: Any, trace: JVPTrace | None = None) -> tuple[Any, Any]:
+def along(call: Call, v: Any, trace: WaryTrace | None = None) -> tuple[Any, Any]:
     """The value of a call and its tangent along the user's ``v``."""
     try:
         return _evaluate(call, call.accept(v, "The tangent"), trace)

@@ -38,8 +38,8 @@ def jacfwd(
     """The Jacobian, of shape ``f(x).shape + x.shape``, by columns.
 
     Each run of ``f`` gives ``chunk`` columns: by default all, or as many as keep memory bounded. An
-    ``executor`` runs the chunks side by side. ``progress`` shows a bar over them: by default only
-    on a terminal or in a notebook, after two seconds.
+    ``executor`` or a Dask client runs the chunks side by side. ``progress`` shows a bar over them: by
+    default only on a terminal or in a notebook, after two seconds.
 
     >>> import numpy as np
     >>> jacfwd(lambda x: x[0] * x)(np.array([2.0, 3.0]))
@@ -48,10 +48,12 @@ def jacfwd(
     """
     if chunk is not None and operator.index(chunk) < 1:
         raise ValueError(f"chunk must be at least 1, not {chunk}.")
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor()  # type: ignore[union-attr]
     if executor is not None and not hasattr(executor, "shutdown"):
         raise TypeError(
-            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
-            "For a Dask client, pass client.get_executor()."
+            "executor must be a concurrent.futures.Executor or a Dask client, not a "
+            f"{type(executor).__name__}."
         )
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")

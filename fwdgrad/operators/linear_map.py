@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..containers import flatten, map_leaves, unflatten
-from ..core import ZERO, JVPTrace
+from ..core import ZERO
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import transposed
 from ..numpy.arrays import Array
+from ..singular.wary import WaryTrace
 from .boundary import Call, Results, Tree, zero_tangent
 from .flattening import Layout
 from .forward import push_forward
@@ -46,7 +47,7 @@ class Recorded:
 
 
 def record(
-    call: Call, has_aux: bool = False, tape: Tape | None = None, trace: JVPTrace | None = None
+    call: Call, has_aux: bool = False, tape: Tape | None = None, trace: WaryTrace | None = None
 ) -> Recorded:
     """Run ``f`` once, with a tape for a tangent."""
     with tape or Tape() as tape:

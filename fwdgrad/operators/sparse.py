@@ -13,14 +13,18 @@ from ..errors import DifferentiationError
 from ..linear import colouring, sparsity
 from ..linear.batch import Batch
 from ..linear.colouring import Group
-from ..linear.outline import StructureTape, StructureTrace, TapeOutline
+from ..linear.outline import StructureTape, TapeOutline
 from ..linear.probe import Probe
 from ..linear.transpose import ReverseOnly, can_transpose, transposed
+from ..memory import refusing_if_short
 from ..mutable.handles import ArrayHandle
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array
+from ..numpy.dependence import WITHOUT_THE_MATRIX
 from ..rewriting import calls
-from ..tracer import Box, active_traces, is_differentiated, true_value
+from ..rule_types import Arguments, Keywords, Value
+from ..singular.wary import WaryTrace
+from ..tracer import Box, Primitive, active_traces, is_differentiated, true_value
 from .boundary import Argnum, Call, Derived
 from .chunks import Linear, apply_to_batch
 from .flattening import Layout
@@ -64,7 +68,30 @@ def jacobian_sparsity(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[...
     return Derived(functools.partial(_jacobian_sparsity, known=_Patterns()), f, argnum)
 
 
+class _StructureTrace(WaryTrace):
+    def __init__(self, tape: StructureTape) -> None:
+        super().__init__()
+        self._tape = tape
+        self._masks: set[tuple[int, int]] = set()  # ndim and size of each plain result, as x > 0 is
+
+    def process(self, op: Primitive, args: Arguments, kwargs: Keywords) -> Value:
+        arrays = [x for x in args if type(x) is np.ndarray and x.ndim]
+        self._tape.constants = [x for x in arrays if not self._may_come_from_mask(x)]
+        ans = super().process(op, args, kwargs)
+        self._tape.constants = ()
+        if type(ans) is np.ndarray:
+            self._masks.add((ans.ndim, ans.size))
+        return ans
+
+    def _may_come_from_mask(self, x: Array) -> bool:
+        """We do not see what is computed from a mask, as ``(x > 0) * 2.0`` is. So an array counts as a
+        constant only if it has more axes than every mask so far, and another size.
+        """
+        return any(x.dtype == bool or x.ndim <= ndim or x.size == n for ndim, n in self._masks)
+
+
 class _Pattern:
+    @refusing_if_short("This sparsity pattern", WITHOUT_THE_MATRIX)
     def __init__(self, key: tuple[Any, ...], shape: tuple[int, int]) -> None:
         """``key`` has the arguments of `sparsity.entries`, which are all that it depends on."""
         from scipy.sparse import csr_array
@@ -86,6 +113,7 @@ class _Pattern:
             return calls.call(type(own), (ArrayHandle(data), *places), self.shape)
         return type(own)((data, *places), self.shape)
 
+    @refusing_if_short("To colour this sparsity pattern", WITHOUT_THE_MATRIX)
     def grouped(self, how: Callable[..., Any]) -> Any:
         if how not in self._groups:
             rows = np.repeat(np.arange(self.shape[0]), np.diff(self._matrix.indptr))
@@ -130,7 +158,7 @@ class _Run:
 
     def _find_pattern(self, call: Call, known: _Patterns) -> None:
         tape = StructureTape()
-        self.recorded = record(call, tape=tape, trace=StructureTrace(tape))
+        self.recorded = record(call, tape=tape, trace=_StructureTrace(tape))
         recording = self.recorded.recording
         _outermost(
             *self.recorded.output.leaves, *[x for step in recording.steps for x in step.args]

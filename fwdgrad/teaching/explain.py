@@ -6,12 +6,12 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..core import JVPTrace
 from ..errors import DifferentiationError
 from ..observers import observing
 from ..operators.boundary import Argnum, Call, Derived
 from ..operators.forward import along
 from ..rule_types import Function
+from ..singular.wary import WaryTrace
 from ..tracer import active_traces
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _along(call: Call, v: object) -> Explanation:
     from .origins import Situation
 
     _check_outermost()
-    log = Log(trace := JVPTrace(), call)
+    log = Log(trace := WaryTrace(), call)
     with observing(Explainer(trace, log, Situation())):
         along(call, v, trace)
     return Explanation(log.report())

@@ -19,6 +19,7 @@ API = {
     fwdgrad: dict.fromkeys(OPERATORS, "(f, argnum=0)")
     | {
         "DifferentiationError": "",
+        "SingularPointWarning": "",
         "checkpoint": "(f)",
         "custom_jvp": "(f, nondiff_argnums=())",
         "custom_vjp": "(f, nondiff_argnums=())",
@@ -27,8 +28,9 @@ API = {
         "hvp": "(f)",
         "include": "(module)",
         "jacfwd": "(f, argnum=0, *, chunk=None, executor=None, progress=None)",
-        "jit": "(f, static_argnums=())",
+        "jit": "(f, static_argnums=(), *, frozen=True)",
         "jvp": "(f, primals, tangents)",
+        "limit": "(g)",
         "stop_gradient": "(x)",
         "value_and_grad": "(f, argnum=0, *, has_aux=False)",
         "vmap": "(f, in_axes=0, out_axes=0)",

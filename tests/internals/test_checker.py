@@ -124,11 +124,13 @@ def test_a_function_that_is_recorded_once_passes():
     check_compiled(case(branching, exactly(2.0)))
 
 
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_a_function_that_is_recorded_twice_fails():
     with pytest.raises(AssertionError, match="ran the Python function again"):
         check_compiled(case(branching, exactly(1.0)))
 
 
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_a_case_may_say_that_it_is_recorded_twice():
     check_compiled(case(branching, exactly(1.0)).recording_twice())
 

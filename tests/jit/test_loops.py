@@ -234,7 +234,7 @@ def whole_numbers(p):
         seed = (seed * 1103515245 + 12345) % 2**31
         quotient, rest = divmod(seed >> 8, 13)
         total += (-1) ** k * DATA[rest] * p[int(abs(DATA[k]) * p[2]) % 3] * (quotient & 1)
-        total += (p[2] * k) % 0.7 + round(p[2] * k) + math.floor(DATA[k]) * p[0] ** 2
+        total += (p[2] * k) % 0.7 + round(p[2] * k + 0.003) + math.floor(DATA[k]) * p[0] ** 2
     return total
 
 
@@ -481,6 +481,7 @@ def a_function_without_source(p):
 
 @pytest.mark.filterwarnings("ignore:fwdgrad.jit runs")
 @pytest.mark.parametrize("name", UNSTAGED)
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_what_is_not_staged_is_still_right(name):
     assert_same(value_and_grad(UNSTAGED[name]))
 

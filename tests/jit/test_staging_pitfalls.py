@@ -192,6 +192,7 @@ def all_indices_of_a_matrix(x):
 
 
 @pytest.mark.parametrize("f", PROGRAMS)
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_it_gives_what_python_gives(f):
     compiled, derivative = jit(f), jit(value_and_grad(f))
     for x in (X, -X, X):

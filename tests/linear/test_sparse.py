@@ -99,6 +99,7 @@ def test_hessians(f):
 
 
 @pytest.mark.parametrize("f", [np.abs, lambda x: np.maximum(x, 0), lambda x: (x > 0) * 2.0 * x])
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_an_entry_that_is_zero_on_this_side_of_a_kink_stays(f):
     assert_array_equal(jacobian_sparsity(f)(np.array([-1, 0, 1.0])).toarray(), np.eye(3))
 
@@ -141,6 +142,7 @@ def test_no_rule_loses_an_entry(part):
         lambda x, a: np.where(a[0] != 0, x, x[0]),
     ],
 )
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_a_pattern_is_dropped_when_what_it_relied_on_changes(f):
     operator = sparse_jacobian(f)
     points = RNG.normal(size=(5, N))
@@ -273,3 +275,9 @@ def test_under_jit(f, backend):
         assert type(first) is type(second["H"]) is type(sparse_jacobian(f)(z))
         assert_allclose(first.toarray(), jacfwd(f)(z), atol=1e-14)
         assert_allclose(second["H"].toarray(), hessian(total)(z), atol=1e-13)
+
+
+def test_a_pattern_that_cannot_fit_is_refused():
+    with pytest.raises(MemoryError, match=r"sparsity pattern.*linearize") as caught:
+        sparse_jacobian(np.cumsum)(np.ones(1_000_000))
+    assert isinstance(caught.value, DifferentiationError)

@@ -231,6 +231,7 @@ def test_every_mode(code):
 
 
 @cases(DEPENDING_ON_DATA)
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_jit_follows_indices_that_depend_on_data(code):
     with using("numpy"):
         assert_compiles(function_of(f"m = x != X; i = m.sum() // 12; {code}"))
@@ -424,6 +425,7 @@ TABLE = np.arange(1.0, 10).reshape(3, 3)
         lambda x: np.tile(x.T, 1),
     ],
 )
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_a_write_through_ravel_reaches_a_result_just_where_it_does_in_numpy(make):
     def f(x):
         y = make(x)

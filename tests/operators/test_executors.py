@@ -32,10 +32,15 @@ def make_f():
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     with Client(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as client:
-        yield client.get_executor()
+        yield client
+
+
+@pytest.fixture(scope="module")
+def cluster(client):
+    return client.get_executor()
 
 
 @pytest.mark.parametrize("chunk", [None, 7, 100])
@@ -56,6 +61,13 @@ class TestCluster:
         found = jacfwd(lambda p: {"y": p["a"] * f(p["x"])}, executor=cluster)({"a": 2.0, "x": X})
         assert_allclose(found["y"]["x"], 2 * np.array(EXPECTED))
         assert_allclose(found["y"]["a"], f(X))
+
+    def test_each_jacobian_is_computed_afresh(self, client, tmp_path):
+        path = tmp_path / "gain"
+        jacobian = jacfwd(lambda x: float(path.read_text()) * x, executor=client)
+        for gain in range(1, 11):
+            path.write_text(str(gain))
+            assert_allclose(jacobian(np.ones(4)), gain * np.eye(4))
 
     def test_an_error_reaches_the_caller(self, cluster):
         with pytest.raises(ZeroDivisionError):

@@ -119,6 +119,7 @@ def test_a_zero_factor_before_an_infinite_partial_gives_zero_in_both_modes(f, x,
         assert_allclose([operator(f)(x), derivative(x), derivative(x)], [expected] * 3)
 
 
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_an_unselected_branch_adds_nothing():
     def f(x):
         with np.errstate(all="ignore"):

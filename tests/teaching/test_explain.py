@@ -263,6 +263,7 @@ def test_a_discarded_bad_tangent_is_told_from_the_one_that_matters():
     assert "reaches the result becomes infinite in v7 = cbrt" in text
 
 
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_a_bad_gradient_is_followed_back_to_its_rule():
     def length(x):
         return np.sqrt(np.sum(x**2))

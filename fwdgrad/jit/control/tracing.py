@@ -34,6 +34,7 @@ from ..python_calls import restorer
 from ..record import RecordTrace, is_numeric
 from ..residuals import LeftItsRegion
 from .mixed import narrower_type, would_differ
+from .tripwires import Tripwires
 
 _MOST_ASSUMPTIONS = 2000
 _MOST_SETTLEMENTS = 6  # since each is a compilation
@@ -71,6 +72,7 @@ class StagingTrace(RecordTrace):
         self.unrolled_size = 0  # roughly, of the graph if its loops were not staged
         # Why the loop that is now being unrolled is, the last one was, and the first long one was.
         self.unrolling = self.last_unrolled = self.slow_loop = ""
+        self.tripwires = Tripwires()
         self._settlements = 0
         self._inputs: list[Value] = []
         self._examples: list[weakref.ref[RecordedBox]] = []
@@ -112,6 +114,14 @@ class StagingTrace(RecordTrace):
         box._is_example = True
         if box._graph_node.region is self.graph.root:
             self._examples.append(weakref.ref(box))
+
+    def knows(self, box: Box) -> bool:
+        return self.is_taken and not getattr(box, "_is_example", False)
+
+    def compares(self, a: Value, b: Value, is_equality: bool) -> None:
+        if not self.failure and not all(self.knows(x) for x in (a, b) if self.owns(x)):
+            with contextlib.suppress(LeftItsRegion):  # the comparison itself will say so
+                self.tripwires.add(self.graph, a, b, is_equality)
 
     def input(self, value: Value, position: int) -> Box:
         self._inputs.append(value)
@@ -223,6 +233,8 @@ class StagingTrace(RecordTrace):
                 self.cannot_stage("it turns a value into text")
             if _may_be_key(box._graph_node) and self.has_regions and not self.ended:
                 self.escape(box, "Text", "")  # it may name a key or an attribute
+            else:
+                super().settle(box)
             if not box._is_example:
                 return
         boxes = [x for ref in self._examples if (x := ref()) is not None and x._is_example]

@@ -6,6 +6,9 @@ import numpy as np
 
 from ...containers import Structure, leaves_of, unflatten
 from ...rule_types import Function, Value
+from ...singular.decisions import ordering_files
+
+ordering_files.add(__file__)
 
 
 def total(items: Value, start: Value = 0) -> Value:

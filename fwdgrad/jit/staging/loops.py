@@ -153,6 +153,7 @@ class LoopStager:
             return opened(stop)
 
         outer, self._unrolled, size = self._unrolled, 1, trace.graph.size
+        trace.tripwires.loop_lengths.append(limit if limit < _ENDLESS // 2 else 0)
         try:
             for _ in range(_TRIES):
                 carry = Carry(self._changes, body._replace(step=step), after_pass)
@@ -172,6 +173,7 @@ class LoopStager:
             raise
         finally:
             self._unrolled = outer
+            trace.tripwires.loop_lengths.pop()
             if not trace.is_in_region:
                 trace.graph.unchanging.clear()
 

@@ -11,6 +11,8 @@ from .elementwise import (
     add,
     conjugate,
     divide,
+    fades,
+    has_met_pole,
     imag,
     multiply,
     negative,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 
 import numpy as np
 from numpy import float64  # each look-up in NumPy's module would add 1% to a scalar step
@@ -69,6 +70,18 @@ def scale(g: Tangent, partial: Operand, either: bool = False) -> Tangent:
         if type(g) in PLAIN_TYPES:
             return scale_primitive.kernel(g, partial, either)
     return scale_primitive(g, partial, either=True) if either else scale_primitive(g, partial)
+
+
+has_met_pole: ContextVar[bool] = ContextVar("has_met_pole", default=False)  # see `singular.steps`
+
+
+def fades() -> bool:
+    """The ``either`` for a partial that is zero only where the argument is as good as infinite.
+
+    The function is constant out there, as ``exp`` is at minus infinity, whatever the tangent. That
+    does not hold for the infinity of a pole, since a point nearby has a finite value.
+    """
+    return not has_met_pole.get()
 
 
 def _scale(g: Array, partial: Array, either: bool = False) -> Array:

@@ -20,16 +20,20 @@ from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.observers import Phase, during
 from fwdgrad.rewriting.calls import call
 from fwdgrad.rule_types import Function, Value
+from fwdgrad.singular.findings import quiet
 from fwdgrad.tracer import Box, current, plain
 
 
 def solver_for(what: str, method: str) -> Callable[[Function], Function]:
-    """Tell observers that all the steps of this definition find one thing, by that method."""
+    """Tell observers that all the steps of this definition find one thing, by that method.
+
+    A solver closes in on zeros and thresholds on purpose, so those are no singular points.
+    """
 
     def announce(definition: Function) -> Function:
         @functools.wraps(definition)
         def solve(*args: Value, **kwargs: Value) -> Value:
-            with during(Phase("solver", what, method=method, definition=definition)):
+            with during(Phase("solver", what, method=method, definition=definition)), quiet():
                 return definition(*args, **kwargs)
 
         return solve

@@ -13,6 +13,7 @@ from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.operators.forward import make_jvp
 from fwdgrad.operators.jacobians import jacfwd
 from fwdgrad.rule_types import Function
+from fwdgrad.singular.findings import quiet
 
 from .callbacks import bare, differ, not_converged, not_repeatable, order_of
 
@@ -32,7 +33,8 @@ def traced_root(
     step with the same Jacobian makes one more order right.
     """
     x = np.asarray(root)[()]
-    error = residual(x)
+    with quiet(solver.__name__ == "solve_ivp"):  # whose events lie on thresholds
+        error = residual(x)
     if error.size != x.size:
         raise DifferentiationError(
             f"{solver.__name__} can only be differentiated with as many equations as unknowns."

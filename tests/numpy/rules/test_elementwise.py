@@ -68,6 +68,7 @@ def test_clip_shares_the_derivative_at_a_bound():
     assert_array_equal(deriv(lambda high: np.clip(x, 0, high))(1.0), [0, 0, 0, 0.5, 1])
 
 
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_the_unselected_branch_adds_nothing_even_if_its_slope_is_infinite():
     def f(x):
         return np.where(x > 0, np.sqrt(x), x * x)

@@ -176,6 +176,7 @@ def test_a_simple_value_or_vector_beside_a_repeated_pair(f, order, a):
         (lambda a: la.qr(a).Q[:, 1], np.ones((3, 2))),
     ],
 )
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_no_finite_guess(f, a):
     assert not np.isfinite(derivative(f, a, draw(*a.shape))).any()
     assert not np.isfinite(jacrev(f)(a)).all()
@@ -218,6 +219,7 @@ def test_qr_before_a_dependent_column():
         (la.svdvals, np.diag([2.0, 0, 0])),
     ],
 )
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_a_minimum_at_repeated_values_gets_no_wrong_hessian(f, a):
     def energy(x):
         return np.sum(np.real(f(x) - f(a)) ** 2)  # eig is always complex from NumPy 2.5

@@ -131,6 +131,7 @@ def test_cholesky_of_an_ill_conditioned_kernel(n):
 @pytest.mark.parametrize(
     "shape, order", [*[(3, p) for p in VECTOR_ORDERS], *[((2, 3), p) for p in MATRIX_ORDERS]]
 )
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_every_norm_is_flat_at_zero(shape, order, dtype):
     x, v = np.zeros(shape, dtype), np.ones(shape, dtype)
     assert jvp(lambda x: norm(x, order), (x,), (v,)) == (0, 0)

@@ -100,6 +100,7 @@ def test_a_choice_that_is_not_selected_adds_nothing():
 
 
 @pytest.mark.parametrize("view", [np.trim_zeros, np.real_if_close])
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_a_write_to_the_result_reaches_the_argument(view):
     def f(x):
         view(x)[-1] *= 3

@@ -1,8 +1,8 @@
-"""Refusing an integrand or a right-hand side that jumps at a place that moves with a traced value.
+"""Finding the places where an integrand or a right-hand side jumps.
 
-Integrating the tangents misses what such a jump sweeps out. But it comes from a decision, such as
-``t < a``, that goes one way in one call and the other way in the next. Bisection between the two
-calls shows whether the result jumps there or only has a kink.
+If such a place moves with a traced value, integrating the tangents misses what it sweeps out. Between
+two neighbouring calls, a decision such as ``t < a`` goes the other way, or the result changes far more
+than next door. Bisection between the two shows whether it jumps there.
 """
 
 from __future__ import annotations
@@ -10,30 +10,33 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fwdgrad.core import ZERO
-from fwdgrad.errors import DifferentiationError
-from fwdgrad.numpy.arrays import SCALAR_TYPES, Array
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.observers import Observation, Observer, observing
 from fwdgrad.rule_types import Function
-from fwdgrad.tracer import peek
+from fwdgrad.singular.steps import is_on_host
+from fwdgrad.tracer import Trace, peek
 
 _STEP_FUNCTIONS = {*"sign heaviside floor ceil rint trunc fix round around floor_divide".split()}
+# Where this argument changes its sign, the result or a quotient of it may jump.
+_BY_SIGN = {"copysign": 1, "divide": 1, "reciprocal": 0, "absolute": 0, "fabs": 0, "arctan2": 0}
+_BY_SIGN |= {"atan2": 0, "euclidean": 0}
 _NEGLIGIBLE = 1e-4  # of a component's size; a callback's own iteration may leave such a step
 _REVOCABLE = 24  # calls, within which a stepper has accepted or rejected a step
 _MOST_PLACES = 32
 _HALVINGS = 50
+_BACK_OFF = 1e-10  # from a jump, so that rounding cannot put a point on the wrong side
 
 
 class Decision(NamedTuple):
-    trace: Any
-    kind: tuple[Any, ...]
+    trace: Trace
+    name: str
     outcome: bytes
-    operands: list[Array]
     tangents: list[Array]
 
 
@@ -44,13 +47,9 @@ class _Decisions(Observer):
         self.found: list[Decision] = []
 
     def notice(self, step: Observation) -> None:
-        if step.kind != "primitive":
-            return
-        if (outcome := _outcome(step)) is not None:
-            operands = [np.multiply(x, 1.0) for x in map(peek, step.args) if _is_on_host(x)]
-            kind = step.name, *[x.shape for x in operands]
+        if step.kind == "primitive" and (outcome := _outcome(step)) is not None:
             gs = [x._node.g for x in step.args if step.trace.owns(x)]
-            self.found.append(Decision(step.trace, kind, (outcome + 0).tobytes(), operands, gs))
+            self.found.append(Decision(step.trace, step.name, (outcome + 0).tobytes(), gs))
 
 
 def _outcome(step: Observation) -> Array | None:
@@ -58,10 +57,14 @@ def _outcome(step: Observation) -> Array | None:
     name, ans = step.name.removeprefix("math."), step.result
     if type(ans) is tuple and ans:
         ans = ans[0] if name == "divmod" else ans[-1]
-    if not _is_on_host(ans := peek(ans)):
+    if not is_on_host(ans := peek(ans)):
         return None
-    if name == "copysign":
-        return np.signbit(ans) if step.trace.owns(step.args[1]) else None
+    if name in _BY_SIGN:
+        x = step.args[_BY_SIGN[name]]
+        return np.signbit(np.real(peek(x))) if step.trace.owns(x) else None
+    if name in ("remainder", "fmod"):
+        with np.errstate(all="ignore"):
+            return np.rint((peek(step.args[0]) - ans) / peek(step.args[1]))
     is_step = name == "divmod" or (name in _STEP_FUNCTIONS and step.tangent is ZERO)
     return np.asarray(ans) if is_step or np.asarray(ans).dtype.kind in "biu" else None
 
@@ -74,12 +77,8 @@ def with_decisions(fun: Function, *args: object) -> tuple[Any, list[Decision]]:
     return result, [x for x in found if not x.trace.ended]
 
 
-def _is_on_host(x: object) -> bool:
-    return type(x) in SCALAR_TYPES or type(x) is np.ndarray
-
-
 class TimeSpan(NamedTuple):
-    """Where a jump counts. One at an end does not: splitting the span there is the remedy."""
+    """Where a jump counts. One at an end does not, since the span has been split there."""
 
     start: float
     end: float
@@ -87,9 +86,10 @@ class TimeSpan(NamedTuple):
     end_margin: float = 1e-6
 
     def holds(self, t: float) -> bool:
-        length = self.end - self.start
+        if not math.isfinite(length := self.end - self.start):
+            return all(abs(t - x) > 1e-6 * min(abs(x) or 1, 1e300) for x in (self.start, self.end))
         margin = 1e-12 if self.is_stepped else self.end_margin  # a stiff solve spans many decades
-        return not math.isfinite(length) or margin < (t - self.start) / length < 1 - self.end_margin
+        return margin < (t - self.start) / length < 1 - self.end_margin
 
 
 class Evaluation(NamedTuple):
@@ -99,96 +99,114 @@ class Evaluation(NamedTuple):
     decisions: list[Decision]
 
 
-def _first_flip(a: Evaluation, b: Evaluation) -> int | None:
+Pair: TypeAlias = tuple[Evaluation, Evaluation]
+Evaluate: TypeAlias = Callable[[float, Array], Evaluation]
+
+
+def first_flip(a: Evaluation, b: Evaluation) -> int | None:
     for i, (first, second) in enumerate(zip(a.decisions, b.decisions)):
-        if first.kind != second.kind or first.outcome != second.outcome:
-            return i if first.kind == second.kind else None
+        if first.name != second.name or first.outcome != second.outcome:
+            return i if first.name == second.name else None
     return None
 
 
+def stands_out(slopes: Sequence[Array]) -> Array:
+    """Whether the middle of five is far steeper than the outer two. A call may lie on a step itself."""
+    return slopes[2] > 3 * np.maximum(slopes[0], slopes[-1])
+
+
 class Jumps:
-    """Collects pairs of neighbouring calls between which a decision flips."""
+    """Collects the pairs of neighbouring calls between which there may be one."""
 
     def __init__(self, span: TimeSpan) -> None:
-        self._span = span
+        self._span, self._direction = span, 1 if span.end > span.start else -1
         self._recent: deque[Evaluation] = deque()
-        self._pairs: dict[int, list[tuple[Evaluation, Evaluation]]] = defaultdict(list)
+        self._pairs: dict[int | None, list[Pair]] = defaultdict(list)  # by the decision that flips
+        self._slopes: deque[tuple[Array, Pair | None]] = deque([(np.zeros(()), None)] * 2, 5)
         self._size: Array | float = 0.0
 
     def add(self, call: Evaluation) -> None:
-        span, recent = self._span, self._recent
-        if not (call.decisions or recent):
-            return
-        while span.is_stepped and recent and (call.t - recent[-1].t) * (span.end - span.start) <= 0:
+        recent = self._recent
+        while self._span.is_stepped and recent and (call.t - recent[-1].t) * self._direction <= 0:
             recent.pop()
         kept = [x._replace(tangents=[]) for x in call.decisions]  # a batch of them may be large
         recent.append(Evaluation(call.t, np.array(call.y), np.array(call.result), kept))
-        if len(recent) > _REVOCABLE:
+        if self._span.is_stepped and len(recent) > _REVOCABLE:
             self._settle()
 
     def _settle(self) -> None:
         a, b = self._recent.popleft(), self._recent[0]
         self._size = np.fmax(self._size, np.fmax(np.abs(a.result), np.abs(b.result)))
-        if (flip := _first_flip(a, b)) is not None:
-            pairs = self._pairs[flip]
-            pairs[:] = [*pairs[:2], *pairs[2:][-1:], (a, b)]  # the first two and the last two
+        if (flip := first_flip(a, b)) is not None:
+            self._keep(flip, (a, b))
+        if a.t != b.t:
+            with np.errstate(all="ignore"):
+                self._note_slope(np.abs(b.result - a.result) / abs(b.t - a.t), (a, b))
 
-    def check(
-        self, call: Callable[[float, Array], Evaluation], moves: Callable[[Decision], bool]
-    ) -> None:
-        """``moves`` says whether a decision of the latest call has a tangent that is not zero."""
+    def _note_slope(self, slope: Array, pair: Pair | None) -> None:
+        slopes = self._slopes
+        slopes.append((slope, pair))
+        if len(slopes) == 5 and (middle := slopes[2][1]) is not None:
+            is_steep = stands_out([x for x, _ in slopes])
+            if is_steep.any() and (is_steep & self._changes(*middle)).any():
+                self._keep(None, middle)
+
+    def _keep(self, flip: int | None, pair: Pair) -> None:
+        pairs, first = self._pairs[flip], 8 if flip is None else 2
+        pairs[:] = [*pairs[:first], *pairs[first:][-1:], pair]  # the first few and the last two
+
+    def places(self, call: Evaluate) -> Iterator[Pair]:
+        """The two sides of each jump, in order."""
+        self._recent = deque(sorted(self._recent, key=self._time))
         while len(self._recent) > 1:
             self._settle()
+        for _ in range(2):
+            self._note_slope(np.zeros(()), None)
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*self._pairs.values()))
-        for a, b in itertools.islice(filter(None, in_turn), _MOST_PLACES):
-            left, right = self._narrowed(a, b, call)
-            flip = _first_flip(left, right)
-            if flip is None or not (self._differ(left, right) and self._span.holds(left.t)):
-                continue
-            if _is_crossing(a, b, left, right, flip) and moves(call(*left[:2]).decisions[flip]):
-                raise _moving_jump(left.t)
+        pairs = {pair[0].t: pair for pair in itertools.islice(filter(None, in_turn), _MOST_PLACES)}
+        for a, b in sorted(pairs.values(), key=lambda pair: self._time(pair[0])):
+            if (sides := self._sides(a, b, call)) and self._span.holds(sides[0].t):
+                yield sides
 
-    def _narrowed(
-        self, a: Evaluation, b: Evaluation, call: Callable[..., Evaluation]
-    ) -> tuple[Evaluation, Evaluation]:
+    def _time(self, call: Evaluation) -> float:
+        return call.t * self._direction
+
+    def _sides(self, a: Evaluation, b: Evaluation, call: Evaluate) -> Pair | None:
+        def at(part: float) -> Evaluation:
+            with np.errstate(all="ignore"):
+                return call(a.t + part * (b.t - a.t), a.y + part * (b.y - a.y))
+
+        left, right, low, high, shrinking = a, b, 0.0, 1.0, 0
+        back_off = min(_BACK_OFF * max(abs(a.t), abs(b.t)) / abs(b.t - a.t), 1e3)
         for _ in range(_HALVINGS):
-            if not self._differ(a, b):
+            if shrinking == 2 or not self._changes(left, right).any():
+                return None
+            if high - low < 1e-3 * back_off:
                 break
-            middle = call((a.t + b.t) / 2, (a.y + b.y) / 2)
-            a, b = (middle, b) if _first_flip(a, middle) is None else (a, middle)
-        return a, b
+            try:
+                middle = at(part := (low + high) / 2)
+            except ZeroDivisionError:  # on the jump itself
+                middle = at(part := 0.4 * low + 0.6 * high)
+            whole, first, second = map(self._change, (left, left, middle), (right, middle, right))
+            if first_flip(left, right) is not None:
+                is_beyond = first_flip(left, middle) is None
+            else:
+                is_beyond, shrinking = (
+                    second > first,
+                    (shrinking + 1) * (max(first, second) < 0.75 * whole),
+                )
+            left, low, right, high = (
+                (middle, part, right, high) if is_beyond else (left, low, middle, part)
+            )
+        # A pole grows on, and what `x == 0` selects holds at one point only.
+        near, far = ((at(low - k * back_off), at(high + k * back_off)) for k in (1, 8))
+        is_level = max(map(self._change, near, far)) < 1e-2 * self._change(*near)
+        return near if is_level and self._changes(*near).any() else None
 
-    def _differ(self, a: Evaluation, b: Evaluation) -> bool:
+    def _changes(self, a: Evaluation, b: Evaluation) -> Array:
         with np.errstate(invalid="ignore"):
-            return bool(np.any(np.abs(a.result - b.result) > _NEGLIGIBLE * self._size))
+            return ~(np.abs(a.result - b.result) <= _NEGLIGIBLE * self._size)
 
-
-def _is_crossing(
-    a: Evaluation, b: Evaluation, left: Evaluation, right: Evaluation, flip: int
-) -> bool:
-    """Whether the operands of a decision have closed in on its threshold, from ``a`` and ``b``.
-
-    If they jump themselves, as ``t % 1`` does, the place is fixed. ``x == 0`` holds at a point only.
-    """
-    before, after = left.decisions[flip], right.decisions[flip]
-    if before.kind[0] in ("equal", "not_equal") and {left.t, right.t} & {a.t, b.t}:
-        return False
-    ends = [x.decisions[flip] for x in (a, b) if flip < len(x.decisions)]
-    spread = max(_distance(before, end) for end in [after, *ends] if end.kind == before.kind)
-    return _distance(before, after) <= 1e-3 * spread
-
-
-def _distance(a: Decision, b: Decision) -> float:
-    with np.errstate(invalid="ignore"):
-        gaps = [np.abs(x - y) for x, y in zip(a.operands, b.operands)]
-    return max(np.max(gap, where=np.isfinite(gap), initial=0) for gap in gaps)
-
-
-def _moving_jump(t: float) -> DifferentiationError:
-    return DifferentiationError(
-        f"The solver's callback jumps near {t:.6g}, at a place that depends on a traced value, and "
-        "the solve would miss what that adds to the derivative. (For a second derivative, a kink is "
-        "such a jump.) Give quad the place in points=. Split an ODE's span there, or end the solve "
-        "with an event and start another. Or smooth the step, or, to hold the place fixed, compare "
-        "fwdgrad.stop_gradient of the values."
-    )
+    def _change(self, a: Evaluation, b: Evaluation) -> float:
+        with np.errstate(all="ignore"):
+            return np.max(np.abs(a.result - b.result) / (self._size + 1e-300), initial=0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fwdgrad.numpy.arrays import Array
@@ -9,7 +11,9 @@ from fwdgrad.numpy.linear_core import scale, to_dtype
 from fwdgrad.rule_types import Value
 
 from ..callbacks import bare, order_of
-from .sensitivities import Rate, Time
+
+Time = Array | float
+Rate = Callable[[Time, Array], Array]  # (t, y) -> y'
 
 
 def from_inside(rate: Rate, a: Time, b: Time, step_back: Array | None = None) -> Rate:

@@ -24,9 +24,10 @@ from fwdgrad.tracer import is_differentiated
 from ..callbacks import Watch, as_tuple, bare, for_user, not_converged, solver_for, traceable
 from ..roots import traced_root
 from .jumps import TimeSpan
-from .moving_times import carried, from_inside
+from .moving_times import Rate, Time, carried, from_inside
+from .pieces import Dense, Pieces
 from .replays import RecordedCallback
-from .sensitivities import Level, Rate, Time, with_sensitivities
+from .sensitivities import Level
 from .tolerances import solved_accurately
 
 _EPS = np.finfo(float).eps
@@ -115,17 +116,17 @@ class _Trajectory:
         span = TimeSpan(
             *self._span, is_stepped=True, end_margin=1e-2 if result.status == 1 else 1e-6
         )
-        self._solution, self._unpack = with_sensitivities(self._solve, self.rate, y0, level, span)
-        if result.status == 1 and self._solution is not None:
+        self._pieces = level.trace and Pieces(self._solve, self.rate, y0, level, span)
+        if result.status == 1 and self._pieces:
             times = np.array([span.end, span.end - 1e-3 * (span.end - span.start)])
-            last, earlier = self._solution(times).reshape(-1, len(y0), 2)[0].T
+            last, earlier = bare(self._pieces.at(times)).T
             self._inner_rate = from_inside(self.rate, *self._span, 1e-7 * (earlier - last))
 
     def rate(self, t: Time, y: Array) -> Array:
         slope = self._function(t, y[:, None] if self._given.get("vectorized") else y)
         return to_dtype(np.broadcast_to(np.ravel(slope), y.shape), y.dtype)
 
-    def _solve(self, rate: Rate, y0: Array) -> Any:
+    def _solve(self, start: float, end: float, rate: Rate, y0: Array) -> Dense:
         named, method = self._named, self._named.get("method", "RK45")
         options: Named = {name: named[name] for name in ("max_step", "min_step") if name in named}
         name, jac = getattr(method, "__name__", method), named.get("jac")
@@ -137,7 +138,7 @@ class _Trajectory:
 
         def solve(flat: Rate, **tolerances: Array | float) -> tuple[Array, Any]:
             found = integrate.solve_ivp(
-                flat, self._span, y0.ravel(), method, dense_output=True, **options, **tolerances
+                flat, (start, end), y0.ravel(), method, dense_output=True, **options, **tolerances
             )
             if not found.success:
                 raise not_converged(integrate.solve_ivp, f"For the tangents: {found.message}")
@@ -148,8 +149,8 @@ class _Trajectory:
 
     def states(self, values: Array, times: Array) -> Array:
         """SciPy's ``values``, one column for each of ``times``, with their derivatives."""
-        if self._solution is not None and times.size:
-            values = with_tangent_of(values, self._unpack(self._solution(bare(times))))
+        if self._pieces and times.size:
+            values = with_tangent_of(values, self._pieces.at(bare(times)))
         return _at_traced_times(self._inner_rate, values, times)
 
     def _event_time(self, event: Function, t: float, y: Array) -> Array:
@@ -234,24 +235,32 @@ def _odeint(*args: object, **kwargs: object) -> Any:
         span = TimeSpan(bare(times[0]), bare(times[-1]), is_stepped=True)
         inner_rate = from_inside(rate, span.start, span.end)
         y0 = _start(inner_rate, times[0], given["y0"], values.dtype, level)
-        solve = functools.partial(_solve_by_odeint, rate, named)
-        packed, unpack = with_sensitivities(solve, rate, y0, level, span)
-        states = values.T if packed is None else with_tangent_of(values.T, unpack(packed))
+        states, solve = values.T, functools.partial(_solve_by_odeint, rate, named)
+        if level.trace is not None:
+            states = with_tangent_of(states, Pieces(solve, rate, y0, level, span).at(bare(times)))
         values = _at_traced_times(inner_rate, states, times).T
     values = wrapped(values)
     return (values, report) if given.get("full_output") else values
 
 
-def _solve_by_odeint(own_rate: Rate, named: Named, rate: Rate, y0: Array) -> Array:
+def _solve_by_odeint(
+    own_rate: Rate, named: Named, start: float, end: float, rate: Rate, y0: Array
+) -> Dense:
+    """It knows the state at the ends, and at the user's times between them."""
+    sign, wanted = np.copysign(1, end - start), np.asarray(named["t"], float)
+    grid = np.array(
+        [start, *wanted[(sign * (wanted - start) > 0) & (sign * (end - wanted) > 0)], end]
+    )
     options: Named = {name: named[name] for name in ("tcrit", "hmax", "hmin") if name in named}
     options |= {"mxstep": 10 * (named.get("mxstep") or 500), "full_output": True, "tfirst": True}
     options["Dfun"] = _newton_matrix(own_rate, None, y0, dense=True)
 
     def solve(flat: Rate, **tolerances: Array | float) -> tuple[Array, Any]:
-        found, report = integrate.odeint(flat, y0.ravel(), named["t"], **options, **tolerances)
+        found, report = integrate.odeint(flat, y0.ravel(), grid, **options, **tolerances)
         if report["message"] not in _SUCCESS:
             raise not_converged(integrate.odeint, f"For the tangents: {report['message']}")
         return found.T, None
 
     found, _ = solved_accurately(solve, rate, y0, named, (math.sqrt(_EPS),) * 2)
-    return found.reshape(*y0.shape, -1)
+    columns = found.reshape(*y0.shape, -1)
+    return lambda times: columns[..., np.searchsorted(sign * grid[:-1], sign * times)]

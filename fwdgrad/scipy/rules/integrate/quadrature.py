@@ -13,19 +13,21 @@ from scipy import integrate
 from fwdgrad.errors import refusal
 from fwdgrad.library.numpy_calls import own_code, replaces
 from fwdgrad.mutable.opening import opened, wrapped
-from fwdgrad.numpy.arrays import Array, Shape
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import static
 from fwdgrad.numpy.signatures import Parameters
-from fwdgrad.rule_types import Function, Keywords
+from fwdgrad.rule_types import Keywords
 from fwdgrad.tracer import is_differentiated
 
-from ..callbacks import as_tuple, bare, not_converged, solver_for, traceable
+from ..callbacks import as_tuple, bare, solver_for, traceable
 from ..refusals import def_refused
 from .jumps import TimeSpan
-from .moving_times import carried, from_inside
+from .moving_times import Time, carried, from_inside
 from .replays import RecordedCallback
-from .sensitivities import Level, Rate, Time, with_sensitivities
+from .sensitivities import Level, with_sensitivities
+from .subdivision import each_component
+from .switches import MovingJump, not_located
 
 
 @replaces(integrate.quad)
@@ -64,13 +66,19 @@ def _quad(*args: object, **kwargs: object) -> Any:
     def rate(x: Time, _: Array) -> Array:
         return np.reshape(integrand(x), ())
 
-    solve = functools.partial(_each_component, a, b, options)
+    solve = functools.partial(each_component, a, b, options)
     if level.trace is None:
         solve(lambda x, y: bare(rate(x, y)), total)  # to learn whether it converged
     else:
-        packed, unpack = with_sensitivities(
-            solve, rate, total, level, TimeSpan(a, b, is_stepped=False)
-        )
+        span = TimeSpan(a, b, is_stepped=False)
+        try:
+            packed, unpack = with_sensitivities(solve, rate, total, level, span)
+        except MovingJump as jump:
+            if options.get("weight"):
+                raise not_located(jump.left.t, "the integral has a weight") from None
+            delay, _ = jump.crossed(np.zeros_like(total))
+            halves = (limits[0], jump.left.t + delay), (jump.right.t + delay, limits[1])
+            return _with_tangent(result, sum(_quad(fun, *x, extra, **options)[0] for x in halves))
         total = with_tangent_of(total, unpack(packed))
     zero, inner_rate = np.float64(0), from_inside(rate, a, b)
     total = (
@@ -109,34 +117,6 @@ def _on_moving_grid(
         return _quad(stretched, 0, 1, **options)[0]
     end = a if np.isfinite(bare(a)) else b
     return _quad(lambda u: integrand(end + u), bare(a - end), bare(b - end), **options)[0]
-
-
-def _each_component(a: Any, b: Any, options: Keywords, rate: Rate, like: Array) -> Array:
-    """Each gets the subdivision that it needs. They share most of their points."""
-    options = options | {"full_output": 1, "complex_func": False}
-    at = functools.cache(lambda x: np.asarray(rate(x, np.zeros_like(like)), like.dtype))
-    totals = np.zeros(like.shape, like.dtype)
-    for part in (np.real, np.imag) if like.dtype.kind == "c" else (np.real,):
-        for index in np.ndindex(like.shape):
-            seen = [0.0]
-
-            def component(
-                x: float, part: Function = part, index: Shape = index, seen: Any = seen
-            ) -> float:
-                seen.append(float(part(at(x)[index])))
-                return seen[-1]
-
-            total, error, _, *trouble = integrate.quad(component, a, b, **options)
-            # A relative tolerance cannot be met by a tangent that integrates to zero.
-            if trouble and not error <= 1e-12 * np.median(np.abs(seen)) * min(abs(b - a), 1e3):
-                raise not_converged(integrate.quad, trouble[0])
-            wanted = max(options.get("epsrel", 0), 1e-8) * abs(total)
-            if any(index) and not trouble and error > 100 * wanted > 0:
-                # A tangent's size is arbitrary, and this one was too small for epsabs.
-                again = integrate.quad(component, a, b, **options | {"epsabs": wanted})
-                total = again[0] if again[1] < error else total
-            part(totals)[index] = total
-    return totals[()]
 
 
 # These nest calls of quad.

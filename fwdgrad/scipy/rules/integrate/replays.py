@@ -13,23 +13,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fwdgrad.containers import map_leaves
-from fwdgrad.core import JVPBox
-from fwdgrad.linear.batch import BatchBox
-from fwdgrad.linear.tape import Recording, Step, TapeBox
+from fwdgrad.linear.tape import Step
 from fwdgrad.mutable.opening import opened
 from fwdgrad.numpy.arrays import Array
-from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.rewriting.calls import call
-from fwdgrad.rule_types import Function, Tangent
-from fwdgrad.tracer import Box, current
+from fwdgrad.rule_types import Function
+from fwdgrad.singular.findings import quiet
+from fwdgrad.tracer import Box
 
-from ..callbacks import bare, differ, for_user, not_repeatable
+from ..callbacks import for_user, not_repeatable
 from .sensitivities import Level
+from .tangent_numbers import differ_in_some_order
 
 _MOST_SAMPLES = 32
 _NEIGHBOURS = 3
-
-Numbers = dict[tuple[Any, ...], Array]  # by their shape, and the traces that they are a tangent of
 
 
 class _Sample(NamedTuple):
@@ -62,6 +59,10 @@ class RecordedCallback:
     def check(self) -> None:
         # Backwards, so that a latch that resets itself at the start cannot retrace its history.
         self._require(self._samples[::-1], lambda: not_repeatable(self._solver))
+        # A tie at an ordinary point is one of the parameters alone, as in `if rate == 0`.
+        for sample in self._samples[1:][len(self._samples) // 3 :][:1]:
+            with quiet(False):
+                self._evaluate(sample.point, sample.extra)
 
     def check_near(self, times: Array, error: Callable[[], Exception]) -> None:
         """For a callback whose first argument is the time."""
@@ -77,46 +78,12 @@ class RecordedCallback:
         first = [sample.result for sample in samples]
         # The recent part of a tape is quick to run. All of it decides, since two earlier steps that
         # pass for separate inputs may be the same thing.
-        if _changed(first, again, self._start) and _changed(first, again, 0):
+        if differ_in_some_order(first, again, self._start) and differ_in_some_order(
+            first, again, 0
+        ):
             raise error()
 
 
 def _snapshot(result: object) -> Any:
     """The callback may return the same buffer each time."""
     return map_leaves(lambda x: x if isinstance(x, Box) else np.copy(x), result)
-
-
-def _changed(first: list[object], again: list[object], since: int) -> bool:
-    """Tangents count too: a term that is switched on may have a coefficient of zero."""
-    runs = [[_numbers(asarray(x), since) for x in results] for results in (first, again)]
-    for key in {key for run in runs for numbers in run for key in numbers}:
-        zero = np.zeros(key[0], np.float32)
-        a, b = (np.stack([numbers.get(key, zero) for numbers in run]) for run in runs)
-        if differ(a, b, np.max(np.abs(a), axis=0, where=np.isfinite(a), initial=0)):
-            return True
-    return False
-
-
-def _numbers(x: Array, since: int, traces: tuple[object, ...] = ()) -> Numbers:
-    """The value of ``x`` and its tangents of every order, as plain arrays."""
-    x = current(x)
-    if not isinstance(x, JVPBox):
-        x = np.asarray(bare(x)) * 1.0
-        return {(x.shape, *traces): x}
-    g = _readable(current(x._node.g), since)
-    return _numbers(x._value, since, traces) | _numbers(g, since, (*traces, x._trace))
-
-
-def _readable(g: Tangent, since: int) -> Tangent:
-    """A batch as its rows, and a tangent on a tape as what it gives for one fixed direction."""
-    if isinstance(g, BatchBox):
-        return g._trace.stack_of(g)
-    if not isinstance(g, TapeBox):
-        return g
-    recording = Recording.since(since, g._step)
-    return recording([_direction(step) for step in recording.inputs])[0]
-
-
-def _direction(step: Step) -> Array:
-    draws = np.random.default_rng(step.number).standard_normal(step.example.shape)
-    return draws.astype(step.example.dtype)

@@ -26,11 +26,10 @@ from fwdgrad.operators.chunks import apply_to_batch
 from fwdgrad.rule_types import Function, Tangent
 from fwdgrad.tracer import Box, Trace, current
 
-from ..callbacks import Watch, bare
-from .jumps import Decision, Evaluation, Jumps, TimeSpan, with_decisions
-
-Time = Array | float
-Rate = Callable[[Time, Array], Array]  # (t, y) -> y'
+from ..callbacks import Watch
+from .jumps import Decision, Evaluation, Jumps, TimeSpan, first_flip, with_decisions
+from .moving_times import Rate, Time
+from .switches import Point, raise_if_moving
 
 
 class Level:
@@ -45,7 +44,6 @@ class Level:
         self.sources: dict[Step, None] = {}  # on a tape: the earlier steps that the solve uses
         self.watch = Watch(lambda box: self._notice(box._trace, box._node.g))
         self._start, self._below = Step.next_number(), below
-        self._state: dict[Step, Array] = {}  # on a tape: the tangents of the latest call's y
 
     def calling(self, fun: Function, *args: object) -> tuple[Any, list[Decision]]:
         """A traced value that the callback only compares counts too: it may place a jump."""
@@ -54,10 +52,6 @@ class Level:
             for g in decision.tangents if decision.trace.level < self._below else ():
                 self._notice(decision.trace, g)
         return result, decisions
-
-    def moves(self, decision: Decision) -> bool:
-        rows = [self._rows(current(g), self._state) for g in decision.tangents]
-        return any(x is not None and np.any(bare(x)) for x in rows)
 
     def _notice(self, trace: Trace, g: Array) -> None:
         if self.trace is None or trace.level > self.trace.level:
@@ -131,8 +125,7 @@ class Level:
                 return self.pack(rate(t, self.unpack(packed)))
             g = self.reading.input(packed.shape[1:], packed)
             y = self._box(packed[0], g)
-            self._state = {g._step: packed[1:]}
-            return self.pack(rate(t, y), self._state)
+            return self.pack(rate(t, y), {g._step: packed[1:]})
 
         return packed_rate
 
@@ -154,9 +147,14 @@ def with_sensitivities(
     """Call ``solve`` on plain numbers, starting from the ``level`` that watched the first solve.
 
     Return its result, and a function that turns packed states, or stacks of them along last axes,
-    into traced ones.
+    into traced ones. If ``rate`` has a `MovingJump`, that is raised.
     """
-    levels, solution = [], None
+    levels, solution, own_rate, shape = [], None, rate, y0.shape
+
+    def at_jump(*sides: Evaluation) -> None:
+        left, right = (Point(x.t, np.reshape(x.y, (-1, *shape))[0]) for x in sides)
+        raise_if_moving(own_rate, left, right, is_decided=first_flip(*sides) is not None)
+
     with contextlib.ExitStack() as held:
         while level.trace is not None:
             levels.append(level)
@@ -164,12 +162,18 @@ def with_sensitivities(
                 held.callback(setattr, batch, "limit", batch.limit)
                 batch.limit = math.inf
             rate, y0, level = level.lift(rate), level.pack(y0), Level(level.trace.level)
-            solution = _solve_packed(solve, rate, y0, levels[-1], level, Jumps(span))
+            solution = _solve_packed(solve, rate, y0, levels[-1], level, Jumps(span), at_jump)
     return solution, lambda y: functools.reduce(lambda y, x: x.unpack(y), levels[::-1], y)
 
 
 def _solve_packed(
-    solve: Function, rate: Rate, y0: Array, packed: Level, lower: Level, jumps: Jumps
+    solve: Function,
+    rate: Rate,
+    y0: Array,
+    packed: Level,
+    lower: Level,
+    jumps: Jumps,
+    at_jump: Function,
 ) -> Any:
     """One solve, which carries the tangents of the level ``packed``, and looks for a ``lower`` one."""
 
@@ -186,5 +190,6 @@ def _solve_packed(
         return slopes
 
     solution = solve(plainly, lower.watch.bare(y0))
-    jumps.check(lambda t, y: call(t, y)[1], packed.moves)
+    for sides in jumps.places(lambda t, y: call(t, y)[1]):
+        at_jump(*sides)
     return solution

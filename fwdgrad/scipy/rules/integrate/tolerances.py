@@ -12,7 +12,7 @@ import numpy as np
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.rule_types import Keywords
 
-from .sensitivities import Rate
+from .moving_times import Rate
 
 _EPS = np.finfo(float).eps
 _SLACK = 100  # how much too loose a tolerance may be before it is worth another solve

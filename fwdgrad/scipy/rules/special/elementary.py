@@ -10,7 +10,7 @@ from scipy import special
 from fwdgrad.core import JVPNode, defjvp, register_notrace
 from fwdgrad.definitions import as_primitive
 from fwdgrad.numpy.arrays import Array, ArrayLike
-from fwdgrad.numpy.linear_core import scale
+from fwdgrad.numpy.linear_core import fades, scale
 from fwdgrad.numpy.numpy_wrapper import composite, inline_primitive
 from fwdgrad.numpy.partials import cosine, like
 
@@ -47,9 +47,9 @@ def logistic_density(x: Array) -> Array:
     return decay / np.square(1 + decay)
 
 
-defjvp(logistic_density, lambda g, ans, x: scale(g, -np.tanh(x / 2) * ans))
-defjvp(special.expit, lambda g, ans, x: scale(g, logistic_density(like(x, ans))))
-defjvp(special.log_expit, lambda g, ans, x: scale(g, special.expit(-x)))
+defjvp(logistic_density, lambda g, ans, x: scale(scale(g, ans, either=fades()), -np.tanh(x / 2)))
+defjvp(special.expit, lambda g, ans, x: scale(g, logistic_density(like(x, ans)), either=fades()))
+defjvp(special.log_expit, lambda g, ans, x: scale(g, special.expit(-x), either=fades()))
 defjvp(special.logit, lambda g, ans, p: scale(g, np.divide(1, p * (1 - p))))
 
 if hasattr(special, "softplus"):

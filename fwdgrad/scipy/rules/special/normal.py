@@ -9,7 +9,7 @@ from scipy import special
 
 from fwdgrad.core import defjvp
 from fwdgrad.numpy.arrays import Array
-from fwdgrad.numpy.linear_core import scale
+from fwdgrad.numpy.linear_core import fades, scale
 from fwdgrad.numpy.numpy_wrapper import inline_primitive
 
 from .partials import def_partials, double, power_series
@@ -25,7 +25,7 @@ def bell(x: Array, rate: float) -> Array:
 
 def _levelling(g: Array, slope: Array) -> Array:
     """An infinite bound of a distribution adds nothing, even though its tangent is infinite."""
-    return scale(g, slope, either=True)
+    return scale(g, slope, either=fades())
 
 
 defjvp(bell, lambda g, ans, x, rate: _levelling(g, np.where(ans == 0, 0, -2 * rate * x * ans)))

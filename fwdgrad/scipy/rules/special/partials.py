@@ -14,7 +14,7 @@ from fwdgrad.numpy.arrays import Array, dtype_of, is_complex
 from fwdgrad.numpy.devices import placed_together
 from fwdgrad.numpy.kernels.elementwise import speed_up_ufunc
 from fwdgrad.numpy.linear_core import scale, to_dtype
-from fwdgrad.numpy.partials import like
+from fwdgrad.numpy.partials import like, unless_saturated
 from fwdgrad.rule_types import Arguments, Function, JVPRule, Keywords, Value
 
 Partial = Function
@@ -56,7 +56,11 @@ def def_partials(fun: Function, *partials: Partial | str, analytic: bool = True)
             if isinstance(partial := partials[argnum], str):
                 raise refusal(f"scipy.special.{op.name} in its argument {partial}", GIVE_A_RULE)
             slopes = partial(ans, *args)
-            terms.append([scale(g, slope) for slope in (slopes if several else [slopes])])
+            pairs = zip(ans, slopes) if several else [(ans, slopes)]
+            others = *args[:argnum], *args[argnum + 1 :]
+            terms.append(
+                [scale(unless_saturated(g, y, args[argnum], *others), slope) for y, slope in pairs]
+            )
         totals = tuple(functools.reduce(np.add, column) for column in zip(*terms))
         return totals if several else totals[0]
 

@@ -14,7 +14,7 @@ from scipy import special
 from fwdgrad.core import defjvp, detach
 from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, Unconverted, is_complex, shape_of
 from fwdgrad.numpy.devices import placed_together
-from fwdgrad.numpy.linear_core import scale, to_dtype, to_shape
+from fwdgrad.numpy.linear_core import fades, scale, to_dtype, to_shape
 from fwdgrad.numpy.numpy_wrapper import asarray, composite
 from fwdgrad.tracer import peek, primitive
 
@@ -69,7 +69,8 @@ def _in_a(
     sign: bool,
 ) -> Array | tuple[Array, Array]:
     shares = _shares(a, b, axis)
-    return _total(scale(g, shares if b is None else scale(b, shares)), ans, axis, sign)
+    terms = scale(g, shares if b is None else scale(b, shares), either=fades())
+    return _total(terms, ans, axis, sign)
 
 
 def _in_b(

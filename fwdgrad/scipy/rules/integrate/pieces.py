@@ -1,0 +1,82 @@
+"""An ODE with its tangents, solved from one moving jump of its right-hand side to the next."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fwdgrad.numpy.arrays import Array
+from fwdgrad.numpy.moduli import with_tangent_of
+
+from .jumps import TimeSpan
+from .moving_times import Rate, carried
+from .sensitivities import Level, with_sensitivities
+from .switches import MovingJump, not_located
+
+_MOST_JUMPS = 2000
+_AHEAD = 1.618  # times the last piece, which is as far as a solve looks for the next jump
+
+Dense = Callable[[Array], Array]  # from times to states, with a column for each
+
+
+class _Piece(NamedTuple):
+    start: float
+    packed: Dense
+    unpack: Callable[[Array], Array]
+
+    def at(self, times: Array) -> Array:
+        return self.unpack(self.packed(times))
+
+
+class Pieces:
+    """``solve(start, end, rate, y0)`` gives the dense solution of a problem in plain numbers."""
+
+    def __init__(
+        self, solve: Callable[..., Dense], rate: Rate, y0: Array, level: Level, span: TimeSpan
+    ) -> None:
+        self._solve, self._rate, self._level = solve, rate, level
+        self._direction = 1 if span.end >= span.start else -1
+        self._pieces: list[_Piece] = []
+        rest, start, y = span, span.start, y0
+        while True:
+            jump = self._add_piece(rest, y)
+            end = rest.end if jump is None else jump.left.t
+            if end == span.end:
+                break
+            y, ahead = self._pieces[-1].at(np.array([end]))[:, 0], _AHEAD * (end - start)
+            if jump is not None:
+                jump.check_is_passed(span.end - span.start)
+                delay, y = jump.crossed(y)
+                end, value = jump.right
+                y = carried(rate, end + delay, with_tangent_of(value, y), end)
+            if len(self._pieces) > _MOST_JUMPS:
+                raise not_located(end, f"it has jumped {_MOST_JUMPS:,} times before")
+            start = end
+            rest = span._replace(start=start)
+            if abs(ahead) < abs(span.end - start) / 2:
+                rest = rest._replace(end=start + ahead, end_margin=0)
+
+    def _add_piece(self, span: TimeSpan, y0: Array) -> MovingJump | None:
+        """As far as the first jump. On the shorter span, the solve may meet that a little sooner."""
+        jump = None
+        while True:
+            solve = functools.partial(self._solve, span.start, span.end)
+            try:
+                found = with_sensitivities(solve, self._rate, y0, self._level, span)
+            except MovingJump as earlier:
+                jump, span = earlier, span._replace(end=earlier.left.t, end_margin=1e-3)
+            else:
+                self._pieces.append(_Piece(span.start, *found))
+                return jump
+
+    def at(self, times: Array) -> Array:
+        """The traced states, with a column for each time."""
+        if len(self._pieces) == 1:
+            return self._pieces[0].at(times)
+        starts = [self._direction * piece.start for piece in self._pieces[1:]]
+        which = np.searchsorted(starts, self._direction * times, "right")
+        columns = [self._pieces[k].at(times[which == k]) for k in np.unique(which)]
+        return np.concatenate(columns, -1)[:, np.argsort(np.argsort(which, kind="stable"))]
