@@ -24,7 +24,7 @@ from . import build, record
 from .arguments import Arguments, Uncompilable
 from .control.taped import ControlTrace
 from .control.tracing import Restart, Unstageable
-from .frozen import Frozen, Names
+from .frozen import FrozenState, Names
 from .graph import GuardFailed
 from .paths import Path
 from .paths import record as record_path
@@ -97,7 +97,7 @@ class Attempts:
                 *[(f"argument {i}", x) for i, x in self._call.static.items()],
             ]
             is_written = functools.partial(_is_written, stager, ran[0], shadowed)
-            outcome.frozen = Frozen(roots, ran[0], is_written)
+            outcome.frozen = FrozenState(roots, ran[0], is_written)
         if findings.has_uncertain and not findings.certain:  # a run in Python will tell
             return NO_RESULT, outcome
         if outcome != REACHES_DEVICE:

@@ -81,7 +81,7 @@ class _Reading(NamedTuple):
 IsWritten = Callable[[object, Hashable, str], bool]
 
 
-class Frozen:
+class FrozenState:
     def __init__(self, roots: Sequence[tuple[str, object]], names: Names, is_written: IsWritten):
         self._names, self._is_written = names, is_written
         self._bindings: list[_Reading] = []  # what is found is an object

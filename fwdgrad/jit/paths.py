@@ -16,7 +16,7 @@ from . import record as record_module
 from .arguments import own_copy
 from .build import BuildError
 from .device import OnDevice
-from .frozen import Frozen
+from .frozen import FrozenState
 from .graph import Node
 from .hosts import OnHost, own_memory
 from .lower import node_of
@@ -56,7 +56,7 @@ class Path:
         self.slow_loop = getattr(trace, "slow_loop", "")
         self.last_unrolled = getattr(trace, "last_unrolled", "")
         self.source, self.build_failure = "", ""
-        self.frozen: Frozen | None = None  # unless there is no need to look at it any more
+        self.frozen: FrozenState | None = None  # unless there is no need to look at it any more
         self._run: Callable[[Sequence[Any]], list[Any]]
 
     def _without_matrices(
