@@ -10,8 +10,8 @@ from __future__ import annotations
 import contextvars
 import functools
 import itertools
-from collections.abc import Callable, Container, Iterable
-from typing import ClassVar, Literal, Self
+from collections.abc import Callable, Iterable
+from typing import Literal, Self
 
 import numpy as np
 
@@ -59,8 +59,11 @@ box_types: dict[type, type[JVPBox]] = {}  # by the type of the value
 
 
 class JVPTrace(Trace):
-    inspected: ClassVar[Container[Rules]] = ()  # of the steps that `inspect` wants to see
-    is_alert = False  # whether it wants to see all
+    def __init__(self) -> None:
+        super().__init__()
+        # The steps that `inspect` wants to see, if at least so many of their operands are traced.
+        self.inspected: dict[Rules, int] = {}
+        self.is_alert = False  # whether it wants to see all
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -93,7 +96,7 @@ class JVPTrace(Trace):
             context.run(observers.set, observers_within(Phase("rule", op.name, self)))
         g = context.run(rule.apply, argnums, gs, ans, values, kwargs)
         result = self.box(ans, g, op.name)
-        if op.rules in self.inspected or self.is_alert:
+        if self.is_alert or (op.rules in self.inspected and len(gs) >= self.inspected[op.rules]):
             self.inspect(op, args, kwargs, result)
         if is_observed:
             report(Observation("primitive", self, args, result, op.name, op, kwargs, g))

@@ -36,11 +36,12 @@ _REPEATED = (
 )
 
 
-def _inspects(*functions: Function, **options: Value) -> Function:
+def _inspects(*functions: Function, least_traced: int = 1, **options: Value) -> Function:
     def register(look: Function) -> Function:
         for function in functions:
             bound = functools.partial(look, **options) if options else look
-            WaryTrace.inspected[as_primitive(function).rules] = bound
+            rules = as_primitive(function).rules
+            WaryTrace.checks[rules], WaryTrace.least_traced[rules] = bound, least_traced
         return look
 
     return register
@@ -57,7 +58,7 @@ def _moves(motion: Motion, x: Value, y: Value = None) -> Array:
 # ----- Zeros whose tangent is zero although they move -----
 
 
-@_inspects(np.multiply, core.matmul)
+@_inspects(np.multiply, core.matmul, least_traced=2)
 def _of_two_traced(
     trace: WaryTrace, op: Primitive, args: Arguments, kwargs: Keywords, result: Value
 ) -> None:

@@ -45,11 +45,13 @@ class Doubt:
 
 
 class WaryTrace(JVPTrace):
-    # What to call for a step that may be singular: see `steps`.
-    inspected: ClassVar[dict[Rules, Function]] = {}
+    # What to call for a step that may be singular, and from how many traced operands on: see `steps`.
+    checks: ClassVar[dict[Rules, Function]] = {}
+    least_traced: ClassVar[dict[Rules, int]] = {}
 
     def __init__(self) -> None:
         super().__init__()
+        self.inspected = self.least_traced
         self._motion: Motion | None = None
         self._doubts: dict[Finding, Doubt] = {}
         self._tainted_steps = 0
@@ -125,7 +127,7 @@ class WaryTrace(JVPTrace):
                 if isinstance(x, JVPBox) and type(x._node) is MarkedNode and x._trace is self:
                     self._pass_marks_on(op, args, kwargs, result)
                     break
-        if (look := self.inspected.get(op.rules)) is not None:
+        if (look := self.checks.get(op.rules)) is not None:
             look(self, op, args, kwargs, result)
 
     def _pass_marks_on(
