@@ -10,7 +10,7 @@ import functools
 import operator
 import time
 import zlib
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import NamedTuple
@@ -30,7 +30,7 @@ _QUICK_PLACES, _QUICK_BYTES = 48, 4096  # so much is looked at on every call
 _SAMPLED = 16  # entries of each other array, likewise
 _PATIENCE = 30  # the rest waits until that many times its cost has passed
 _ATOMS = {*SCALAR_TYPES, str, bytes, type(None)}
-_BY_ANY_NAME = {"getattr", "vars", "__dict__", "asdict", "astuple"}
+_BY_ANY_NAME = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"}
 _GONE = object()
 
 
@@ -42,11 +42,17 @@ class Names:
         self.attributes: set[str] = set()
         self.stored: set[str] = set()
         self.globals: list[tuple[dict[str, Value], str]] = []
+        self._keys: dict[str, set[Hashable]] = defaultdict(set)  # that follow a name; else _GONE
         for visit in ran:
             self.codes.add(id(visit.code))
             if str(visit.namespace.get("__name__")).partition(".")[0] not in ENGINES:
-                for step in _instructions(visit.code):
+                steps = list(_instructions(visit.code))
+                for step, key, use in zip(steps, [*steps[1:], None], [*steps[2:], None, None]):
                     self._note(step.opname, step.argval, visit)
+                    if "LOAD_" in step.opname and step.opname != "LOAD_CONST":
+                        is_pair = type(step.argval) is tuple
+                        for name in step.argval if is_pair else [step.argval]:
+                            self._keys[name].add(_GONE if is_pair else _constant_key(key, use))
 
     def _note(self, kind: str, name: str, visit: Visit) -> None:
         if kind in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
@@ -58,8 +64,22 @@ class Names:
         elif kind in ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF"):
             self.stored.update([] if visit.code.co_name.endswith("init__") else [name])
 
+    def only_keys(self, name: str) -> set[Hashable]:
+        """If the code mentions that name only as in ``name["key"]``, those keys."""
+        keys = self._keys.get(name, set())
+        return set() if _GONE in keys or self.attributes & _BY_ANY_NAME else keys
+
     def has_global(self, *names: str) -> bool:
         return any(name in names for _, name in self.globals)
+
+
+def _constant_key(key: dis.Instruction | None, use: dis.Instruction | None) -> Hashable:
+    is_subscript = use is not None and (use.opname.endswith("_SUBSCR") or use.argrepr == "[]")
+    return (
+        key.argval
+        if key and is_subscript and key.opname == "LOAD_CONST" and type(key.argval) is str
+        else _GONE
+    )
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -94,7 +114,9 @@ class FrozenState:
         visited: dict[int, object] = {}
         while self._queue and len(visited) < _MOST_OBJECTS:
             name, x = self._queue.popleft()
-            if type(x) not in _ATOMS and id(x) not in visited:
+            if type(x) is dict and (keys := names.only_keys(name.rpartition(".")[2])):
+                self._bind_keys(name, x, keys)
+            elif type(x) not in _ATOMS and id(x) not in visited:
                 visited[id(x)] = x
                 self._visit(name, x)
         del self._names, self._is_written, self._queue
@@ -123,6 +145,10 @@ class FrozenState:
             if not issubclass(type(found := look()), ModuleType):
                 self._bindings.append(_Reading(name, look, found))
             self._queue.append((name, found))
+
+    def _bind_keys(self, name: str, x: dict[Hashable, Value], keys: Iterable[Hashable]) -> None:
+        for key in keys:
+            self._bind(f"{name}[{key!r}]", x, key, functools.partial(dict.get, x, key, _GONE))
 
     def _visit(self, name: str, x: Value) -> None:
         kind = type(x)
@@ -174,8 +200,7 @@ class FrozenState:
         is_dict = isinstance(x, dict)
         if is_dict and len(x) <= _MOST_OBJECTS // 10:
             self._contents.append(_Reading(name, x.__len__, len(x)))
-            for key in list(x):
-                self._bind(f"{name}[{key!r}]", x, key, functools.partial(dict.get, x, key, _GONE))
+            self._bind_keys(name, x, list(x))
             return
         items = list(x.values() if is_dict else x)
         if not isinstance(x, tuple):
@@ -196,7 +221,9 @@ class FrozenState:
             return
         self._visit_attributes(name, own, x)
         for base in kind.__mro__[:-1]:
-            for key in (self._names.attributes | {"__call__"}) & vars(base).keys() - own.keys():
+            named = self._names.attributes | {"__call__"}
+            named |= set(getattr(base, "__slots__", ())) if named & _BY_ANY_NAME else set()
+            for key in named & vars(base).keys() - own.keys():
                 member = class_member(kind, key)
                 if type(member) is MemberDescriptorType and not is_class:
                     self._bind(f"{name}.{key}", x, key, functools.partial(getattr, x, key, _GONE))

@@ -73,7 +73,11 @@ class Handle(BaseHandle):
         if op.is_comparison:
             note_comparison(own, value, is_equality=op is EQ or op is NE)
         if isinstance(own, ArrayBox):
-            return wrapped(own._binary(op, value, is_reflected))
+            try:
+                return wrapped(own._binary(op, value, is_reflected))
+            except ZeroDivisionError:  # to catch it is one more way to write `if x == 0`
+                note_comparison(own if is_reflected else value, 0.0, "division by zero", True)
+                raise
         if isinstance(value, ArrayBox):
             return wrapped(value._binary(op, own, not is_reflected))
         if type(other) in (list, tuple) and boxes_in(value):

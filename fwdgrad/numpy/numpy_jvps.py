@@ -38,6 +38,7 @@ from .partials import (
     share,
     sinc_derivative,
     tie_share,
+    unless_vanishing,
     whole_quotient,
 )
 from .running_products import linear_recurrence, product_of_others, shifted_in
@@ -82,7 +83,8 @@ def _multiply(
 def _divide(argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _: Keywords) -> Array:
     y = like(args[1], ans)
     if len(gs) == 2:  # in no more steps, this avoids ans / y, which may overflow
-        return scale(gs[0] - scale(gs[1], ans), inverse(y), either=fades())
+        change = gs[0] - scale(gs[1], unless_vanishing(ans, y), either=fades())
+        return scale(change, inverse(y), either=fades())
     return scale(gs[0], inverse(y)) if argnums[0] == 0 else scale(gs[0], -ans / y, either=fades())
 
 

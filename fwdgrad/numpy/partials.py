@@ -148,6 +148,21 @@ def unless_saturated(g: Array, ans: Array, x: Array, *others: Operand) -> Array:
     return np.where(is_saturated, 0, g)
 
 
+def unless_vanishing(quotient: Array, divisor: Array) -> Array:
+    """Zero where the divisor is about to overflow, as its tangent may have done already."""
+    bare = divisor
+    while isinstance(bare, JVPBox):
+        bare = bare._value
+    if dtype_of(bare) != np.float64 or (type(bare) is np.float64 and bare < _HUGE):
+        return quotient
+    if type(bare) is np.ndarray and bare.max(initial=0) < _HUGE:
+        return quotient
+    return np.where((divisor > _HUGE) & (abs(quotient) < 1e-250), 0, quotient)
+
+
+_HUGE = 1e290
+
+
 def _may_be_infinite(x: Value) -> bool:
     while isinstance(x, JVPBox):
         x = x._value

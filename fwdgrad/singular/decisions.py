@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..checked import holds_box
 from ..core import JVPBox
 from ..numpy.arrays import Array
 from ..numpy.integers import CountingBox
@@ -21,12 +22,11 @@ from ..tracer import Box, is_differentiated, peek
 from ..user_code import PACKAGE
 from .findings import callers, is_quiet
 from .motion import Motion, is_surely_still
-from .steps import STILL, USE_LIMIT, is_on_host
+from .steps import STILL, TOLERANCE, USE_LIMIT, is_on_host
 from .wary import Question, WaryTrace
 
 # Margins, as parts of the motion of what is compared.
 TIE = 1e-9  # so that a million comparisons rarely meet one by chance
-_TOLERANCE = 1e-4  # an iteration leaves some hundred times its tolerance in the tangent
 _CLOSE = 1e-3
 _IN_A_ROW = 6  # close calls, which show a bisection if they go both ways
 
@@ -60,51 +60,73 @@ def note_comparison(
         if isinstance(recorded := _beneath(operand), Box):
             recorded._trace.compares(_beneath(a), _beneath(b), is_equality)
             break
+    traces[0].decision_count += 1
     if type(x) is np.ndarray or type(y) is np.ndarray:
         with np.errstate(all="ignore"):
+            if not is_equality and _all_are_close(x, y):
+                margin = np.ravel(np.real(x * 1.0 - y))[0]
+                _note_close_call(traces[0], _CloseCall(traces[0].decision_count, a, b, margin))
             if _may_be_close(x, y):
                 _examine(traces, a, b, what)
         return
     x, y = complex(x), complex(y)  # Python's own numbers are quick, and do not warn
-    traces[0].decision_count += 1
     gap, size = abs(x - y), max(abs(x), abs(y))
     if gap <= _CLOSE * (size if x and y else 1) and gap < math.inf:
         _note_close_call(traces[0], _CloseCall(traces[0].decision_count, a, b, x.real - y.real))
-    if gap <= TIE * size < math.inf or size <= _TOLERANCE:
+    if gap <= TIE * size < math.inf or size <= TOLERANCE:
         with np.errstate(all="ignore"):
             _examine(traces, a, b, what)
+
+
+def _all_are_close(x: Array, y: Array) -> bool:
+    """As in a bisection of many problems at once. Mostly the first entries say no."""
+    if not (np.size(x) and np.size(y)):
+        return False
+    first, other = (z.flat[0] if type(z) is np.ndarray else z for z in (x, y))
+    if not abs(complex(first) - complex(other)) <= _CLOSE * (abs(other) or 1):
+        return False
+    return bool(np.all(np.abs(x * 1.0 - y) <= _CLOSE * np.where(y == 0, 1, np.abs(y))))
 
 
 def _may_be_close(x: Array, y: Array) -> bool:
     x, y = (y, x) if np.ndim(x) == 0 else (x, y)
     if np.ndim(y) == 0 and np.isrealobj(x) and np.isrealobj(y):  # this needs no array of floats
         size = abs(float(y))
-        reach = 2 * size if 0 < size <= _TOLERANCE else TIE * (size or 1)
+        reach = 2 * size if 0 < size <= TOLERANCE else TIE * (size or 1)
         return bool(((x >= y - reach) & (x <= y + reach)).any())
-    return bool((np.abs(x - y) <= TIE * np.abs(y) + 2 * _TOLERANCE).any())
+    return bool((np.abs(x - y) <= TIE * np.abs(y) + 2 * TOLERANCE).any())
 
 
 def _examine(traces: list[WaryTrace], a: Value, b: Value, what: str) -> None:
     traces = [x for x in traces if not all(map(is_surely_still, _at_level(x, a, b, False)))]
-    if not traces or (len(traces) == 1 and _is_ordering()):
+    if not traces:
         return
+    # Python's max takes one side of a tie and abs takes neither, which spoils max(x, 0) - abs(x) / 2.
+    is_convention = len(traces) == 1 and _is_ordering()
     x, y = np.abs(peek(a)) * 1.0, np.abs(peek(b)) * 1.0
     gap, size, least = np.abs(np.subtract(peek(a), peek(b))), np.maximum(x, y), np.minimum(x, y)
-    is_tie = (gap <= TIE * np.where(least == 0, 1, size)) & (size < np.inf)
+    is_tie = (gap <= TIE * np.where((least == 0) & (not is_convention), 1, size)) & (size < np.inf)
     # Of two sides, a constant one is the tolerance.
     band = (
         size if is_differentiated(a) == is_differentiated(b) else y if is_differentiated(a) else x
     )
-    is_within = (size == band) & (band > 0) & (band <= _TOLERANCE) & ~is_tie
+    is_within = (size == band) & (band > 0) & (band <= TOLERANCE) & ~is_tie
     for trace in traces:
         if np.any(is_tie):
-            _suspect(trace, _TIED.format(what), a, b, _reverses, is_tie, gap, size)
+            details = is_tie, gap, size
+            _suspect(trace, _TIED.format(what), a, b, _reverses, *details, if_kinked=is_convention)
         if np.any(is_within):
             _suspect(trace, _WITHIN_TOLERANCE, a, b, _leaves, is_within, least, band)
 
 
 def _suspect(
-    trace: WaryTrace, cause: str, a: Value, b: Value, test: Function, *details: Value
+    trace: WaryTrace,
+    cause: str,
+    a: Value,
+    b: Value,
+    test: Function,
+    *details: Value,
+    if_kinked: bool = False,
 ) -> None:
     a, b = _at_level(trace, a, b)
 
@@ -112,7 +134,7 @@ def _suspect(
         speed = np.abs(motion.of(a) - motion.of(b))
         return test(motion, np.where(np.isnan(speed), np.inf, speed), *details)
 
-    trace.suspect(cause, Question(answer, [a, b]))
+    trace.suspect(cause, Question(answer, [a, b]), if_kinked=if_kinked)
 
 
 def _reverses(motion: Motion, speed: Array, is_tie: Array, gap: Array, size: Array) -> Array:
@@ -121,7 +143,7 @@ def _reverses(motion: Motion, speed: Array, is_tie: Array, gap: Array, size: Arr
 
 
 def _leaves(motion: Motion, speed: Array, is_within: Array, value: Array, band: Array) -> bool:
-    if np.any(is_within & (speed > STILL) & (band <= _TOLERANCE * speed)):
+    if np.any(is_within & (speed > STILL) & ((band <= TOLERANCE * speed) | (speed > 0.1))):
         return True
     # An input of 1e-12 moves by only that much. Far inside the tolerance, it stands for zero.
     is_deep = is_within & (value > 1e-15) & (100 * value <= band) & (value <= 100 * speed)
@@ -132,7 +154,7 @@ def _leaves(motion: Motion, speed: Array, is_within: Array, value: Array, band: 
 
 
 class _CloseCall(NamedTuple):
-    number: int  # among the comparisons of scalars
+    number: int  # among all comparisons
     a: Value
     b: Value
     margin: float
@@ -151,7 +173,7 @@ def _note_close_call(trace: WaryTrace, call: _CloseCall) -> None:
     if sum((x.margin > 0) != (y.margin > 0) for x, y in itertools.pairwise(row)) >= 2:
 
         def all_are_close(motion: Motion) -> bool:
-            speeds = [np.abs(motion.of(x.a) - motion.of(x.b)) for x in row]
+            speeds = [np.abs(motion.of(x.a) - motion.of(x.b)).flat[0] for x in row]
             return all(abs(x.margin) <= _CLOSE * y and y > 1e-8 for x, y in zip(row, speeds))
 
         if not _is_ordering():
@@ -217,7 +239,7 @@ def _rounding(nearest_step: Callable[[Array], Array]) -> Function:
 def _closeness(
     a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, *_: Value, **__: Value
 ) -> None:
-    x, y, rtol, atol = map(peek, (a, b, rtol, atol))
+    x, y, rtol, atol = map(_bare, (a, b, rtol, atol))
     if all(map(is_on_host, (x, y, rtol, atol))) and not is_quiet.get():
         with np.errstate(all="ignore"):
             gap, band = np.abs(np.subtract(x, y)), atol + rtol * np.abs(y)
@@ -227,7 +249,7 @@ def _closeness(
 
 def _all_close(a: Value, b: Value, *args: Value, **kwargs: Value) -> None:
     """One entry that is far off decides it."""
-    given = [peek(x) for x in (a, b, *args)]
+    given = [_bare(x) for x in (a, b, *args)]
     if all(map(is_on_host, given)) and np.allclose(
         *given, **{k: peek(x) for k, x in kwargs.items()}
     ):
@@ -235,8 +257,14 @@ def _all_close(a: Value, b: Value, *args: Value, **kwargs: Value) -> None:
 
 
 def _equal_arrays(a1: Value, a2: Value, *_: Value, **__: Value) -> None:
-    if is_on_host(peek(a1)) and is_on_host(peek(a2)) and np.array_equal(peek(a1), peek(a2)):
+    x, y = _bare(a1), _bare(a2)
+    if is_on_host(x) and is_on_host(y) and np.array_equal(x, y):
+        a1, a2 = (z if isinstance(z, Box) else x for z in (a1, a2))
         note_comparison(a1, a2, is_equality=True)
+
+
+def _bare(x: Value) -> Value:
+    return np.array(x) if type(x) in (list, tuple) and not holds_box(x) else peek(x)
 
 
 def _any(x: Value, *_: Value, **__: Value) -> None:
@@ -256,7 +284,7 @@ deciding |= dict.fromkeys([np.nonzero, np.flatnonzero, np.argwhere, np.logical_n
 deciding[np.ceil] = _rounding(np.rint)
 deciding |= dict.fromkeys([np.rint, np.round, np.around], _rounding(lambda x: np.floor(x) + 0.5))
 deciding |= {np.isclose: _closeness, np.allclose: _all_close, np.array_equal: _equal_arrays}
-deciding |= {np.any: _any, np.copysign: lambda x, y: _sign(y)}
+deciding |= {np.any: _any, np.count_nonzero: _any, np.copysign: lambda x, y: _sign(y)}
 deciding[math.copysign] = deciding[np.copysign]
 deciding[math.isclose] = lambda a, b, rel_tol=1e-9, abs_tol=0.0: _closeness(a, b, rel_tol, abs_tol)
 

@@ -15,10 +15,11 @@ from ..numpy.rules.norms import p_norm
 from ..rule_types import Arguments, Function, Keywords, Value
 from ..tracer import Box, Primitive, peek
 from .findings import is_quiet
-from .motion import Motion
+from .motion import Motion, recipe_of
 from .wary import Question, WaryTrace, has_zero
 
 STILL = 1e-12  # a motion below this is rounding error
+TOLERANCE = 1e-4  # an iteration leaves some hundred times its tolerance in the tangent
 _NEARLY_REPEATED = 1e-9  # a gap that costs the vectors all but six digits of their derivative
 
 USE_LIMIT = "If the function is smooth here, fwdgrad.limit of this derivative gives its true value."
@@ -29,6 +30,10 @@ _KINK = (
 _STEEP = (
     "{} has an infinite slope at this point, and the chain rule cannot tell what is left of that "
     f"in the result. {USE_LIMIT}"
+)
+_FLOOR = (
+    "a small floor takes the place of a zero that the smallest change of the input would lift "
+    f"above it, and the derivative is only that of the floor. {USE_LIMIT}"
 )
 _REPEATED = (
     "{} finds values that are repeated, or nearly so, and the result depends on their vectors, which "
@@ -108,7 +113,10 @@ def _has_second_order(trace: WaryTrace, result: Value) -> bool:
 def _length(
     trace: WaryTrace, op: Primitive, args: Arguments, kwargs: Keywords, result: Value
 ) -> None:
-    if _flat(trace, op, args, kwargs, result) and _has_second_order(trace, result):
+    if not _flat(trace, op, args, kwargs, result):
+        return
+    trace.has_met_kink = True
+    if _has_second_order(trace, result):
         name = "a norm" if op in (euclidean, p_norm) else op.name
         _kink(trace, name, result, np.equal(peek(result), 0), result)
 
@@ -117,9 +125,19 @@ def _length(
 def _extreme(
     trace: WaryTrace, op: Primitive, args: Arguments, kwargs: Keywords, result: Value
 ) -> None:
-    if _has_second_order(trace, result) and not is_quiet.get() and is_on_host(peek(result)):  # noqa: SIM102
-        if np.any(is_tie := np.equal(*map(peek, args))):
-            _kink(trace, op.name, result, is_tie, *args)
+    if is_quiet.get() or not is_on_host(peek(result)) or not trace.owns(result):
+        return
+    if _has_second_order(trace, result) and np.any(is_tie := np.equal(*map(peek, args))):
+        _kink(trace, op.name, result, is_tie, *args)
+    x, bound = args if trace.owns(args[0]) else args[::-1]
+    if type(bound := peek(bound)) not in SCALAR_TYPES or all(map(trace.owns, args)):
+        return
+    if recipe_of(x) and abs(bound) == 1:  # a cosine, on its way to arccos
+        trace.remember(result, op, args, kwargs)
+    if op.name.startswith(("max", "fmax")) and 0 < bound <= TOLERANCE and has_zero(peek(x)):
+        is_zero = np.equal(peek(x), 0)
+        question = Question(lambda motion: is_zero & _moves(motion, x), [x])
+        trace.suspect(_FLOOR, question, [(result, is_zero)])
 
 
 # ----- Infinite slopes -----

@@ -36,8 +36,8 @@ class Question(NamedTuple):
 class Doubt:
     """About one line. It stands if a question is answered with yes, and it matters to the result."""
 
-    def __init__(self, namespace: Namespace, awaits_curve: bool) -> None:
-        self.namespace, self.awaits_curve = namespace, awaits_curve
+    def __init__(self, namespace: Namespace, awaits_curve: bool, awaits_kink: bool) -> None:
+        self.namespace, self.awaits_curve, self.awaits_kink = namespace, awaits_curve, awaits_kink
         self.is_confirmed = self.is_certain = self.matters = False
         self.waiting: list[tuple[Question, bool]] = []  # for the tape, and whether it is certain
         self.latest: collections.deque[tuple[Question, bool]] = collections.deque(maxlen=_KEPT)
@@ -57,6 +57,7 @@ class WaryTrace(JVPTrace):
         self._tainted_steps = 0
         self.close_calls: collections.deque[Value] = collections.deque()  # see `decisions`
         self.decision_count = 0
+        self.has_met_kink = False
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -84,11 +85,13 @@ class WaryTrace(JVPTrace):
         question: Question,
         tainted: Sequence[tuple[Value, Array]] = (),
         if_curved: bool = False,
+        if_kinked: bool = False,
     ) -> bool:
         """Raise a doubt, and return whether it is confirmed already.
 
         With ``tainted`` entries of some boxes, it matters only if those reach the result, and
-        ``if_curved``, only if they pass through a step that is not linear.
+        ``if_curved``, only if they pass through a step that is not linear. ``if_kinked``, it
+        matters only in a run that takes ``abs`` or a norm of zero.
         """
         if (motion := self._motion) is None:
             return False
@@ -96,7 +99,7 @@ class WaryTrace(JVPTrace):
             return False
         finding, namespace = found_here(cause)
         doubt = self._doubts.get(finding) or self._doubts.setdefault(
-            finding, Doubt(namespace, if_curved)
+            finding, Doubt(namespace, if_curved, if_kinked)
         )
         is_certain = all(map(_is_true, question.operands))
         if not motion.has_to_wait:
@@ -141,7 +144,7 @@ class WaryTrace(JVPTrace):
         if not doubts:
             return
         self._tainted_steps += 1
-        if self._tainted_steps > _MOST_TAINTED_STEPS:
+        if self._tainted_steps > _MOST_TAINTED_STEPS or _finds_tainted_nan(op, nodes, args):
             for doubt in doubts:
                 doubt.matters = True
         leaves, structure = flatten(result)
@@ -181,6 +184,9 @@ class WaryTrace(JVPTrace):
         motion, findings = self._motion, gathering.get()
         doubts = {x: doubt for x, doubt in self._doubts.items() if doubt.matters or doubt.results}
         doubts = {x: doubt for x, doubt in doubts.items() if not doubt.awaits_curve}
+        doubts = {
+            x: doubt for x, doubt in doubts.items() if self.has_met_kink or not doubt.awaits_kink
+        }
         if not doubts or motion is None or findings is None:
             return
         with np.errstate(all="ignore"):
@@ -223,6 +229,12 @@ def _taint_of(
     taints = [node.taint for node in nodes.values()]
     has_met_pole.set(True)
     return op.rules.jvp.apply(list(nodes), taints, leaves(result), [*map(peek, args)], options)
+
+
+def _finds_tainted_nan(op: Primitive, nodes: dict[int, MarkedNode], args: Arguments) -> bool:
+    """Code that looks for a 0 / 0 is about to put a constant in its place."""
+    is_test = op.fun is np.isnan or op.fun is np.isfinite
+    return is_test and bool(np.any((nodes[0].taint != nodes[0].taint) & np.isnan(peek(args[0]))))
 
 
 def _is_curved(op: Primitive, argnums: list[int]) -> bool:

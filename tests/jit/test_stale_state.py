@@ -88,6 +88,13 @@ def test_what_is_unread_or_equal_or_written_by_the_function_is_no_change():
     assert fit.calls == 2
 
 
+def test_a_key_that_the_code_does_not_name_is_no_change(monkeypatch):
+    compiled = jit(lambda x: SETTINGS["gain"] * x)
+    compiled(1.0)
+    monkeypatch.setitem(SETTINGS, "loss", 5.0)
+    assert compiled(1.0) == 2
+
+
 def test_an_integer_that_is_formatted_into_a_key():
     pick, layers = jit(lambda i, params: params[f"w{i}"]), {"w1": 1.0, "w2": 2.0}
     assert [pick(1, layers), pick(2, layers), pick(1, layers)] == [1, 2, 1]

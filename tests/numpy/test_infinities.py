@@ -88,6 +88,17 @@ def test_a_pole_that_a_later_step_hides_is_not_taken_for_a_constant(f, mode):
         mode(f)(np.float64(0))
 
 
+@pytest.mark.parametrize("mode", ["deriv", "hessian", "deriv twice"])
+@pytest.mark.parametrize("wrap", [lambda g: g, jit])
+def test_a_tangent_that_overflows_before_its_value(mode, wrap):
+    def f(k):
+        return np.sum(k / (1 + np.exp(np.arange(1.0, 600, 0.5) / k)))
+
+    expected = by_differences(f, 1 if mode == "deriv" else 2)
+    compiled = wrap(MODES[mode](f))
+    assert_allclose([compiled(0.7), compiled(0.7)], expected, rtol=1e-5)
+
+
 def planck(temperature):
     return quad(lambda e: e**3 / np.expm1(e / temperature), 0, INF)[0]
 

@@ -230,3 +230,16 @@ def test_a_steep_step_has_a_narrow_tangent(width, level, end):
         return quad(lambda e: special.expit((level - e) / width), 0, end)[0]
 
     assert_allclose(grad(filled)(level), 1, rtol=1e-6)
+
+
+@MODES
+@pytest.mark.parametrize("steepness", [3e4, 1e8])
+@pytest.mark.parametrize("step", [special.expit, lambda x: np.clip(x + 0.5, 0, 1)])
+def test_an_ode_with_a_steep_step(step, steepness, mode):
+    def rate(t, y, a):
+        return step((t - a) * steepness) - y
+
+    found = mode(lambda a: final(rate, [1.0], args=(a,)))(0.3)
+    assert_allclose(found, -np.exp(-0.7), rtol=3e-2)
+    found = mode(lambda a: odeint(rate, 1.0, [0, 1], (a,), tfirst=True)[1, 0])(0.3)
+    assert_allclose(found, -np.exp(-0.7), rtol=1e-4)

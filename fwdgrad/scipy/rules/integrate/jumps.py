@@ -97,6 +97,14 @@ class Evaluation(NamedTuple):
     y: Array
     result: Array
     decisions: list[Decision]
+    tangent_size: float
+
+
+class NarrowPeak(BaseException):  # not an Exception, which a callback might catch
+    """Ends a solve that has stepped over a peak of the tangent. One that is split there will see it."""
+
+    def __init__(self, t: float) -> None:
+        self.t = t
 
 
 Pair: TypeAlias = tuple[Evaluation, Evaluation]
@@ -124,13 +132,19 @@ class Jumps:
         self._pairs: dict[int | None, list[Pair]] = defaultdict(list)  # by the decision that flips
         self._slopes: deque[tuple[Array, Pair | None]] = deque([(np.zeros(()), None)] * 2, 5)
         self._size: Array | float = 0.0
+        self._largest: tuple[float, list[Pair]] = (
+            0.0,
+            [],
+        )  # change: long steps may hide it from slopes
 
     def add(self, call: Evaluation) -> None:
         recent = self._recent
         while self._span.is_stepped and recent and (call.t - recent[-1].t) * self._direction <= 0:
             recent.pop()
         kept = [x._replace(tangents=[]) for x in call.decisions]  # a batch of them may be large
-        recent.append(Evaluation(call.t, np.array(call.y), np.array(call.result), kept))
+        recent.append(
+            call._replace(y=np.array(call.y), result=np.array(call.result), decisions=kept)
+        )
         if self._span.is_stepped and len(recent) > _REVOCABLE:
             self._settle()
 
@@ -142,6 +156,8 @@ class Jumps:
         if a.t != b.t:
             with np.errstate(all="ignore"):
                 self._note_slope(np.abs(b.result - a.result) / abs(b.t - a.t), (a, b))
+                if (change := np.abs(b.result - a.result).max(initial=0)) > self._largest[0]:
+                    self._largest = change, [(a, b)]
 
     def _note_slope(self, slope: Array, pair: Pair | None) -> None:
         slopes = self._slopes
@@ -162,7 +178,9 @@ class Jumps:
             self._settle()
         for _ in range(2):
             self._note_slope(np.zeros(()), None)
-        in_turn = itertools.chain.from_iterable(itertools.zip_longest(*self._pairs.values()))
+        in_turn = itertools.chain.from_iterable(
+            itertools.zip_longest(*self._pairs.values(), self._largest[1])
+        )
         pairs = {pair[0].t: pair for pair in itertools.islice(filter(None, in_turn), _MOST_PLACES)}
         for a, b in sorted(pairs.values(), key=lambda pair: self._time(pair[0])):
             if (sides := self._sides(a, b, call)) and self._span.holds(sides[0].t):
@@ -180,6 +198,7 @@ class Jumps:
         back_off = min(_BACK_OFF * max(abs(a.t), abs(b.t)) / abs(b.t - a.t), 1e3)
         for _ in range(_HALVINGS):
             if shrinking == 2 or not self._changes(left, right).any():
+                self._check_is_resolved(a, b, max(left, right, key=lambda x: x.tangent_size))
                 return None
             if high - low < 1e-3 * back_off:
                 break
@@ -202,6 +221,12 @@ class Jumps:
         near, far = ((at(low - k * back_off), at(high + k * back_off)) for k in (1, 8))
         is_level = max(map(self._change, near, far)) < 1e-2 * self._change(*near)
         return near if is_level and self._changes(*near).any() else None
+
+    def _check_is_resolved(self, a: Evaluation, b: Evaluation, between: Evaluation) -> None:
+        """For a step that is steep, but no jump. `subdivision` does this for an integral."""
+        is_peak = 20 * max(a.tangent_size, b.tangent_size) < between.tangent_size < math.inf
+        if is_peak and self._span.is_stepped and self._span.holds(between.t):
+            raise NarrowPeak(between.t)
 
     def _changes(self, a: Evaluation, b: Evaluation) -> Array:
         with np.errstate(invalid="ignore"):

@@ -253,6 +253,8 @@ def _solve_by_odeint(
     )
     options: Named = {name: named[name] for name in ("tcrit", "hmax", "hmin") if name in named}
     options |= {"mxstep": 10 * (named.get("mxstep") or 500), "full_output": True, "tfirst": True}
+    if options.get("tcrit") is None:  # else it would step past the end of a piece, and interpolate
+        options["tcrit"] = [end]
     options["Dfun"] = _newton_matrix(own_rate, None, y0, dense=True)
 
     def solve(flat: Rate, **tolerances: Array | float) -> tuple[Array, Any]:

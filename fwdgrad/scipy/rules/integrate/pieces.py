@@ -11,7 +11,7 @@ import numpy as np
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.moduli import with_tangent_of
 
-from .jumps import TimeSpan
+from .jumps import NarrowPeak, TimeSpan
 from .moving_times import Rate, carried
 from .sensitivities import Level, with_sensitivities
 from .switches import MovingJump, not_located
@@ -42,8 +42,7 @@ class Pieces:
         self._pieces: list[_Piece] = []
         rest, start, y = span, span.start, y0
         while True:
-            jump = self._add_piece(rest, y)
-            end = rest.end if jump is None else jump.left.t
+            end, jump = self._add_piece(rest, y)
             if end == span.end:
                 break
             y, ahead = self._pieces[-1].at(np.array([end]))[:, 0], _AHEAD * (end - start)
@@ -59,8 +58,8 @@ class Pieces:
             if abs(ahead) < abs(span.end - start) / 2:
                 rest = rest._replace(end=start + ahead, end_margin=0)
 
-    def _add_piece(self, span: TimeSpan, y0: Array) -> MovingJump | None:
-        """As far as the first jump. On the shorter span, the solve may meet that a little sooner."""
+    def _add_piece(self, span: TimeSpan, y0: Array) -> tuple[float, MovingJump | None]:
+        """As far as the first jump or peak. A shorter solve may meet that a little sooner."""
         jump = None
         while True:
             solve = functools.partial(self._solve, span.start, span.end)
@@ -68,9 +67,11 @@ class Pieces:
                 found = with_sensitivities(solve, self._rate, y0, self._level, span)
             except MovingJump as earlier:
                 jump, span = earlier, span._replace(end=earlier.left.t, end_margin=1e-3)
+            except NarrowPeak as peak:
+                jump, span = None, span._replace(end=peak.t)
             else:
                 self._pieces.append(_Piece(span.start, *found))
-                return jump
+                return span.end, jump
 
     def at(self, times: Array) -> Array:
         """The traced states, with a column for each time."""

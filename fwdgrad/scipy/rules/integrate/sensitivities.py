@@ -147,7 +147,7 @@ def with_sensitivities(
     """Call ``solve`` on plain numbers, starting from the ``level`` that watched the first solve.
 
     Return its result, and a function that turns packed states, or stacks of them along last axes,
-    into traced ones. If ``rate`` has a `MovingJump`, that is raised.
+    into traced ones. If ``rate`` has a `MovingJump` or a `NarrowPeak`, that is raised.
     """
     levels, solution, own_rate, shape = [], None, rate, y0.shape
 
@@ -180,9 +180,8 @@ def _solve_packed(
     def call(t: Any, y: Array) -> tuple[Array, Evaluation]:
         slopes, decisions = lower.calling(rate, t, np.array(y))
         slopes = lower.watch.bare(slopes)
-        return slopes, Evaluation(
-            t, y, slopes[0], [x for x in decisions if x.trace is packed.trace]
-        )
+        own = [x for x in decisions if x.trace is packed.trace]
+        return slopes, Evaluation(t, y, slopes[0], own, np.abs(slopes[1:]).max(initial=0))
 
     def plainly(t: Time, y: Array) -> Array:
         slopes, record = call(t, y)
