@@ -14,6 +14,9 @@ nav:
       - large-jacobians.md
       - unmodified-code.md
       - scipy.md
+      - scipy-stats.md
+      - scipy-interpolation.md
+      - scipy-linalg.md
       - jit.md
       - loops.md
       - gpu.md
