@@ -34,6 +34,19 @@ def _solve(a: ArrayLike, b: ArrayLike) -> Array:
     return solve(a, b[:, None])[..., 0] if b.ndim == 1 else solve(a, b)
 
 
+# SciPy calls the ufuncs beneath np.linalg.solve, by way of its layer for the array API.
+
+
+@composite(np.linalg._umath_linalg.solve)  # type: ignore[attr-defined]
+def _solve_for_matrices(a: ArrayLike, b: ArrayLike, *, signature: str | None = None) -> Array:
+    return solve(a, b if signature is None else core.to_dtype(b, np.dtype(signature[-1])))
+
+
+@composite(np.linalg._umath_linalg.solve1)  # type: ignore[attr-defined]
+def _solve_for_vectors(a: ArrayLike, b: ArrayLike, *, signature: str | None = None) -> Array:
+    return _solve_for_matrices(a, b[..., None], signature=signature)[..., 0]
+
+
 @primitive
 def inverse_or_nan(a: Array) -> Array:
     """For rules, which may not raise where the function itself does not."""

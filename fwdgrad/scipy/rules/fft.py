@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from fwdgrad.definitions import Kind
+from fwdgrad.library.numpy_calls import def_on_handles, own_code
 from fwdgrad.numpy.arrays import Array, array_module
 from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.numpy_wrapper import composite, converted
@@ -99,6 +101,9 @@ for _name in ("dct", "idct", "dst", "idst"):
     _step = functools.partial(_trigonometric_step, _name)
     for _suffix in ("", "n"):
         _def_transform(getattr(fft, _name + _suffix), _step, _step)
+for _name in ("fht", "ifht"):  # a compiled dispatcher stands before their Python code
+    if _code := getattr(getattr(fft, "_fftlog_backend", None), _name, None):
+        def_on_handles(getattr(fft, _name), own_code(_code), Kind.FOLLOWED)
 for _name in ("fftshift", "ifftshift"):
     if getattr(fft, _name) is not getattr(np.fft, _name):
         composite(getattr(fft, _name))(getattr(np.fft, _name))

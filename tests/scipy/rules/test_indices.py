@@ -1,11 +1,10 @@
 """SciPy's functions that return only indices or ranks."""
 
 import numpy as np
-import pytest
 from checker import case, check, check_first_order, each, exactly, real
 from numpy.testing import assert_array_equal
 
-from fwdgrad import DifferentiationError, grad, jit
+from fwdgrad import grad, jit
 from fwdgrad.scipy import optimize, signal, stats
 
 WAVE = [0.0, 2.0, 1.0, 3.0, 0.5]
@@ -34,8 +33,3 @@ def test_compiled_code_follows_the_peaks():
     slopes = jit(grad(lambda x: np.sum(x[signal.find_peaks(x)[0]] ** 2)))
     assert_array_equal(slopes(np.array(WAVE)), [0, 4, 0, 6, 0])
     assert_array_equal(slopes(-np.array(WAVE)), [0, 0, -2, 0, 0])
-
-
-def test_the_properties_of_peaks_are_refused():
-    with pytest.raises(DifferentiationError, match=r"find_peaks with any condition.*stop_gradient"):
-        grad(lambda x: signal.find_peaks(x, height=0)[1]["peak_heights"].sum())(np.array(WAVE))

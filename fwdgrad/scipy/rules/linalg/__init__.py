@@ -1,3 +1,15 @@
 """`scipy.linalg`, by topic. `calls` has the two ways in which its functions are defined."""
 
-from . import banded, factors, functions, least_squares, solves, spectra, sylvester  # noqa: F401
+from . import (  # noqa: F401
+    banded,
+    factors,
+    functions,
+    least_squares,
+    polar,
+    riccati,
+    solves,
+    spectra,
+    structured,
+    subspaces,
+    sylvester,
+)

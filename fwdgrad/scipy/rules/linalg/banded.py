@@ -74,3 +74,12 @@ def _solveh_banded(ans: Array, ab: Array, b: Array, *, lower: bool = False) -> A
     above, below = (mirrored, ab) if lower else (ab, mirrored)
     rows = [above[..., :-1, :], np.real(below[..., :1, :]), below[..., 1:, :]]
     return _solved(np.concatenate(rows, -2), b, width)
+
+
+@linalg_twin(linalg.cho_solve_banded)
+def _cho_solve_banded(ans: Array, cb_and_lower: tuple[Array, bool], b: Array) -> Array:
+    cb, lower = cb_and_lower
+    width = cb.shape[-2] - 1
+    mirrored = np.conj(_bands_of_transpose(cb, 0 if lower else width)[0])
+    below, above = (cb, mirrored) if lower else (mirrored, cb)
+    return _solved(above, _solved(below, b, 0), width)

@@ -26,8 +26,11 @@ _NO_EFFECT_ON_DERIVATIVE = {
     "lapack_driver",
     "blocksize",
     "method",
+    "balanced",
+    "tol",
+    "max_ev",
 }
-_PAIRS = {"c_and_lower", "lu_and_piv"}
+_PAIRS = {"c_and_lower", "lu_and_piv", "cb_and_lower"}
 
 
 def linalg_rule(func: Function) -> Callable[[F], F]:
@@ -44,12 +47,13 @@ def linalg_rule(func: Function) -> Callable[[F], F]:
         ) -> Any:
             given = dict(zip(argnums, gs))
             tangents = [given.get(i) for i in range(len(args))]
-            arrays = map(asarray, args)  # a traced value may be a Python float
+            # A traced value may be a Python float.
+            arrays = [x if x is None else asarray(x) for x in args]
             return _apply(func, rule, tangents, ans, *arrays, **kwargs)
 
         op = Primitive(compute, f"scipy.linalg.{func.__name__}")
         defjvp_argnums(op, tangent)
-        _define(func, names, lambda **given: op(*[given.pop(name) for name in names], **given))
+        _define(func, names, lambda **given: op(*[given.pop(x, None) for x in names], **given))
         return rule
 
     return register

@@ -14,7 +14,7 @@ from fwdgrad.numpy.dispatch import dispatch
 from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.rules.degeneracy import undefined_at
 from fwdgrad.numpy.rules.linalg import inverse_or_nan
-from fwdgrad.tracer import primitive
+from fwdgrad.tracer import is_differentiated, primitive
 
 from ..refusals import def_refused
 from .calls import linalg_rule, linalg_twin
@@ -90,6 +90,16 @@ def _logm(ans: Array, A: Array) -> Array:
     return undefined_at(
         log, np.any(np.abs(np.imag(detach(log) - ans)) > 1e-2, (-2, -1), keepdims=True)
     )
+
+
+@linalg_twin(linalg.fractional_matrix_power)
+def _fractional_power(ans: Array, A: Array, t: Array) -> Array:
+    if not is_differentiated(t) and t == np.round(t):  # then A may be singular
+        return np.linalg.matrix_power(A, int(t))
+    power = dispatch(linalg.expm, (t * dispatch(linalg.logm, (A,), {}),), {})
+    if is_complex(power) and not is_complex(ans):
+        raise UnsupportedOption("a traced whole exponent and a negative eigenvalue")
+    return power.astype(ans.dtype)
 
 
 def_refused(linalg, "funm", "Use expm, logm, sqrtm or eigh")

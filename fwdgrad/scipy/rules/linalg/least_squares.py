@@ -17,7 +17,7 @@ from .calls import columns, linalg_rule, linalg_twin
 from .solves import as_assumed
 
 
-def _pseudoinverse(a: Array, rank: Array) -> Array:
+def pseudoinverse_at_rank(a: Array, rank: Array) -> Array:
     u, s, vh = np.linalg.svd(detach(a), full_matrices=False)
     return pseudoinverse(a, u, s, vh, np.arange(s.shape[-1]) < np.expand_dims(rank, -1))
 
@@ -33,7 +33,7 @@ def _pinv(
 ) -> Array:
     if not return_rank:
         ans = constant_call(linalg.pinv, a, atol=atol, rtol=rtol, return_rank=True)
-    return _pseudoinverse(a, ans[1])
+    return pseudoinverse_at_rank(a, ans[1])
 
 
 @linalg_twin(linalg.pinvh)
@@ -48,7 +48,7 @@ def _pinvh(
 ) -> Array:
     if not return_rank:
         ans = constant_call(linalg.pinvh, a, atol, rtol, lower, True, False)
-    return _pseudoinverse(as_assumed(a, "her", lower), ans[1])
+    return pseudoinverse_at_rank(as_assumed(a, "her", lower), ans[1])
 
 
 @linalg_rule(linalg.lstsq)

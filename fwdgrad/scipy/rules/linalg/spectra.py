@@ -18,7 +18,7 @@ from fwdgrad.numpy.rules.eigen import from_triangle, matching
 from fwdgrad.numpy.rules.linalg import adjoint
 from fwdgrad.numpy.rules.norms import Ord
 from fwdgrad.numpy.rules.singular_values import SVDResult, singular_value_tangent, svd, svd_tangent
-from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.numpy.rules.twins import constant_call, twinned
 from fwdgrad.numpy.solves import invert_lower
 
 from .calls import linalg_rule, linalg_twin
@@ -45,7 +45,7 @@ def _positions(w: Array, wanted: Array, subset_by_index: Sequence[int] | None) -
 
 @linalg_twin(linalg.eigh)
 @linalg_twin(linalg.eigvalsh)
-def _eigh(
+def eigh_twin(
     ans: Any,
     a: Array,
     b: Array | None = None,
@@ -114,6 +114,16 @@ def _eig(
     if right:
         pairs.append(_eigenpairs(a, b, values, vectors[-1]))
     return pairs[-1][0], *(v for _, v in pairs)
+
+
+@linalg_twin(linalg.matrix_balance)
+def _balance(
+    ans: Any, A: Array, *, permute: bool = True, scale: bool = True, separate: bool = False
+) -> Array:
+    """The transformation permutes, and scales by powers of two, so it is piecewise constant."""
+    change = (constant_call(linalg.matrix_balance, A, permute, scale) if separate else ans)[1]
+    inverse = np.where(change == 0, 0, 1 / change).mT
+    return inverse @ np.atleast_2d(A) @ change
 
 
 # ----- Singular values and norms -----

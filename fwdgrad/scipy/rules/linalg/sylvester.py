@@ -60,11 +60,15 @@ def _continuous_lyapunov(gs: Sequence[Array | None], x: Array, a: Array, q: Arra
     return _solve_sylvester((da, None if da is None else adjoint(da), gs[1]), x, a, adjoint(a), q)
 
 
-@linalg_rule(linalg.solve_discrete_lyapunov)
-def _discrete_lyapunov(gs: Sequence[Array | None], x: Array, a: Array, q: Array) -> Array:
-    """``dx - a dx aᴴ = change``, which the Cayley transform of ``a`` makes a continuous equation."""
-    (da, dq), identity = gs, np.eye(a.shape[-1], dtype=x.dtype)
-    change = total(dq, None if da is None else da @ x @ adjoint(a) + a @ x @ adjoint(da))
+def stein(q: Array, a: Array) -> Array:
+    """Solve ``x - a x aᴴ = q``, which the Cayley transform of ``a`` makes a continuous equation."""
+    identity = np.eye(a.shape[-1], dtype=q.dtype)
     inverse = inverse_or_nan(identity + a)
     cayley = inverse @ (identity - a)
-    return sylvester(2 * inverse @ change @ adjoint(inverse), cayley, adjoint(cayley))
+    return sylvester(2 * inverse @ q @ adjoint(inverse), cayley, adjoint(cayley))
+
+
+@linalg_rule(linalg.solve_discrete_lyapunov)
+def _discrete_lyapunov(gs: Sequence[Array | None], x: Array, a: Array, q: Array) -> Array:
+    da, dq = gs
+    return stein(total(dq, None if da is None else da @ x @ adjoint(a) + a @ x @ adjoint(da)), a)

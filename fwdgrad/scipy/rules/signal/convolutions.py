@@ -1,27 +1,24 @@
-"""`scipy.signal`: convolutions, correlations, recursive filters and peaks."""
+"""Convolutions and correlations, also with a change of the sampling rate."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import fft, signal
 
-from fwdgrad.core import defjvp
 from fwdgrad.errors import UnsupportedOption
-from fwdgrad.numpy import linear_core as core
 from fwdgrad.numpy.arrays import Array, ArrayLike, Axis, is_complex
-from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.rules.fourier import resized
 from fwdgrad.numpy.rules.twins import twin_of
-from fwdgrad.tracer import peek, primitive
+from fwdgrad.tracer import peek
 
-from .indices import def_piecewise_constant
-from .stencils import convolution, extended, flipped
+from ..stencils import convolution, extended, flipped
 
 _BOUNDARIES = {"fill": "constant", "pad": "constant", "symm": "reflect", "symmetric": "reflect"}
 _BOUNDARIES |= {"wrap": "wrap", "circular": "wrap"}
+_EXTENSIONS = {"constant": "constant", "wrap": "wrap", "edge": "nearest"}
+_EXTENSIONS |= {"symmetric": "reflect", "reflect": "mirror"}
 
 
 def _centred(ans: Array, full: Sequence[int]) -> list[int]:
@@ -107,53 +104,28 @@ def _correlate2d(
     return flipped(_bounded(ans, flipped(in1, 2), in2, mode, boundary, fillvalue), 2)
 
 
-# ----- Recursive filters -----
-
-
-@primitive
-def deconvolve(u: Array, a: Array) -> Array:
-    """The ``y`` whose convolution with ``a`` starts with ``u``, along the last axis."""
-    if not u.size:
-        return np.zeros(u.shape, np.result_type(u, a))
-    return signal.lfilter(np.ones(1, a.dtype), a, u)
-
-
-def _in_denominator(g: Array, ans: Array, u: Array, a: Array) -> Array:
-    g = core.to_shape(g, ans.shape[:-1] + g.shape)
-    return -deconvolve(convolution(g, ans, [0], ans.shape[-1:]), a)
-
-
-def_linear_map(deconvolve, lambda ct, u, a: flipped(deconvolve(flipped(ct, 1), a), 1))
-defjvp(deconvolve, "same", _in_denominator)
-
-
-@twin_of(signal.lfilter)
-def _lfilter(
-    ans: Any, b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None
-) -> Array | tuple[Array, Array]:
-    """It solves ``a * y = b * x + a[0] zi``. What is left over past the end is the final state."""
-    dtype = (ans if zi is None else ans[0]).dtype
-    b, a, x = (
-        core.to_dtype(v, dtype) for v in (np.ravel(b), np.ravel(a), np.moveaxis(x, axis, -1))
-    )
-    n, order = x.shape[-1], max(len(a), len(b)) - 1
-    if zi is None:
-        return np.moveaxis(deconvolve(convolution(x, b, [0], [n]), a), -1, axis)
-    initial = resized(np.moveaxis(zi, axis, -1), n + order)
-    drive = convolution(x, b, [0], [n + order]) + a[0] * initial
-    y = deconvolve(drive[..., :n], a)
-    state = (drive[..., n:] - convolution(y, a, [n], [order])) / a[0]
-    return np.moveaxis(y, -1, axis), np.moveaxis(state, -1, axis)
-
-
-# ----- Peaks -----
-
-def_piecewise_constant(signal.argrelextrema, signal.argrelmax, signal.argrelmin)
-
-
-@twin_of(signal.find_peaks)
-def _find_peaks(ans: Any, x: ArrayLike, *args: object, **kwargs: object) -> tuple[()]:
-    """The indices do not vary, but the properties of the peaks would."""
-    if ans[1]:
-        raise UnsupportedOption("any condition but distance=")
-    return ()
+@twin_of(signal.upfirdn)
+def _upfirdn(
+    ans: Array,
+    h: ArrayLike,
+    x: ArrayLike,
+    up: int = 1,
+    down: int = 1,
+    axis: int = -1,
+    mode: str = "constant",
+    cval: ArrayLike = 0,  # type: ignore[assignment]
+) -> Array:
+    """The zeros between the samples are never made: an output meets only every ``up``-th tap."""
+    x, taps = np.moveaxis(x, axis, -1), -(-len(h) // int(up))
+    newest, phases = np.divmod(np.arange(ans.shape[axis]) * int(down), int(up))
+    if mode == "line":  # through the first and the last sample
+        places, last = np.arange(-taps, x.shape[-1] + taps), x.shape[-1] - 1
+        line = x[..., :1] + (x[..., -1:] - x[..., :1]) * (places / last).astype(ans.dtype)
+        x = np.concatenate([line[..., :taps], x, line[..., -taps:]], -1)
+    elif mode in _EXTENSIONS:
+        x = extended(x, [(0, 0)] * (x.ndim - 1) + [(taps, taps)], _EXTENSIONS[mode], cval)
+    else:
+        raise UnsupportedOption(f"mode={mode!r}")
+    weights = resized(h, taps * int(up)).reshape(taps, -1).T[phases]
+    windows = x[..., taps + newest[:, None] - np.arange(taps)]
+    return np.moveaxis(np.sum(windows * weights, -1), -1, axis)
