@@ -7,6 +7,8 @@ from .jit.function import jit
 from .jit.mapping import vmap
 from .operators.checkpoints import checkpoint
 from .operators.custom import custom_jvp, custom_vjp
+from .operators.diagonal import hessian_diagonal
+from .operators.fitting import curve_fit_jacobian
 from .operators.flattening import flatten
 from .operators.forward import deriv, jvp, make_jvp, stop_gradient
 from .operators.jacobians import hessian, jacfwd, jacobian, jacrev
@@ -27,6 +29,7 @@ __all__ = [
     "DifferentiationError",
     "SingularPointWarning",
     "checkpoint",
+    "curve_fit_jacobian",
     "custom_jvp",
     "custom_vjp",
     "deriv",
@@ -35,6 +38,7 @@ __all__ = [
     "flatten",
     "grad",
     "hessian",
+    "hessian_diagonal",
     "hvp",
     "include",
     "jacfwd",

@@ -7,12 +7,30 @@ import dataclasses
 import functools
 import operator
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .errors import DifferentiationError
 
 _DICTS = (dict, OrderedDict, defaultdict)
+
+
+# The attributes of compiled classes that hold the user's data, which `vars` does not show.
+COMPILED_FIELDS: dict[type, list[str]] = {}
+
+
+class Wrapper:
+    """All but the numbers of an object such as a Series. Only operators take those apart."""
+
+    def around(self, parts: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+    def parts_of(self, other: Any, name: str) -> list[Any]:
+        """The numbers of a tangent, in the order of our own."""
+        raise NotImplementedError
+
+
+Opener = Callable[[Any], tuple[Wrapper, list[Any]] | None]
 
 
 class Structure(NamedTuple):
@@ -24,9 +42,9 @@ class Structure(NamedTuple):
     children: tuple[Structure | None, ...]
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure | None]:
+def flatten(tree: Any, opener: Opener | None = None) -> tuple[list[Any], Structure | None]:
     leaves: list[Any] = []
-    return leaves, _take_apart(tree, leaves)
+    return leaves, _take_apart(tree, leaves, opener)
 
 
 def unflatten(structure: Structure | None, leaves: Iterable[Any]) -> Any:
@@ -37,8 +55,8 @@ def leaves_of(tree: Any) -> list[Any]:
     return flatten(tree)[0]
 
 
-def map_leaves(fun: Callable[[Any], Any], tree: Any) -> Any:
-    leaves, structure = flatten(tree)
+def map_leaves(fun: Callable[[Any], Any], tree: Any, opener: Opener | None = None) -> Any:
+    leaves, structure = flatten(tree, opener)
     return unflatten(structure, map(fun, leaves))
 
 
@@ -81,7 +99,9 @@ def leaves_like(structure: Structure | None, tree: Any, name: str) -> list[Any]:
     """The parts of ``tree`` that stand where ``structure`` has leaves. Dicts match by key."""
     if structure is None:
         return [tree]
-    kind, keys, _, children = structure
+    kind, keys, static, children = structure
+    if kind is Wrapper:
+        return static.parts_of(tree, name)
     if issubclass(kind, tuple | list):
         other_fields = getattr(tree, "_fields", None) not in (None, getattr(kind, "_fields", None))
         if not isinstance(tree, tuple | list) or len(tree) != len(children) or other_fields:
@@ -122,9 +142,12 @@ def _mismatch(name: str, expected: str, found: Any) -> TypeError:
     )
 
 
-def _take_apart(tree: Any, leaves: list[Any]) -> Structure | None:
+def _take_apart(tree: Any, leaves: list[Any], opener: Opener | None) -> Structure | None:
     kind: Any = type(tree)
     if not is_container(kind):
+        if opener and (found := opener(tree)):
+            leaves += found[1]
+            return Structure(Wrapper, (), found[0], (None,) * len(found[1]))
         leaves.append(tree)
         return None
     keys: tuple[Any, ...]
@@ -138,7 +161,9 @@ def _take_apart(tree: Any, leaves: list[Any]) -> Structure | None:
         static = tuple((f.name, getattr(tree, f.name)) for f in fields if f.name not in keys)
         parts = [getattr(tree, key) for key in keys]
         static += _other_attributes(tree, {field.name for field in fields}, parts)
-    return Structure(kind, keys, static, tuple([_take_apart(part, leaves) for part in parts]))
+    return Structure(
+        kind, keys, static, tuple([_take_apart(part, leaves, opener) for part in parts])
+    )
 
 
 def _other_attributes(instance: Any, fields: set[str], parts: Any) -> tuple[tuple[str, Any], ...]:
@@ -168,6 +193,8 @@ def _put_together(structure: Structure | None, leaves: Iterator[Any]) -> Any:
     parts = [_put_together(child, leaves) for child in structure.children]
     if kind is tuple or kind is list:
         return kind(parts)
+    if kind is Wrapper:
+        return structure.static.around(parts)
     if issubclass(kind, tuple):
         return tuple.__new__(kind, parts)
     if kind is defaultdict:

@@ -65,6 +65,8 @@ _NO_DEFINITION = Definition(None)
 ON_DEMAND = {
     "numpy.polynomial": "fwdgrad.library.polynomial_series",
     "numpy.random": "fwdgrad.library.random",
+    "pandas": "fwdgrad.labelled.pandas",
+    "xarray": "fwdgrad.labelled.xarray",
     "builtins.SuperLU": "fwdgrad.scipy.rules.sparse",
 } | {
     f"scipy.{part}": f"fwdgrad.scipy.rules.{part}"
@@ -74,7 +76,8 @@ ON_DEMAND = {
 
 def load_definitions(name: str) -> None:
     """For a name such as ``scipy.linalg._basic.solve``, those of that part of the library."""
-    if module := ON_DEMAND.get(".".join(name.split(".")[:2])):
+    parts = name.split(".")
+    if module := ON_DEMAND.get(parts[0]) or ON_DEMAND.get(".".join(parts[:2])):
         importlib.import_module(module)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..containers import Structure, flatten, is_container, unflatten
+from ..labelled.wrappers import open_labelled
 from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.devices import DEVICE_TYPES
 from ..operators.boundary import positions
@@ -29,7 +30,7 @@ class Arguments:
             self.static = {i: args[i] for i in positions(static, len(args), "static_argnums")}
             args = [None if i in self.static else arg for i, arg in enumerate(args)]
             signature += [_static_key(i, arg) for i, arg in self.static.items()]
-        self.leaves, self.structure = flatten((tuple(args), kwargs))
+        self.leaves, self.structure = flatten((tuple(args), kwargs), open_labelled)
         for i, leaf in enumerate(self.leaves):
             leaf = current(leaf) if isinstance(leaf, Box) else leaf
             kind = type(leaf)

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..containers import COMPILED_FIELDS
 from ..mutable.leftovers import unmarked
 from ..numpy.arrays import SCALAR_TYPES, Array
 from ..rewriting.choosers import class_member
@@ -154,6 +155,9 @@ class FrozenState:
         kind = type(x)
         if kind is np.ndarray:
             self._visit_array(name, x)
+        elif issubclass(kind, np.ndarray):
+            self._visit_array(name, np.asarray(x))
+            self._visit_object(name, x)
         elif kind is FunctionType:
             self._visit_function(x)
         elif kind is MethodType:
@@ -221,6 +225,8 @@ class FrozenState:
             return
         self._visit_attributes(name, own, x)
         for base in kind.__mro__[:-1]:
+            for key in () if is_class else COMPILED_FIELDS.get(base, ()):
+                self._bind(f"{name}.{key}", x, key, functools.partial(getattr, x, key))
             named = self._names.attributes | {"__call__"}
             named |= set(getattr(base, "__slots__", ())) if named & _BY_ANY_NAME else set()
             for key in named & vars(base).keys() - own.keys():

@@ -7,7 +7,8 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..containers import Structure, flatten, leaves_of, unflatten
+from ..containers import Structure, flatten, unflatten
+from ..labelled.wrappers import open_any
 from ..numpy import linear_core as core
 from ..numpy.arrays import array_module
 from ..numpy.devices import is_array
@@ -31,8 +32,9 @@ _fresh_copy = Primitive(lambda x: array_module(x).array(x), "copy")
 class Path:
     """Running it on the inputs of another call gives that call's result, or `GuardFailed`."""
 
-    def __init__(self, trace: RecordTrace, result: Any) -> None:
-        leaves, structure = flatten(result)
+    def __init__(
+        self, trace: RecordTrace, result: Any, leaves: list[Any], structure: Structure | None
+    ) -> None:
         self._makers: dict[int, Callable[[Any], Any]] = {}  # of sparse matrices, from their entries
         self._structure = self._without_matrices(structure, itertools.count())
         self._outputs: list[Node] = []
@@ -133,8 +135,8 @@ def record(
     with trace:
         result = run([trace.input(own_copy(x), position) for position, x in enumerate(inputs)])
         trace.check_escaped()
-        path = Path(trace, result)
-        leaves = leaves_of(result)
+        leaves, structure = flatten(result, open_any)
+        path = Path(trace, result, leaves, structure)
         values = [leaf._value if trace.owns(leaf) else leaf for leaf in map(current, leaves)]
     result = path.rebuilt([*map(_copy_if_array, values)])
     failure = trace.failure

@@ -11,8 +11,9 @@ import numpy as np
 from ..mutable.calls import call_function
 from ..mutable.flat import put
 from ..mutable.handles import HANDLES
-from ..mutable.opening import boxes_in, opened, seen
-from ..mutable.sequences import listed
+from ..mutable.objects import holds_handles
+from ..mutable.opening import boxes_in, opened, seen, without_class
+from ..mutable.sequences import is_subclass, listed
 from ..mutable.shadows import any_shadow_of, note_overwritten
 from ..mutable.subscripts import assign
 from ..numpy.array_methods import SAME_AS_FUNCTION, ArrayMethods
@@ -24,10 +25,14 @@ from ..rewriting.contents import are_inert
 from ..rewriting.operations import as_traced_array
 from ..rewriting.unfollowed import call_seen, call_unseen, checking_text
 from ..rule_types import Function
+from .overrides import any_has_a_say
+from .subclass_methods import call_inherited
 
 
 @chooses_for("numpy.ndarray numpy.generic")
 def choose_array_method(f: Function, args: tuple[Any, ...]) -> Function:
+    if args and is_subclass(type(args[0])) and type(f) is not type:
+        return f if are_inert(args) else functools.partial(call_inherited, f)
     if f.__name__ in _ON_REAL_ARRAYS and args and type(args[0]) in ARRAY_TYPES:
         has_shadow = any_shadow_of(args[0]) is not None
         return _ON_REAL_ARRAYS[f.__name__] if has_shadow or not are_inert(args) else f
@@ -40,8 +45,23 @@ def choose_array_method(f: Function, args: tuple[Any, ...]) -> Function:
 
 def _call_method(method: Function, array: Array, /, *args: object, **kwargs: object) -> Any:
     name = method.__name__
+    if name == "__array_wrap__":
+        return args[0] if not is_subclass(type(args[0])) else without_class(args[0])
+    if name != "view" and name[0] != "_" and any_has_a_say(args, kwargs):
+        return call_inherited(method, array, *args, **kwargs)
     if type(array) in HANDLES and hasattr(type(array), name):
         return getattr(array, name)(*args, **kwargs)
+    if (
+        name == "astype"
+        and holds_handles(array)
+        and np.dtype(args[0] if args else kwargs["dtype"]) != object
+    ):  # type: ignore[arg-type]
+        array = as_traced_array(array)
+        return (
+            _call_method(method, array, *args, **kwargs)
+            if type(array) in HANDLES
+            else call_unseen(method, array, *args, **kwargs)
+        )
     if type(array) in ARRAY_TYPES:
         if name.startswith("__") and hasattr(operator, name):
             return call(getattr(operator, name), array, *args)

@@ -72,6 +72,6 @@ def _nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
 @replaces(np.fromiter)
 def _fromiter(iter: Iterable[object], dtype: DTypeLike, count: int = -1, **kwargs: object) -> Array:
     items = list(itertools.islice(iterable(iter), None if count < 0 else count))
-    if len(items) < count or not boxes_in(items):
+    if len(items) < count or not boxes_in(items) or np.dtype(dtype) == object:
         return checking_text(np.fromiter, (items,))(items, dtype, count, **kwargs)
     return call_function(np.array, (items, np.dtype(dtype).base), {})

@@ -19,7 +19,8 @@ from ..definitions import Kind, define, definition_of
 from ..mutable.calls import call_function, call_ufunc
 from ..mutable.handles import NUMBER_TYPES
 from ..mutable.opening import boxes_in, opened, seen_inside, wrapped
-from ..mutable.sequences import listed
+from ..mutable.sequences import followed_call, listed
+from ..names import dotted_name
 from ..numpy.arrays import SCALAR_TYPES, array_module
 from ..numpy.devices import any_on_device
 from ..numpy.numpy_boxes import ArrayBox
@@ -29,7 +30,7 @@ from ..rewriting.calls import call, callee
 from ..rewriting.choosers import choosers_by_type, chooses_for
 from ..rewriting.code import Hook
 from ..rewriting.contents import are_inert
-from ..rewriting.members import PLAIN_TYPES, python_method
+from ..rewriting.members import PLAIN_TYPES
 from ..rewriting.operations import as_traced_array
 from ..rewriting.running import Running
 from ..rewriting.unfollowed import (
@@ -40,7 +41,8 @@ from ..rewriting.unfollowed import (
     refuse_if_about_handle,
     runs_as_is,
 )
-from ..rule_types import Arguments, Function, Keywords
+from ..rule_types import Function
+from .overrides import any_has_a_say, function_with_overrides, operands_of, ufunc_with_overrides
 
 _UFUNC_OPTIONS = {
     "reduce": ("axis", "dtype", "out", "keepdims", "initial", "where"),
@@ -67,6 +69,7 @@ def choose_for_library(f: Function, args: tuple[object, ...]) -> Function:
 
 
 choosers_by_type.add(choose_for_library)
+followed_call.append(call)
 
 
 def has_definition(f: Function) -> bool:
@@ -74,10 +77,14 @@ def has_definition(f: Function) -> bool:
 
 
 def _call_library(f: Function, /, *args: object, **kwargs: object) -> Any:
-    for x in _operands(args, kwargs):
+    for x in operands_of(args, kwargs):
         if type(x) not in PLAIN_TYPES and type(x) is not np.ndarray:
-            if (result := _by_override(f, args, kwargs)) is not NotImplemented:
-                return result
+            if any_has_a_say(args, kwargs) and (
+                type(f) is np.ufunc or dotted_name(f).startswith("numpy")
+            ):
+                if type(f) is np.ufunc:
+                    return ufunc_with_overrides(f, "__call__", args, kwargs)
+                return function_with_overrides(f, args, kwargs)
             args = tuple(map(_with_traced_arrays, args))
             kwargs = {name: _with_traced_arrays(x) for name, x in kwargs.items()}
             break
@@ -93,32 +100,8 @@ def _call_library(f: Function, /, *args: object, **kwargs: object) -> Any:
         raise
 
 
-def _operands(args: Arguments, kwargs: Keywords) -> list[Any]:
-    given = (*args, *kwargs.values())
-    return [part for x in given for part in (x if type(x) in (list, tuple) else [x])]
-
-
 def _with_traced_arrays(x: Any) -> Any:
     return type(x)(map(_with_traced_arrays, x)) if type(x) in (list, tuple) else as_traced_array(x)
-
-
-def _by_override(f: Any, args: Arguments, kwargs: Keywords) -> Any:
-    """NumPy would hand the call to a class that asks for it, but not to our copy of its method."""
-    is_ufunc = type(f) is np.ufunc
-    if (is_ufunc and (len(args) != f.nin or "out" in kwargs)) or not (is_ufunc or _dispatches(f)):
-        return NotImplemented
-    name = "__array_ufunc__" if is_ufunc else "__array_function__"
-    operands = [x for x in (args if is_ufunc else _operands(args, {})) if hasattr(type(x), name)]
-    for x in operands:
-        if method := python_method(type(x), name):
-            if is_ufunc:
-                return call(method, x, f, "__call__", *args, **kwargs)
-            return call(method, x, f, tuple({y.__class__: 0 for y in operands}), args, kwargs)
-    return NotImplemented
-
-
-def _dispatches(f: Function) -> bool:
-    return hasattr(f, "_implementation")
 
 
 def _call_ufunc(ufunc: np.ufunc, /, *args: object, **kwargs: object) -> Any:
@@ -130,8 +113,10 @@ def call_ufunc_method(name: str, ufunc: Any, /, *args: object, **kwargs: object)
         args = (kwargs.pop("array"),)
     options = _UFUNC_OPTIONS.get(name, ())
     count = 1 + (name == "reduceat") if options else len(args)
-    operands = tuple(map(_with_traced_arrays, args[:count]))
-    return call_ufunc(ufunc, name, operands, dict(zip(options, args[count:])) | kwargs)
+    kwargs = dict(zip(options, args[count:])) | kwargs
+    if any_has_a_say(args, kwargs):
+        return ufunc_with_overrides(ufunc, name, args[:count], kwargs)
+    return call_ufunc(ufunc, name, tuple(map(_with_traced_arrays, args[:count])), kwargs)
 
 
 def replaces(
@@ -240,7 +225,12 @@ def def_on_handles(func: Function, definition: Function, kind: Kind = Kind.COMPO
             return map_leaves(opened, on_handles(*args, **kwargs))
 
     define(func, kind, on_handles=on_handles, on_boxes=on_boxes)
-    replaces(func)(on_handles)
+
+    @replaces(func)
+    def in_rewritten_code(*args: object, **kwargs: object) -> Any:
+        if hasattr(func, "_implementation") and any_has_a_say(args, kwargs):
+            return function_with_overrides(func, args, kwargs)
+        return on_handles(*args, **kwargs)
 
 
 def def_followed(*funcs: Function) -> None:

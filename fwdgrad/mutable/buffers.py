@@ -21,6 +21,13 @@ class Buffer:
     """``contents`` holds the values. ``layout`` only gives the views their addresses and strides."""
 
     __slots__ = ("born", "contents", "layout", "lock", "private", "version")
+    __slots__ += (
+        "_memory",
+        "_poisoned",
+        "handle",
+        "root",
+        "scope",
+    )  # so that it can become a `Shadow`
 
     def __init__(self, layout: Array, contents: Array) -> None:
         self.layout, self.contents = layout, contents

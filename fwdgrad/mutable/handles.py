@@ -11,10 +11,9 @@ import numpy as np
 
 from .. import numpy as numpy_drop_in
 from ..definitions import definition_of
-from ..errors import DifferentiationError
 from ..numpy.array_methods import ArrayMethods
-from ..numpy.arrays import SCALAR_TYPES, Array, Order, zeros
-from ..numpy.devices import ARRAY_TYPES, class_to_show, download
+from ..numpy.arrays import PYTHON_DTYPES, SCALAR_TYPES, Array, Order, zeros
+from ..numpy.devices import class_to_show, download
 from ..numpy.integers import CountingBox, counting
 from ..numpy.numpy_boxes import ArrayBox, is_foreign_box, only_options
 from ..numpy.numpy_wrapper import as_integer
@@ -24,6 +23,7 @@ from ..singular.decisions import note_comparison
 from ..tracer import active_traces, peek, true_value
 from .calls import call_function, call_ufunc
 from .flat import Flat, put, unflat
+from .objects import object_array
 from .opening import (
     NOTHING_INSIDE,
     BaseArrayHandle,
@@ -34,10 +34,12 @@ from .opening import (
     handle_classes,
     opened,
     view_on,
+    without_class,
     wrapped,
 )
-from .sequences import listed, with_holder_listed
-from .subscripts import read, store, write
+from .real_arrays import real_array
+from .sequences import followed_call, has_a_say, is_subclass, listed, with_holder_listed
+from .subscripts import as_complex_or_pairs, read, store, write
 from .text import printed
 
 _METADATA = {"flags", "strides", "setflags", "device"}
@@ -66,6 +68,8 @@ class Handle(BaseHandle):
             return NotImplemented
         elif hasattr(kind, "nnz"):
             return _leave_to_sparse(other, op.method if is_reflected else op.reflected_method, self)
+        elif has_a_say(kind):
+            return self._with_one_that_has_a_say(op, other, is_reflected)
         elif kind is list and op is MUL and not self.shape and self.dtype.kind == "i":
             return other * operator.index(self)  # under jit
         else:  # a scalar may leave the step to a vector class of the user's, and so converts none
@@ -85,6 +89,19 @@ class Handle(BaseHandle):
             return call_ufunc(op.ufunc, "__call__", inputs, {})
         return op.fun(value, own) if is_reflected else op.fun(own, value)
 
+    def _with_one_that_has_a_say(self, op: Operator, other: Value, is_reflected: bool) -> Value:
+        call, bare = followed_call[0], peek(self)
+        if is_reflected:
+            return call(op.ufunc, other, self)
+        name = f"__{op.reflected_method}__"
+        overrides = getattr(type(other), name, None) is not getattr(np.ndarray, name)
+        is_first = overrides and is_subclass(type(other)) and type(bare) is np.ndarray  # to Python
+        if type(bare) in PYTHON_DTYPES or getattr(other, "__array_ufunc__", ...) is None:
+            return call(getattr(other, name), self) if hasattr(other, name) else NotImplemented
+        if is_first and (result := call(getattr(other, name), self)) is not NotImplemented:
+            return result
+        return call(op.ufunc, self, other)
+
     def _unary(self, op: Operator) -> Value:
         own = contents(self)
         return wrapped(own._unary(op) if isinstance(own, ArrayBox) else op.fun(own))
@@ -92,6 +109,8 @@ class Handle(BaseHandle):
     def __array_function__(
         self, func: Function, types: Collection[type], args: Arguments, kwargs: Keywords
     ) -> Value:
+        if len(types) > 1 and any(map(has_a_say, types)):
+            return followed_call[0](func, *args, **kwargs)
         if not (args and args[0] is self):
             args, kwargs = with_holder_listed(self, args, kwargs)
         return call_function(func, args, kwargs)
@@ -101,17 +120,29 @@ class Handle(BaseHandle):
     ) -> Value:
         if any(map(is_foreign_box, inputs)):
             return NotImplemented
+        if any(map(has_a_say, map(type, (*inputs, *kwargs.get("out", ()))))):
+            return followed_call[0](getattr(ufunc, method), *inputs, **only_options(kwargs))
         return call_ufunc(ufunc, method, inputs, kwargs and only_options(kwargs))
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Value:
         np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]  # its error
         return numpy_drop_in
 
+    __array_priority__ = property(lambda self: peek(self).__array_priority__)
+
     def __array_wrap__(self, array: Array, context: Any = None, scalar: bool = False) -> Array:
         return array[()] if scalar else array
 
     def __getitem__(self, index: Value) -> Array:
         return wrapped(self._value[opened(index)])
+
+    def view(self, *args: Value, **kwargs: Value) -> Value:
+        """A NumPy scalar stays one, whatever the class."""
+        return (
+            without_class(view)[()]
+            if is_subclass(type(view := self[...].view(*args, **kwargs)))
+            else view[()]
+        )
 
     def __index__(self) -> int:
         return operator.index(contents(self))
@@ -164,6 +195,8 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
     def _in_place(self, op: Operator, other: Value) -> Value:
         if is_foreign_box(other):
             return NotImplemented
+        if has_a_say(type(other)):
+            return followed_call[0](op.ufunc, self, other, out=(self,))
         return store(self, op.fun(self, listed(other)), op.ufunc)
 
     def __len__(self) -> int:
@@ -242,6 +275,8 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
         subok: bool = True,
         copy: bool = True,
     ) -> Value:
+        if np.dtype(dtype) == object:
+            return object_array(self)
         if not copy and self.dtype == dtype:  # noqa: SIM102
             if order not in ("C", "F") or self.flags[f"{order}_CONTIGUOUS"]:
                 return self
@@ -254,12 +289,22 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
 
     def view(self, *args: Value, **kwargs: Value) -> Value:
         buffer_of(self)
-        array = self._array.view(*args, **kwargs)
-        if type(array) not in ARRAY_TYPES:
-            raise DifferentiationError(f"A traced array cannot become a {type(array).__name__}.")
-        if array.dtype != self.dtype:
-            return super()._other_attribute("view")(*args, **kwargs)
-        return view_on(buffer_of(self), array)
+        kinds = [
+            x
+            for x in (*args, *kwargs.values())
+            if type(x) is not str and isinstance(x, type) and issubclass(x, np.ndarray)
+        ]
+        args = [x for x in args if not any(x is kind for kind in kinds)]
+        array = self._array.view(
+            *args, **{k: x for k, x in kwargs.items() if k == "dtype" and x not in kinds}
+        )
+        if array.dtype == self.dtype:
+            view = view_on(buffer_of(self), array)
+        elif array.real.dtype == self._array.real.dtype:
+            view = as_complex_or_pairs(self, array)
+        else:
+            view = super()._other_attribute("view")(array.dtype)
+        return real_array(view).view(kinds[0]) if kinds and kinds[0] is not np.ndarray else view
 
     def fill(self, value: Value) -> None:
         write(self, ..., np.reshape(value, ()))

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from ..containers import is_container, map_leaves, with_leaves_replaced
-from ..errors import DifferentiationError
 from ..numpy.array_methods import ArrayMethods
 from ..numpy.arrays import SCALAR_TYPES, Array
 from ..numpy.devices import ARRAY_TYPES
 from ..numpy.dispatch import dispatch
 from ..numpy.numpy_boxes import ArrayBox
+from ..numpy.numpy_wrapper import refuse_own_arithmetic
 from ..rule_types import Arguments, Function, Keywords, Value
 from ..singular.decisions import note_call
 from ..tracer import Box, Primitive, Trace, active_traces, current, peek
@@ -121,12 +121,23 @@ def seen(x: Value) -> Value:
         return through(shadow, x) if shadows and (shadow := shadow_of(x)) else x
     if kind in MARKED_TYPES and any(trace.differentiates for trace in active_traces.get()):
         return handle_classes.scalar(left_over(unmarked(x), np.True_))
-    if shadows and issubclass(kind, np.ndarray) and shadow_of(x):
-        raise DifferentiationError(
-            f"A {kind.__name__} shares its memory with an array that holds traced values, and "
-            "would miss their derivatives. Use the plain array."
-        )
     return x
+
+
+def without_class(x: Array) -> Array:
+    """The plain array, or the handle, for an instance of a subclass of ``ndarray``."""
+    return seen(np.asarray(x))
+
+
+def is_traced_instance(x: Value) -> bool:
+    """Whether it is of a subclass of ``ndarray``, and its memory has a shadow."""
+    kind = type(x)
+    return (
+        bool(shadows)
+        and kind is not np.ndarray
+        and issubclass(kind, np.ndarray)
+        and bool(shadow_of(x))
+    )
 
 
 def seen_inside(tree: Value) -> Value:
@@ -169,9 +180,14 @@ def opened(x: Value) -> Value:
         return x._value if x._buffer is None else contents(x)
     if kind is tuple or kind is list:
         return x if CONSTANT_TYPES.issuperset(map(type, x)) else kind([opened(part) for part in x])
-    if kind in CONSTANT_TYPES or (handle := seen(x)) is x:
+    if kind in CONSTANT_TYPES:
         return x
-    return contents(handle)
+    if (handle := seen(x)) is not x:
+        return contents(handle)
+    if is_traced_instance(x):
+        refuse_own_arithmetic(x)
+        return contents(without_class(x))
+    return x
 
 
 def opened_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
@@ -206,8 +222,11 @@ def boxes_in(values: Value) -> list[Value]:
         if kind is list or kind is tuple:
             if not CONSTANT_TYPES.issuperset(map(type, x)):
                 found += boxes_in(x)
-        elif kind not in CONSTANT_TYPES and issubclass(type(x := seen(x)), Box):
-            found.append(x)
+        elif kind not in CONSTANT_TYPES:
+            if issubclass(type(x := seen(x)), Box):
+                found.append(x)
+            elif is_traced_instance(x):
+                found.append(without_class(x))
     return found
 
 

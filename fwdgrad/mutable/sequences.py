@@ -3,15 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FunctionType
 
 import numpy as np
 
 from ..numpy.arrays import SEQUENCES
-from ..rule_types import Arguments, Keywords, Value
+from ..numpy.devices import ARRAY_TYPES
+from ..numpy.numpy_boxes import foreign_boxes
+from ..rule_types import Arguments, Function, Keywords, Value
+from ..tracer import Box
 from .opening import NOTHING_INSIDE, BaseHandle, boxes_in
 
 # For an object that has ``__array__``, each returns a handle if it holds traced values.
 converters: list[Callable[[Value], Value]] = []
+
+
+# Makes a call as rewritten code would. It is set in `library`, where operands that have a say get it.
+followed_call: list[Function] = []
+
+
+def is_subclass(kind: type) -> bool:
+    return issubclass(kind, np.ndarray) and kind not in (np.ndarray, np.memmap)
+
+
+def has_a_say(kind: type) -> bool:
+    """Whether NumPy asks such an operand what a call does, or what class its result has."""
+    if kind in NOTHING_INSIDE or issubclass(kind, Box) or kind in foreign_boxes:
+        return False
+    hooks = (getattr(kind, name, None) for name in ("__array_ufunc__", "__array_function__"))
+    return is_subclass(kind) or (kind not in ARRAY_TYPES and FunctionType in map(type, hooks))
 
 
 def listed(x: Value) -> Value:

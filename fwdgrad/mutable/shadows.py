@@ -56,12 +56,15 @@ class Shadow(Buffer):
     notes which trace wrote each entry: see `note_write`.
     """
 
-    __slots__ = ("_memory", "_poisoned", "handle", "root", "scope")
+    __slots__ = ()
 
     def __init__(self, root: Array, whole: Array, scope: Scope) -> None:
-        self._memory = array_module(root).zeros(root.nbytes, np.uint8)
-        super().__init__(same_view(whole, root, self._memory), whole.copy("K"))
-        key = id(root)
+        memory = array_module(root).zeros(root.nbytes, np.uint8)
+        super().__init__(same_view(whole, root, memory), whole.copy("K"))
+        self.attach(root, memory, scope)
+
+    def attach(self, root: Array, memory: Array, scope: Scope) -> None:
+        key, self._memory = id(root), memory
         self.root: Any = weakref.ref(root, lambda _: self._forget(key))
         self.scope = scope
         self.handle: Any = None  # for the root itself, once it has been asked for
@@ -135,12 +138,17 @@ class Shadow(Buffer):
             self.scope.kept_alive.append(root)
         self._write_real(array_module(root).asarray(_poison(self.layout.dtype)))
         if root.nbytes <= _CHECKED_AT_EACH_READ and can_read_without_waiting(root):
-            self._poisoned = root.tobytes()
+            self._poisoned = np.ndarray.tobytes(root)
 
     @property
     def is_traced(self) -> bool:
         contents = self.contents
         return isinstance(contents._value if is_left_over(contents) else contents, Box)
+
+    @property
+    def is_kept_by_user(self) -> bool:
+        """Whether it holds values that only `jit` follows."""
+        return self.is_traced and not self.layout.any()
 
     @contextlib.contextmanager
     def uncovered(self) -> Iterator[None]:
@@ -168,7 +176,7 @@ class Shadow(Buffer):
             refuse_if_stale(-1)
 
     def check_untouched(self, root: Array) -> None:
-        if self._poisoned and root.tobytes() != self._poisoned:
+        if self._poisoned and np.ndarray.tobytes(root) != self._poisoned:
             raise _unseen_write()
 
     def restore(self) -> None:
@@ -290,19 +298,14 @@ def give_shadow(array: Array) -> Shadow:
 
 def _whole_of(root: Array, view: Array) -> Array:
     """All of the memory of ``root``, as numbers of the kind that the view shows."""
+    if isinstance(root, np.ndarray) and type(root) is not np.ndarray and root.flags.owndata:
+        root = np.asarray(root)
     is_dense = root.flags.forc or np.may_share_memory(root.ravel("K"), root)
     if is_dense and type(root) in ARRAY_TYPES:
         if view.dtype in (root.dtype, root.real.dtype):
             return root
         if view.nbytes == root.nbytes and is_nested(view):
             return view
-    if (
-        is_dense
-        and isinstance(root, np.ndarray)
-        and root.flags.owndata
-        and root.dtype == view.dtype
-    ):
-        return root.view(np.ndarray)
     raise DifferentiationError(
         "This array is a part of memory that cannot hold traced values, such as a mapped file or a "
         "structured array. Write into a copy of it."
@@ -329,7 +332,7 @@ def recorded_state(scope: Scope) -> list[Value]:
 
     def found() -> list[Value]:
         own = [shadow for shadow in list(shadows.values()) if shadow.scope is scope]
-        return [shadow.contents for shadow in own if shadow.is_traced and not shadow.layout.any()]
+        return [shadow.contents for shadow in own if shadow.is_kept_by_user]
 
     if found():
         gc.collect()  # the array may belong to objects that only refer to each other

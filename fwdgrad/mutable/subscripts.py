@@ -26,6 +26,7 @@ from ..numpy.indexing import Index, is_basic, normal_index
 from ..numpy.numpy_wrapper import asarray, static
 from ..rule_types import Function, Value
 from ..tracer import Box, is_differentiated, peek, plain
+from .buffers import complex_from
 from .locations import index_into_whole, is_nested
 from .opening import (
     BaseArrayHandle,
@@ -38,9 +39,10 @@ from .opening import (
     seen,
     through,
     view_on,
+    without_class,
     wrapped,
 )
-from .sequences import listed
+from .sequences import is_subclass, listed
 from .shadows import give_shadow
 from .watching import watchers
 from .windows import Window, part_of
@@ -109,6 +111,25 @@ def window_on(array: Value, index: Index) -> Value:
         layout = (array if type(array) in ARRAY_TYPES else array._array)[_peeked(index)]
     window = Window(array, index, layout, functools.partial(assign, how="through a view"))
     return view_on(window, layout, value)
+
+
+def as_complex_or_pairs(handle: BaseArrayHandle, layout: Array) -> BaseArrayHandle:
+    """The view that takes pairs of real numbers for complex ones, or the other way round."""
+
+    def load(array: Value, _: Index) -> Array:
+        return _reinterpreted(contents(array))
+
+    def store(array: Value, index: Index, value: Array) -> None:
+        write(array, index, wrapped(_reinterpreted(value)))
+
+    layout = np.empty_like(layout)
+    return view_on(Window(handle, (...,), layout, store, load), layout)
+
+
+def _reinterpreted(x: Array) -> Array:
+    if x.dtype.kind == "c":
+        return np.stack([x.real, x.imag], -1).reshape(*x.shape[:-1], 2 * x.shape[-1])
+    return complex_from(x[..., ::2], x[..., 1::2], dtype=np.result_type(x.dtype, 1j))
 
 
 def _gathers(index: Index) -> bool:
@@ -271,7 +292,7 @@ def _check_cast(result: Value, out: Value, casting: Any, func: Function | str) -
 
 def assign(target: Value, index: Value, value: Value, how: str, accumulate: bool = False) -> None:
     """``target[index] = value``, where the target may be a real array too."""
-    target = seen(target)
+    target = without_class(target) if is_subclass(type(target)) else seen(target)
     if type(target) in ARRAY_TYPES and target.dtype.kind in "fc" and target.size:
         is_traced = boxes_in([index, listed(value)])
         if is_traced and getattr(target.flags, "writeable", True):

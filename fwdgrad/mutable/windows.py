@@ -1,4 +1,4 @@
-"""Views whose place depends on an index that `jit` is recording, such as ``a[i]`` in a loop."""
+"""Views that are computed from their array: ``a[i]`` for an ``i`` that `jit` records, and ``a.view(complex)``."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Window(Buffer):
     ``store(array, index, value)`` writes to the array, which may be a real one or a handle.
     """
 
-    __slots__ = ("_store", "array", "index")
+    __slots__ = ("_load", "_store", "array", "index")
 
     def __init__(
         self,
@@ -30,13 +30,15 @@ class Window(Buffer):
         index: Index,
         layout: Array,
         store: Callable[[Value, Index, Array], None],
+        load: Callable[[Value, Index], Array] | None = None,
     ) -> None:
+        self._load = load or part_of
         self.array, self.index, self.layout, self._store = array, index, layout, store
         self.lock, self.private, self.born = threading.RLock(), False, 0
 
     @property
     def contents(self) -> Array:  # type: ignore[override]
-        return part_of(self.array, self.index)
+        return self._load(self.array, self.index)
 
     @contents.setter
     def contents(self, value: Array) -> None:

@@ -51,7 +51,7 @@ def view_of_memory(memory: Any, offset: int, like: Any) -> Any:
     """An array in the form of ``like``, from that many bytes into a contiguous array."""
     if on_device(like):
         return type(like)(like.shape, like.dtype, memory.data + offset, like.strides)
-    return np.ndarray(like.shape, like.dtype, memory.ravel("K"), offset, like.strides)
+    return np.ndarray(like.shape, like.dtype, np.asarray(memory).ravel("K"), offset, like.strides)
 
 
 def is_writeable(array: Any) -> bool:

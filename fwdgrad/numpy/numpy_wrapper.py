@@ -31,12 +31,17 @@ def asarray(x: Any) -> Array:
         return np.asarray(x) if on_host else definition_of(np.array).on_boxes(x)  # type: ignore[misc]
     if type(x) in ARRAY_TYPES or isinstance(x, Box | np.generic):
         return x
+    refuse_own_arithmetic(x)
+    return np.asarray(x)
+
+
+def refuse_own_arithmetic(x: object) -> None:
+    """Rewritten code gives these classes their say. One that gets this far would lose it."""
     if isinstance(x, np.ndarray) and (hasattr(x, "mask") or isinstance(x, np.matrix)):
         raise DifferentiationError(
-            f"A {type(x).__name__} has arithmetic of its own, which cannot be traced. "
-            "Use a plain array, and np.where for a mask."
+            f"A {type(x).__name__} has arithmetic of its own, which this function would ignore. "
+            "Pass np.asarray of it, or its .filled()."
         )
-    return np.asarray(x)
 
 
 def static(option: Any, name: str) -> Any:

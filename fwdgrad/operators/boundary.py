@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..blame import pointing_at_user
-from ..containers import flatten, leaves_like, unflatten
+from ..containers import Structure, flatten, leaves_like, map_leaves, unflatten
 from ..errors import DifferentiationError
+from ..labelled.wrappers import open_any
 from ..library.cupy_functions import connect as connect_cupy
 from ..mutable.leftovers import unmarked
 from ..mutable.opening import opened, wrapped
@@ -55,7 +56,7 @@ class Tree:
 
     def __init__(self, value: Any) -> None:
         connect_cupy()
-        leaves, self.structure = flatten(value)
+        leaves, self.structure = flatten(value, open_any)
         refuse_outer_autograd(*leaves)
         self.all_leaves = [unmarked(opened(leaf)) for leaf in leaves]
         spaces = [vspace(leaf) for leaf in self.all_leaves]
@@ -120,6 +121,19 @@ class Call(Tree):
         if type(self.f) is Derived:  # it will make the call of the user's function
             return self.f(*args, **self.kwargs)
         return call_user(self.f, args, self.kwargs)
+
+
+def output_and_aux(
+    values: list[Any], structure: Structure | None, has_aux: bool
+) -> tuple[Tree, Any]:
+    """From the leaves of what a function has returned. Those of the output come first."""
+    result = unflatten(structure, values)
+    if not has_aux:
+        return Tree(result), None
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError("With has_aux=True the function must return a pair (value, aux).")
+    aux = map_leaves(lambda x: Results().give(x, fresh=False), result[1], open_any)
+    return Tree(result[0]), aux
 
 
 def positions(numbers: Any, count: int, name: str) -> list[int]:

@@ -7,8 +7,9 @@ from typing import Any
 
 from .. import library as library
 from ..blame import pointing_at_user, without_frames
-from ..containers import leaves_of, with_leaves_replaced
+from ..containers import flatten, with_leaves_replaced
 from ..errors import DifferentiationError
+from ..labelled.wrappers import open_any
 from ..mutable.handles import HANDLES
 from ..mutable.opening import CONSTANT_TYPES, opened, seen_inside, wrapped
 from ..mutable.shadows import refuse_poison
@@ -43,7 +44,7 @@ def call_user(
                 trace.returning(result)
             result = seen_inside(result)
             if scope.has_shadowed:
-                for leaf in leaves_of(result):
+                for leaf in flatten(result, open_any)[0]:
                     if can_read_without_waiting(leaf):
                         refuse_poison(opened(leaf))
             return result

@@ -8,13 +8,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..containers import unflatten
 from ..core import ZERO
 from ..errors import DifferentiationError
 from ..linear.batch import HEADROOM, Batch
 from ..numpy.arrays import Array, array_module
 from ..numpy.numpy_vspaces import ArrayVSpace
-from .boundary import Call, Tree
+from .boundary import Call, Tree, output_and_aux
 from .forward import push_forward
 from .reruns import agree, numbers_of
 
@@ -40,23 +39,24 @@ class Runs:
     """The derivative as a linear map that runs ``f`` anew each time."""
 
     output: Tree
+    aux: Any = None
 
-    def __init__(self, call: Call) -> None:
-        self.call = call
+    def __init__(self, call: Call, has_aux: bool = False) -> None:
+        self.call, self.has_aux = call, has_aux
         self._first: list[Array] | None = None
 
     def __call__(self, tangents: list[Any]) -> list[Any]:
         values, gs, structure = push_forward(
             self.call, [ZERO if g is None else g for g in tangents]
         )
-        output = Tree(unflatten(structure, values))
-        self.note(output)
+        output, aux = output_and_aux(values, structure, self.has_aux)
+        self.note(output, aux)
         return [None if gs[i] is ZERO else gs[i] for i in output.varying]
 
-    def note(self, output: Tree) -> None:
+    def note(self, output: Tree, aux: Any) -> None:
         numbers = numbers_of(output.leaves)
         if self._first is None:
-            self.output, self._first = output, numbers
+            self.output, self.aux, self._first = output, aux, numbers
         elif output.structure != self.output.structure or not agree(self._first, numbers):
             raise DifferentiationError(
                 "The function gave different values for the same input, so the chunks of its "
@@ -100,11 +100,13 @@ def in_turn(
             return
 
 
-def _task(call: Call, chunk: int | None, units: range, name: str) -> tuple[Tree, list[Chunk]]:
+def _task(
+    call: Call, has_aux: bool, chunk: int | None, units: range, name: str
+) -> tuple[Tree, Any, list[Chunk]]:
     """The ``name`` makes each task unlike any other, since Dask reuses the result of an equal one."""
-    runs = Runs(call)
+    runs = Runs(call, has_aux)
     chunks = list(in_turn(runs, call.array_spaces(), chunk, units))
-    return runs.output, chunks
+    return runs.output, runs.aux, chunks
 
 
 def on_executor(executor: Executor, runs: Runs, chunk: int | None) -> Iterator[Chunk]:
@@ -119,11 +121,13 @@ def on_executor(executor: Executor, runs: Runs, chunk: int | None) -> Iterator[C
         for start in range(0, max(total, 1), size):
             units = range(start, min(start + size, total))
             # In a partial, so that no executor looks inside the user's containers.
-            task = functools.partial(_task, runs.call, chunk, units, os.urandom(16).hex())
+            task = functools.partial(
+                _task, runs.call, runs.has_aux, chunk, units, os.urandom(16).hex()
+            )
             futures.append(executor.submit(task))
         for future in as_completed(futures):
-            output, chunks = future.result()
-            runs.note(output)
+            output, aux, chunks = future.result()
+            runs.note(output, aux)
             yield from chunks
     finally:
         for future in futures:

@@ -11,6 +11,7 @@ from ..blame import pointing_at_user
 from ..containers import Structure, flatten, map_leaves, unflatten
 from ..core import ZERO, detach
 from ..errors import DifferentiationError
+from ..labelled.wrappers import open_any
 from ..mutable.opening import opened
 from ..observers import Observation, Phase, during, report
 from ..rewriting.running import Running
@@ -65,7 +66,7 @@ def stop_gradient(x: Any) -> Any:
         refuse_outer_autograd(leaf)
         return Results().give(detach(opened(leaf)), fresh=False) if isinstance(leaf, Box) else leaf
 
-    return map_leaves(constant, x)
+    return map_leaves(constant, x, open_any)
 
 
 def push_forward(
@@ -92,7 +93,7 @@ def push_once(
             trace.begin(boxes)
             report(Observation("input", trace, result=boxes))
             with during(Phase("function", trace=trace)):
-                leaves, structure = flatten(call.run(boxes))
+                leaves, structure = flatten(call.run(boxes), open_any)
             refuse_outer_autograd(*leaves)
             report(Observation("result", trace, leaves))
             pairs = list(map(trace.unbox, leaves))

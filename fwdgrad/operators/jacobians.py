@@ -34,12 +34,15 @@ def jacfwd(
     chunk: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    has_aux: bool = False,
 ) -> Callable[..., Any]:
     """The Jacobian, of shape ``f(x).shape + x.shape``, by columns.
 
     Each run of ``f`` gives ``chunk`` columns: by default all, or as many as keep memory bounded. An
     ``executor`` or a Dask client runs the chunks side by side. ``progress`` shows a bar over them: by
     default only on a terminal or in a notebook, after two seconds.
+
+    With ``has_aux``, ``f`` returns a pair ``(value, aux)``, and the result is ``(jacobian, aux)``.
 
     >>> import numpy as np
     >>> jacfwd(lambda x: x[0] * x)(np.array([2.0, 3.0]))
@@ -57,31 +60,39 @@ def jacfwd(
         )
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")
-    run = functools.partial(_jacfwd, chunk=chunk, executor=executor, progress=progress)
+    run = functools.partial(
+        _jacfwd, chunk=chunk, executor=executor, progress=progress, has_aux=has_aux
+    )
     return Derived(run, f, argnum)
 
 
-def jacrev(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
-    """The Jacobian by rows, from one recorded run of ``f``.
+def jacrev(
+    f: Callable[..., Any], argnum: Argnum = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The Jacobian by rows, from one recorded run of ``f``. ``has_aux`` is as for `jacfwd`.
 
     >>> import numpy as np
     >>> jacrev(np.prod)(np.array([2.0, 3.0]))
     array([3., 2.])
     """
-    return Derived(_jacrev, f, argnum)
+    return Derived(functools.partial(_jacrev, has_aux=has_aux), f, argnum)
 
 
-def jacobian(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+def jacobian(
+    f: Callable[..., Any], argnum: Argnum = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
     """The Jacobian by columns or by rows, whichever are fewer.
 
     >>> import numpy as np
     >>> jacobian(lambda t: t * np.arange(3.0))(2.0)
     array([0., 1., 2.])
     """
-    return Derived(_jacobian, f, argnum)
+    return Derived(functools.partial(_jacobian, has_aux=has_aux), f, argnum)
 
 
-def hessian(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
+def hessian(
+    f: Callable[..., Any], argnum: Argnum = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
     """The second derivatives, of shape ``f(x).shape + x.shape + x.shape``, forward over reverse.
 
     >>> import numpy as np
@@ -89,7 +100,7 @@ def hessian(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[..., Any]:
     array([[0., 1.],
            [1., 0.]])
     """
-    return Derived(_hessian, f, argnum)
+    return Derived(functools.partial(_hessian, has_aux=has_aux), f, argnum)
 
 
 def real_spaces(call: Call) -> list[ArrayVSpace]:
@@ -193,30 +204,39 @@ def _by_rows(call: Call, recorded: Recorded) -> Any:
 
 
 def _jacfwd(
-    call: Call, chunk: int | None = None, executor: Any = None, progress: bool | None = None
+    call: Call,
+    chunk: int | None = None,
+    executor: Any = None,
+    progress: bool | None = None,
+    has_aux: bool = False,
 ) -> Any:
-    runs, spaces = Runs(call), real_spaces(call)
+    runs, spaces = Runs(call, has_aux), real_spaces(call)
     if active_traces.get():  # boxes cannot leave this thread, and the outer call has the bar
         chunks = in_turn(runs, spaces, chunk)
     else:
         chunks = on_executor(executor, runs, chunk) if executor else in_turn(runs, spaces, chunk)
         chunks = with_progress(chunks, count(spaces), progress)
     found = _gathered(chunks, count(spaces))
-    return _by_columns(call, runs.output, found)
+    result = _by_columns(call, runs.output, found)
+    return (result, runs.aux) if has_aux else result
 
 
-def _jacrev(call: Call) -> Any:
+def _jacrev(call: Call, has_aux: bool = False) -> Any:
     real_spaces(call)
-    return _by_rows(call, record(call))
+    result = _by_rows(call, recorded := record(call, has_aux))
+    return (result, recorded.aux) if has_aux else result
 
 
-def _jacobian(call: Call) -> Any:
-    spaces = real_spaces(call)
-    if count(spaces) <= _FEW_COLUMNS:
+def _jacobian(call: Call, has_aux: bool = False) -> Any:
+    if count(real_spaces(call)) <= _FEW_COLUMNS:
         with contextlib.suppress(ReverseOnly):
-            return _jacfwd(call)
-    recorded = record(call)
-    rows = sum(space.size for space in recorded.output.spaces)
+            return _jacfwd(call, has_aux=has_aux)
+    result = _the_shorter_way(call, recorded := record(call, has_aux))
+    return (result, recorded.aux) if has_aux else result
+
+
+def _the_shorter_way(call: Call, recorded: Recorded) -> Any:
+    spaces, rows = call.array_spaces(), sum(space.size for space in recorded.output.spaces)
     if rows >= count(spaces) or not can_transpose(recorded.recording):
         with contextlib.suppress(ReverseOnly):
             chunks = _gathered(in_turn(recorded.recording, spaces), count(spaces))
@@ -224,5 +244,5 @@ def _jacobian(call: Call) -> Any:
     return _by_rows(call, recorded)
 
 
-def _hessian(call: Call) -> Any:
-    return _jacfwd(call.of(jacrev))
+def _hessian(call: Call, has_aux: bool = False) -> Any:
+    return _jacfwd(call.of(functools.partial(jacrev, has_aux=has_aux)), has_aux=has_aux)

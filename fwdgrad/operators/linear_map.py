@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..containers import flatten, map_leaves, unflatten
+from ..containers import unflatten
 from ..core import ZERO
 from ..linear.tape import Recording, Tape
 from ..linear.transpose import transposed
 from ..numpy.arrays import Array
 from ..singular.wary import WaryTrace
-from .boundary import Call, Results, Tree, zero_tangent
+from .boundary import Call, Results, Tree, output_and_aux, zero_tangent
 from .flattening import Layout
 from .forward import push_forward
 
@@ -53,15 +53,8 @@ def record(
     with tape or Tape() as tape:
         seeds = [tape.input(space.shape, space._example) for space in call.array_spaces()]
         values, gs, structure = push_forward(call, seeds, trace)
-        aux = None
-        if has_aux:
-            pair = unflatten(structure, values)
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise TypeError("With has_aux=True the function must return a pair (value, aux).")
-            (values, structure), aux = flatten(pair[0]), pair[1]
-        output = Tree(unflatten(structure, values))
+        output, aux = output_and_aux(values, structure, has_aux)
         steps = [None if gs[i] is ZERO else tape.step_of(gs[i]) for i in output.varying]
-    aux = map_leaves(lambda x: Results().give(x, fresh=False), aux)
     return Recorded(call, output, Recording([seed._step for seed in seeds], steps), aux)
 
 

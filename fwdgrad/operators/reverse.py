@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from ..containers import Wrapper
 from ..errors import DifferentiationError
 from ..numpy.numpy_vspaces import ArrayVSpace
 from .boundary import Argnum, Call, Derived
@@ -101,7 +102,8 @@ def _make_vjp(call: Call) -> tuple[LinearMap, Any]:
 def _value_and_grad(call: Call, has_aux: bool) -> tuple[Any, Any]:
     recorded = record(call, has_aux)
     output = recorded.output
-    space = output.spaces[0] if output.structure is None and output.spaces else None
+    is_bare = output.structure is None or output.structure.kind is Wrapper
+    space = output.spaces[0] if is_bare and len(output.spaces) == 1 else None
     if not isinstance(space, ArrayVSpace) or space.size != 1:
         kind = f"a {type(output.rebuild(output.leaves)).__name__}"
         if isinstance(space, ArrayVSpace):

@@ -33,6 +33,9 @@ from .operations import as_traced_array
 _EXPOSE_MEMORY = {"flat", "data", "ctypes", "__array_interface__", "__array_struct__"}
 _EXPOSE_MEMORY |= {"__cuda_array_interface__"}
 _STORE_VALUES = {"flat", "real", "imag"}
+compiled_getters: dict[
+    type, Function
+] = {}  # our ``__get__``, for a descriptor that calls Python code
 
 
 def _accessor(member: Any, role: str) -> FunctionType | None:
@@ -44,6 +47,8 @@ def _accessor(member: Any, role: str) -> FunctionType | None:
     ):
         function = getattr(member, f"f{role}")
         return function if is_followed(function) else None
+    if role == "get" and kind in compiled_getters:
+        return compiled_getters[kind]  # type: ignore[return-value]
     return python_method(kind, f"__{role}__")
 
 
@@ -104,6 +109,8 @@ def _getattribute(x: Any, name: str, native: Function = object.__getattribute__)
     owner = x.__self__ if type(x) is super else x  # type: ignore[attr-defined]
     if (getter := _accessor(member, "get")) is None or isinstance(owner, type):
         return native(x, name)
+    if type(member) in compiled_getters:
+        return getter(member, owner, type(owner))
     if getter is not class_member(type(member), "__get__"):
         return call(getter, owner)
     is_data = any(class_member(type(member), role) for role in ("__set__", "__delete__"))

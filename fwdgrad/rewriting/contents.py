@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..mutable.leftovers import MARKED_TYPES
-from ..mutable.opening import CONSTANT_TYPES, seen
+from ..mutable.opening import CONSTANT_TYPES, is_traced_instance, seen
 from ..names import dotted_name
 from ..numpy.devices import ARRAY_TYPES
 from ..tracer import Box
@@ -46,7 +46,9 @@ def _is_inert(x: Any, visited: set[int]) -> bool:
         return True
     visited.add(id(x))
     if kind in MARKED_TYPES or issubclass(kind, np.ndarray):
-        return seen(x) is x and not np.asarray(x).dtype.hasobject
+        if seen(x) is not x or is_traced_instance(x) or np.asarray(x).dtype.hasobject:
+            return False
+        return not any(issubclass(type(y), Box) for y in getattr(x, "__dict__", {}).values())
     package = dotted_name(x if kind is FunctionType else kind).partition(".")[0]
     if kind is FunctionType:
         return package in _LIBRARIES and are_inert(x.__closure__ or (), visited)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..mutable.handles import HANDLES
 from ..mutable.leftovers import MARKED_TYPES
+from ..mutable.sequences import is_subclass
 from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.devices import ARRAY_TYPES
 from .calls import chooser_of
@@ -27,6 +28,8 @@ PLAIN_TYPES = frozenset(
     {*SCALAR_TYPES, *HANDLES, str, bytes, type(None), list, tuple, dict, set, frozenset, range}
     | {collections.deque, types.GeneratorType, zip, enumerate, map}
 )
+
+_NEED_NO_VALUES = {"__array_ufunc__", "__array_function__", "__array_wrap__", "__len__"}
 
 _methods: dict[tuple[type, str], FunctionType | None] = {}
 
@@ -53,7 +56,11 @@ def is_followed(function: Any) -> bool:
 
 
 def python_method(kind: type, name: str) -> FunctionType | None:
+    """Or one that a subclass of ``ndarray`` inherits, since we define those too."""
     if (method := _methods.get((kind, name), ...)) is not ...:
         return method
     member = class_member(kind, name)
-    return learn(_methods, (kind, name), member if is_followed(member) else None)
+    is_inherited = (
+        is_subclass(kind) and name not in _NEED_NO_VALUES and member is vars(np.ndarray).get(name)
+    )
+    return learn(_methods, (kind, name), member if is_inherited or is_followed(member) else None)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import functools
 import operator
+from numbers import Number
 from types import FunctionType
 from typing import Any
 
@@ -16,8 +17,9 @@ import numpy as np
 
 from ..mutable.calls import call_function
 from ..mutable.flat import seen_flat, unflat
-from ..mutable.opening import CONSTANT_TYPES, boxes_in, seen
-from ..mutable.sequences import converters, has_own_arithmetic, listed
+from ..mutable.objects import holds_handles
+from ..mutable.opening import CONSTANT_TYPES, boxes_in, is_traced_instance, seen, without_class
+from ..mutable.sequences import converters, has_a_say, has_own_arithmetic, is_subclass, listed
 from ..mutable.shadows import shadows
 from ..numpy.arrays import PYTHON_DTYPES, SEQUENCES
 from ..numpy.devices import ARRAY_TYPES, is_array
@@ -38,10 +40,18 @@ _SYMBOLS = dict(
 )
 _COMPARISONS = dict(zip("lt le eq ne gt ge".split(), "< <= == != > >=".split()))
 _MIRRORED = {op.method: op.reflected_method for op in COMPARISONS}
-_UFUNCS = {op.method: op.ufunc for op in BINARY}
 _BUILTIN_SEQUENCES = list, tuple, str, bytes, bytearray, collections.deque
 _SIMPLE = PLAIN_TYPES - {*SEQUENCES, str, bytes}  # to an array, or to each other
 _SCALARS = _SIMPLE | {str, bytes, type}
+
+
+# What each special method of an array does.
+AS_UFUNCS: dict[str, Function] = {}
+for _op in BINARY:
+    AS_UFUNCS[f"__{_op.method}__"] = functools.partial(call, _op.ufunc)
+    if not _op.is_comparison:
+        AS_UFUNCS[f"__r{_op.method}__"] = lambda x, y, f=_op.ufunc: call(f, y, x)
+        AS_UFUNCS[f"__i{_op.method}__"] = lambda x, y, f=_op.ufunc: call(f, x, y, out=(x,))
 
 
 def as_traced_array(x: Any) -> Any:
@@ -49,8 +59,12 @@ def as_traced_array(x: Any) -> Any:
     if isinstance(x, SEQUENCES):
         parts = listed(x)
         return call_function(np.asarray, (parts,), {}) if boxes_in([parts]) else x
+    if holds_handles(x):
+        return as_traced_array(x.tolist()) if all(isinstance(y, Number) for y in x.flat) else x
+    if is_subclass(type(x)):
+        return without_class(x) if is_traced_instance(x) else x
     if method := python_method(type(x), "__array__"):
-        array = seen(call(method, x))
+        array = as_traced_array(call(method, x))
         return array if boxes_in([array]) else x
     return unflat(seen_flat(x))
 
@@ -90,7 +104,9 @@ def _def_binary(step: str, symbol: str, own: list[str], reflected: str) -> None:
             return native if right in CONSTANT_TYPES else percent_format
         elif is_comparison and left is right and (left is list or left is tuple):
             return native if compares_plainly((a, b)) else functools.partial(_compare_items, step)
-        elif any([python_method(left, name) for name in own] + [python_method(right, reflected)]):
+        elif has_a_say(right) or any(
+            [python_method(left, name) for name in own] + [python_method(right, reflected)]
+        ):
             return learn(by_types, (left, right), by_methods(left, right))
         else:
             for kind in {left, right} - {str, bytes, list, tuple}:
@@ -151,12 +167,11 @@ def _attempt(kind: type, other: type, name: str, step: str) -> Function:
     if type(method) is FunctionType and kind not in _SIMPLE and kind not in ARRAY_TYPES:
         return lambda x, y: (hot_copies.get(method) or callee(method, x, y))(x, y)
 
+    is_numpys = kind is np.ndarray or issubclass(kind, np.generic)
+
     def attempt(x: Any, y: Any) -> Any:
-        is_ufunc = (
-            name == f"__{step}__" and step in _UFUNCS and (is_array(x) or isinstance(x, np.generic))
-        )
-        if is_ufunc and python_method(other, "__array_ufunc__"):
-            return call(_UFUNCS[step], x, y)
+        if is_numpys and has_a_say(other) and getattr(other, "__array_ufunc__", ...) is not None:
+            return AS_UFUNCS[name](x, y)
         if kind in ARRAY_TYPES or kind in _SIMPLE:  # NumPy converts the other operand
             result = getattr(handle := seen(x), name)(_as_operand(y, x))
             return x if result is handle else result

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..mutable.flat import Flat, seen_flat
 from ..mutable.handles import HANDLES
+from ..mutable.objects import object_array
 from ..mutable.opening import CONSTANT_TYPES, boxes_in, seen
 from ..mutable.shadows import any_shadow_of, note_overwritten, shadows
 from ..mutable.subscripts import assign, read_real
@@ -102,11 +103,28 @@ def _choose_setitem(x: Any, index: Any, value: Any) -> Function:
         if type(value) in CONSTANT_TYPES and type(index) in CONSTANT_TYPES:
             return operator.setitem
         return _setitem if boxes_in([index, as_traced_array(value)]) else operator.setitem
+    if kind is np.ndarray and x.dtype == object and _spreads_handles(x, index, value):
+        return _store_objects
     if kind is np.flatiter and boxes_in([x.base, as_traced_array(value)]):
         return lambda flat, index, value: Flat(flat.base).__setitem__(index, as_traced_array(value))
     if kind is list and type(index) is slice and seen(value) is not value:
         return lambda items, index, value: items.__setitem__(index, seen(value))
     return _choose_target(x, index, value)
+
+
+def _spreads_handles(array: Any, index: Any, value: Any) -> bool:
+    """Whether NumPy would take the value apart, and so ask the handles in it for plain numbers."""
+    is_element = all(
+        isinstance(i, int | np.integer) for i in (index if type(index) is tuple else [index])
+    )
+    return bool(boxes_in([value])) and not (is_element and np.size(index) == array.ndim)
+
+
+def _store_objects(array: Any, index: Any, value: Any) -> None:
+    if type(value) in (list, tuple) and np.ndim(array[index]) == 1:
+        array[index] = np.fromiter(map(seen, value), object, len(value))
+    else:
+        array[index] = object_array(value)
 
 
 def _setitem(array: Any, index: Any, value: Any) -> None:

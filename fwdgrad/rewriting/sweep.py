@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from ..containers import COMPILED_FIELDS
 from ..mutable.buffers import Buffer
 from ..mutable.handles import ArrayHandle, Handle
 from ..mutable.leftovers import MARKED_TYPES, is_left_over, left_over, marked
@@ -173,7 +174,7 @@ def _attributes(x: Any) -> Iterator[Place]:
         for name, member in vars(base).items():
             is_slot = type(member) is types.MemberDescriptorType and "__slots__" in vars(base)
             is_dict = name == "__dict__" and type(member) in _DICT_DESCRIPTORS
-            if is_slot or is_dict:
+            if is_slot or is_dict or name in COMPILED_FIELDS.get(base, ()):
                 try:
                     yield member.__get__(x), functools.partial(member.__set__, x)
                 except AttributeError:  # an empty slot
