@@ -6,7 +6,7 @@ from checker import case, check, check_first_order, check_transposed, complex_, 
 from numpy.testing import assert_allclose
 from scipy.ndimage import gaussian_filter
 
-from fwdgrad import DifferentiationError, grad, jacrev
+from fwdgrad import DifferentiationError, grad, hessian, jacrev
 from fwdgrad.scipy import ndimage
 
 MODES = "reflect constant nearest mirror wrap grid-mirror grid-constant grid-wrap".split()
@@ -15,6 +15,7 @@ IMAGE, POINTS = real(3, 4), real(2, 12, low=-4, high=7)
 IN_EVERY_MODE = [
     case(ndimage.gaussian_filter1d, real(3, 2), exactly(0.7), axis=0, order=1),
     case(ndimage.map_coordinates, real(3), real(1, 3, low=-1, high=3), order=1, mode="mirror"),
+    case(ndimage.spline_filter1d, real(50)),
 ]
 # These are made of the same primitives, so their slopes and transposes say enough.
 VARIANTS = [
@@ -34,10 +35,23 @@ VARIANTS = [
     *[
         case(f, IMAGE, where, order=order, mode=mode, cval=real())
         for f, where in [(ndimage.map_coordinates, POINTS), (ndimage.zoom, (1.7, 0.6))]
-        for order in (0, 1)
+        for order in (0, 1, 3)
         for mode in MODES
     ],
     *[case(ndimage.zoom, IMAGE, 2, order=1, mode=mode, grid_mode=True) for mode in MODES],
+    *[
+        case(ndimage.map_coordinates, IMAGE, POINTS, order=order, mode=mode, prefilter=False)
+        for order, mode in zip((2, 3, 4, 5) * 2, MODES)
+    ],
+    *[case(ndimage.spline_filter, real(50, 2), 5, mode=mode) for mode in MODES],
+    case(ndimage.shift, complex_(3, 4), real(2), mode="nearest"),
+    case(ndimage.shift, IMAGE, real(), order=1),
+    case(ndimage.zoom, IMAGE, 2, order=2, mode="grid-mirror", grid_mode=True),
+    case(ndimage.affine_transform, IMAGE, real(2, 2), real(2), (2, 5), mode="mirror"),
+    case(ndimage.affine_transform, IMAGE, real(2, 3), order=4, mode="grid-wrap"),
+    case(ndimage.rotate, IMAGE, exactly(25.0)),
+    case(ndimage.rotate, IMAGE, 90, order=1),
+    case(ndimage.rotate, real(3, 2, 3), exactly(25.0), (0, 2), reshape=False, order=0),
 ]
 if "axes" in (ndimage.convolve.__kwdefaults__ or ()):
     VARIANTS += [
@@ -74,9 +88,10 @@ def test_on_a_sample_the_two_sides_share_the_slope():
     assert_allclose(slopes, np.gradient(image))
 
 
-def test_spline_resampling_is_refused():
-    with pytest.raises(DifferentiationError, match="order=1"):
-        grad(lambda x: ndimage.zoom(x, 2).sum())(np.ones(4))
+def test_a_spline_has_the_curvature_of_a_parabola_even_on_a_sample():
+    image = np.arange(61.0) ** 2
+    found = hessian(lambda c: ndimage.map_coordinates(image, c[None]).sum())(np.array([30, 29.3]))
+    assert_allclose(found, 2 * np.eye(2), atol=1e-9)
 
 
 def test_weights_far_longer_than_a_reflected_image_are_refused():

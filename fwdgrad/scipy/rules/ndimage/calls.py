@@ -16,7 +16,7 @@ from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.numpy.signatures import Parameters
 from fwdgrad.rule_types import Function
 
-_ARRAYS = ("input", "weights", "coordinates")
+_ARRAYS = ("input", "weights", "coordinates", "matrix", "offset", "shift")
 _NUMBERS = ("cval", "sigma")
 
 
@@ -39,6 +39,8 @@ def image_twin(func: Function) -> Callable[[Callable[..., Array]], Callable[...,
             given = converted({name: opened(x) for name, x in given.items()}, _ARRAYS, _NUMBERS)
             if not isinstance(output, np.ndarray):
                 return wrapped(with_twin(output=output, **given))
+            if given.get("output_shape", ()) is None:
+                given["output_shape"] = output.shape
             result = with_twin(output=output.dtype, **given)
             if result.shape != output.shape:
                 raise RuntimeError(f"The output has shape {output.shape}, not {result.shape}.")
