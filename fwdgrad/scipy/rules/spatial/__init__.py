@@ -1,1 +1,3 @@
-"""`scipy.spatial`."""
+"""`scipy.spatial`: distances, neighbours, hulls and rotations."""
+
+from . import distances, hulls, rotations, trees  # noqa: F401
