@@ -44,6 +44,7 @@ VARIANTS = [
     case(spline, X, real(5, 2), 1.5, bc_type=("clamped", (2, real(2)))),
     case(spline, KNOTS, KNOTS**4, POINTS, extrapolate=False).where_not_finite(0),
     case(calculus, X, real(2, 5), exactly(2.2), exactly(-0.1), axis=1),
+    case(lambda x, y: CubicSpline(x, y).derivative().roots(), X, Y),
     case(periodic, calculus, X, real(4), exactly(0.3), exactly(7.0)),
     *[
         case(interpolated, X, Y, POINTS, kind, fill_value="extrapolate")
@@ -88,6 +89,13 @@ def test_a_spline_made_before_the_call():
     assert_allclose(grad(lambda s: s * curve(2.0))(1.0), 8.0)
 
 
-def test_the_roots_of_a_spline_are_refused():
+def test_a_root_moves_with_the_level_to_third_order():
+    def cube_root(y):
+        return CubicSpline(KNOTS, KNOTS**3).solve(y, extrapolate=False)[0]
+
+    assert_allclose(deriv(deriv(deriv(cube_root)))(2.0), 10 / 27 * 2 ** (-8 / 3))
+
+
+def test_a_root_where_a_spline_is_flat_is_refused():
     with pytest.raises(DifferentiationError, match="brentq"):
-        grad(lambda y: CubicSpline(KNOTS, y).roots()[0])(KNOTS - 1)
+        grad(lambda y: CubicSpline(KNOTS, y).roots()[0])(0 * KNOTS)

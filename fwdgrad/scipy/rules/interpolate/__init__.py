@@ -1,3 +1,3 @@
-"""`scipy.interpolate`: `CubicSpline` and `interp1d`."""
+"""`scipy.interpolate`. Its classes are followed, down to where they fit or evaluate a spline."""
 
-from . import cubic_splines, interp1d  # noqa: F401
+from . import bsplines, fitpack, grids, piecewise, scattered, surfaces  # noqa: F401

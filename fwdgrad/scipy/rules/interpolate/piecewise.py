@@ -11,9 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import PPoly
+from scipy.interpolate import BPoly, NdPPoly, PPoly
 
-from fwdgrad import numpy as drop_in
 from fwdgrad.checked import holds_box
 from fwdgrad.core import detach
 from fwdgrad.errors import refusal
@@ -23,11 +22,12 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import getitem
 from fwdgrad.numpy.numpy_wrapper import asarray, static
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.rewriting.calls import call
+from fwdgrad.rule_types import Value
 
-
-def per_row(v: Array, ndim: int) -> Array:
-    """``v``, with so many more axes of length one."""
-    return np.reshape(v, np.shape(v) + (1,) * ndim)
+from ..inner_calls import attributes, def_plain_only
+from ..tensor_products import per_row
+from .basis import roots_near
 
 
 def _horner(c: Array, offset: Array) -> Array:
@@ -55,12 +55,16 @@ def _periods(x: Array, t: Array, extrapolate: bool | str | None) -> Array | None
 def _values(c: Array, x: Array, t: Array, nu: int, extrapolate: bool | str | None) -> Array:
     if (periods := _periods(x, t, extrapolate)) is not None:
         t = t - periods * (x[-1] - x[0])
-    piece = np.clip(np.searchsorted(x, t, "right") - 1, 0, len(x) - 2)
+    direction = np.sign(detach(x[-1] - x[0]))  # the knots may descend
+    knots, points = direction * detach(x), direction * detach(t)
+    piece = np.clip(np.searchsorted(knots, points, "right") - 1, 0, len(x) - 2)
     offset = per_row(t - getitem(x, piece), c.ndim - 2)
     values = _horner(_derivative(getitem(c, slice(None), piece), x, nu), offset)
     if extrapolate:
         return values
-    return np.where(per_row((t >= x[0]) & (t <= x[-1]), c.ndim - 2), values, np.nan)
+    return np.where(
+        per_row((points >= knots[0]) & (points <= knots[-1]), c.ndim - 2), values, np.nan
+    )
 
 
 def _area(c: Array, x: Array, a: Array, b: Array, extrapolate: bool | str | None) -> Array:
@@ -71,30 +75,15 @@ def _area(c: Array, x: Array, a: Array, b: Array, extrapolate: bool | str | None
     return areas[1] - areas[0]
 
 
-def set_polynomial(
-    self: PPoly, c: Array, x: Array, extrapolate: bool | str | None, axis: int
-) -> PPoly:
-    """Set the attributes of an instance. SciPy would convert the arrays to plain ones."""
-    holder, names = self, ("_c", "_x") if hasattr(PPoly, "_c") else ("c", "x")
-    blank = PPoly.construct_fast(np.zeros((1, 1)), np.arange(2.0))
-    if hasattr(blank, "_delegate_to"):  # SciPy 1.18 keeps them in an inner object
-        vars(self).update(vars(blank), _xp=drop_in)
-        holder = self._delegate_to
-    for name, array in zip(names, (c, x)):
-        setattr(holder, name, wrapped(array) if holds_box(array) else array)
-    self.extrapolate, self.axis, self._asarray = extrapolate, axis, lambda array: array
-    return self
-
-
 def _from_scipy(
-    self: PPoly, call: Callable[..., Array], twin: Callable[..., Array], *args: object
+    self: PPoly, method: Callable[..., Array], twin: Callable[..., Array], *args: object
 ) -> Any:
-    """``call(polynomial, *args)``, with the derivatives of ``twin(c, x, *args)``."""
+    """``method(polynomial, *args)``, with the derivatives of ``twin(c, x, *args)``."""
 
     def value(c: Array, x: Array, *args: object) -> Array:
-        return call(PPoly.construct_fast(np.ascontiguousarray(c), x), *args)
+        return method(PPoly.construct_fast(np.ascontiguousarray(c), x), *args)
 
-    return twinned(value, lambda ans, *args: twin(*args))(opened(self.c), opened(self.x), *args)
+    return twinned(value, lambda ans, *args: twin(*args))(*attributes(self, "c x"), *args)
 
 
 def _call(self: PPoly, x: Array, nu: int = 0, extrapolate: bool | str | None = None) -> Array:
@@ -107,7 +96,8 @@ def _differentiate(self: PPoly, nu: int = 1) -> PPoly:
     nu = static(nu, "nu=")
     c = _from_scipy(self, lambda p, nu: p.derivative(nu).c, _derivative, nu)
     extrapolate = False if nu < 0 and self.extrapolate == "periodic" else self.extrapolate
-    return set_polynomial(object.__new__(type(self)), c, opened(self.x), extrapolate, self.axis)
+    c, x = wrapped((c, *attributes(self, "x")))
+    return call(self.construct_fast, c, x, extrapolate, self.axis)
 
 
 def _integrate(self: PPoly, a: Array, b: Array, extrapolate: bool | str | None = None) -> Array:
@@ -115,18 +105,38 @@ def _integrate(self: PPoly, a: Array, b: Array, extrapolate: bool | str | None =
     return wrapped(_from_scipy(self, PPoly.integrate, _area, a, b, extrapolate))
 
 
-def _refuse(self: PPoly, *args: object, **kwargs: object) -> None:
-    raise refusal(
-        "roots, solve or extend of a spline",
-        "Find a root with scipy.optimize.brentq, and extend by making a spline of all the samples",
-    )
+def _solve(
+    self: PPoly, y: Value = 0.0, discontinuity: bool = True, extrapolate: bool | str | None = None
+) -> Array:
+    c, x = attributes(self, "c x")
+    extrapolate = self.extrapolate if extrapolate is None else extrapolate
+    fix = "Find one root with scipy.optimize.brentq"
+    if c.ndim > 2:
+        raise refusal("the roots of several splines at once", fix)
+
+    def value(c: Array, x: Array, y: Value) -> Array:
+        return PPoly.construct_fast(np.ascontiguousarray(c), x).solve(y, discontinuity, extrapolate)
+
+    def twin(ans: Array, c: Array, x: Array, y: Value) -> Array:
+        def curve(points: Array, nu: int) -> Array:
+            return _values(c, x, points, nu, True) - (0 if nu else y)
+
+        step = 1e-6 * np.abs(detach(x[-1] - x[0]))
+        rise = detach(curve(ans + step, 0) - curve(ans - step, 0))
+        if not np.all(np.abs(rise - 2 * step * detach(curve(ans, 1))) < 0.01 * np.abs(rise)):
+            raise refusal("a root of a spline where that is flat, or has a kink or a jump", fix)
+        return roots_near(ans, curve, c, x, y)
+
+    return wrapped(twinned(value, twin)(c, x, y))
 
 
 def _def_method(original: Any, traced: Any) -> None:
     @replaces(original)
     def method(self: PPoly, *args: Any, **kwargs: Any) -> Any:
         named = {name: opened(x) for name, x in kwargs.items()}
-        if isinstance(self, PPoly) and holds_box((opened((self.c, self.x, *args)), named)):
+        if holds_box((attributes(self, "c x"), opened(args), named)):
+            is_bernstein = isinstance(self, BPoly)  # which shares __call__
+            self = call(PPoly.from_bernstein_basis, self) if is_bernstein else self
             return traced(self, *opened(args), **named)
         return own_code(original)(self, *args, **kwargs)
 
@@ -136,7 +146,7 @@ for _name, _traced in {
     "derivative": _differentiate,
     "antiderivative": lambda self, nu=1: _differentiate(self, -nu),
     "integrate": _integrate,
-    "solve": _refuse,
-    "extend": _refuse,
+    "solve": _solve,
 }.items():
     _def_method(getattr(PPoly, _name), _traced)
+def_plain_only([NdPPoly.__call__], "NdPPoly", "Use NdBSpline")
