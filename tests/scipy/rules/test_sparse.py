@@ -1,5 +1,7 @@
 """Sparse matrices: constant ones, those assembled from traced entries, and solves."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -114,6 +116,9 @@ OPERATIONS = [
     lambda K: K.multiply(X),
     lambda K: sp.bmat([[K, None], [A, A @ K]], format="csr"),
     lambda K: sp.triu(K),
+    lambda K: K.multiply(K.T) + SQUARE.multiply(K) + K.power(3) + K**2,
+    lambda K: (1j * K).conj().imag.reshape(1, 9) * K.mean(),
+    lambda K: sp.kronsum(K, K) * sp.linalg.norm(K),
 ]
 
 
@@ -203,23 +208,12 @@ def test_a_singular_matrix_gives_nan():
         assert np.isnan(jvp(bar, (np.array([1.0, 0.0]),), (np.ones(2),))).all()
 
 
-@pytest.mark.parametrize("kind", [sp.lil_array, sp.dok_matrix, sp.csr_array])
-def test_storing_in_a_constant_matrix_shows_the_fix(kind):
-    def f(x):
-        K = kind(np.eye(3))
-        K[0, 0] += x[0]
-        return K.sum()
-
-    with pytest.raises(DifferentiationError, match="coo_array"):
-        grad(f)(X)
-
-
 @pytest.mark.parametrize(
     "f",
     [
         lambda x: (A + x[0]).sum(),
-        lambda x: sp.linalg.cg(sp.diags(x), X)[0],
-        lambda x: sp.linalg.inv(sp.diags(x).tocsc()).sum(),
+        lambda x: sp.linalg.cg(sp.linalg.aslinearoperator(sp.diags(x)), X)[0],
+        lambda x: sp.linalg.lsqr(sp.diags(x), X)[0],
         lambda x: sp.diags(x).todense(),
         lambda x: sp.diags(x).tocsr().max(),
         lambda x: np.asarray(sp.diags(x)),
@@ -263,3 +257,135 @@ def test_a_product_of_diagonal_matrices(jacobian):
         return (sp.diags(x) @ sp.eye(3, k=1) * sp.diags(x)).toarray()[[0, 1], [1, 2]]
 
     assert_allclose(jacobian(f)(X), [[X[1], X[0], 0], [0, X[2], X[1]]])
+
+
+# ----- Writing -----
+
+
+def elements(K, x):
+    K[0, 0] += x[0]
+    K[1, -1] = x[1] - X[1]  # zero, but with a tangent
+    K[1, -1] *= 3
+    K[2, 2] = 0
+
+
+def blocks(K, x):
+    K[np.ix_(FREE, FREE)] = K[np.ix_(FREE, FREE)].toarray() + np.outer(x[:2], x[1:] + 1)
+    K[1, :] = x
+    K[:, 0] = 0
+    K[[0, 2], [0, 0]] = [x[0], 4.0]
+    K[1:, 1:] = K[:2, :2] * x[2]
+
+
+def diagonals(K, x):
+    K.setdiag(x**2)
+    K.setdiag(x[0], -2)
+    K.setdiag([7.0, 0.0], k=1)
+
+
+def scaling(K, x):
+    K *= x[0]
+    K.setdiag(K.diagonal() + x)
+
+
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+@pytest.mark.parametrize("is_traced", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "write"),
+    [
+        *itertools.product(
+            ["lil_array", "dok_matrix", "csr_matrix", "csc_array"],
+            [elements, blocks, diagonals, scaling],
+        ),
+        *itertools.product(["coo_array", "dia_matrix"], [diagonals, scaling]),
+    ],
+)
+def test_writing(kind, write, is_traced):
+    def f(x):
+        K = getattr(sp, kind)(SQUARE * x[2] if is_traced else SQUARE.copy())
+        write(K, x)
+        return K.toarray() + (K @ x) + K.tocsc().T.sum()
+
+    assert_derivative(f, X)
+
+
+def test_a_write_reaches_the_matrices_that_share_the_entries():
+    def f(x):
+        K = SQUARE.copy()
+        transpose = K.T
+        K[0, 0] = x[0]
+        K.data[1:3] *= x[1:]
+        return spsolve(transpose, x)
+
+    assert_derivative(f, X)
+
+
+@pytest.mark.parametrize("kind", [sp.lil_array, sp.dok_array, sp.csr_array])
+def test_a_matrix_that_is_kept_holds_plain_numbers_and_cannot_pass_for_a_constant(kind):
+    K = kind(SQUARE, copy=True)
+
+    def f(x):
+        K[0, 0] = x[0] ** 2
+        return (K @ X)[0]
+
+    for x in (X, 3 * X):
+        assert_allclose(grad(f)(x), [x[0], 0, 0])
+        assert K.toarray()[0, 0] == x[0] ** 2
+    with pytest.raises(DifferentiationError, match="earlier"):
+        grad(lambda x: (K @ x)[0])(X)
+
+
+@pytest.mark.filterwarnings("ignore:.*(unroll|stage)")
+@pytest.mark.parametrize("kind", [sp.lil_array, sp.csr_array])
+def test_a_compiled_assembly(kind):
+    def f(x):
+        K = kind(SQUARE, copy=True)
+        for _ in range(40):
+            K[0, 0] += x[0]
+        return (K @ x)[0]
+
+    compiled = jit(grad(f))
+    for x in (X, 3 * X):
+        assert_allclose(compiled(x), [2 + 80 * x[0], 0, -1])
+
+
+# ----- Other solvers -----
+
+
+def stiffness(x):
+    return sp.diags([x[:2], 4 + x**2, x[:2]], [-1, 0, 1], format="csc")
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: sp.linalg.cg(stiffness(x), x, x, M=sp.diags(1 / (4 + x**2)), rtol=1e-12)[0],
+        lambda x: sp.linalg.minres(stiffness(x).toarray(), X, shift=0.5, rtol=1e-12)[0],
+        lambda x: sp.linalg.gmres(SQUARE + stiffness(x), X, rtol=1e-12)[0],
+        lambda x: sp.linalg.bicgstab(SQUARE, x, rtol=1e-12)[0],
+        lambda x: sp.linalg.inv(stiffness(x)),
+        lambda x: sp.linalg.spsolve_triangular(sp.tril(stiffness(x), format="csr"), x),
+        lambda x: sp.linalg.spsolve_triangular(
+            sp.triu(stiffness(x), format="csr"), X, False, unit_diagonal=True
+        ),
+        lambda x: sp.linalg.expm(-stiffness(x)),
+        lambda x: sp.linalg.expm_multiply(1j * stiffness(x), X).real,
+        lambda x: sp.linalg.expm_multiply(-SQUARE, np.outer(x, X[:2]), 0.1, x[0], 3),
+    ],
+)
+def test_solvers(f):
+    assert_derivative(f, X)
+
+
+def test_an_iteration_has_higher_derivatives_and_compiles():
+    def work(solve):
+        return lambda x: x @ solve(stiffness(x), x)
+
+    compiled = jit(jacfwd(grad(work(lambda K, b: sp.linalg.cg(K, b)[0]))))
+    for x in (X, X + 0.3):
+        assert_allclose(compiled(x), jacfwd(grad(work(spsolve)))(x), atol=1e-8)
+
+
+def test_an_iteration_that_has_not_converged_raises():
+    with pytest.raises(DifferentiationError, match="cg has not converged"):
+        jvp(lambda x: sp.linalg.cg(stiffness(x), X, maxiter=1)[0], (X,), (X,))

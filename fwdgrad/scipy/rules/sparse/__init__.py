@@ -2,5 +2,7 @@
 
 from . import constant_matrices as constant_matrices
 from . import constructors as constructors
+from . import exponentials as exponentials
+from . import iterative as iterative
 from . import solves as solves
 from .matrices import operation as operation

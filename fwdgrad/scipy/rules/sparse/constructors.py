@@ -39,7 +39,7 @@ def _assemble(
 ) -> TracedSparse:
     format = kind((1, 1), **options).format
     if sparse.issparse(arg1):
-        source = arg1.asformat(format)
+        source = as_traced(arg1).asformat(format)
         matrix = TracedSparse(kind(source.like, shape), source.entries, source.rows, source.columns)
     elif type(arg1) is not tuple:
         matrix = rearranged(lambda x: kind(x, shape), arg1)

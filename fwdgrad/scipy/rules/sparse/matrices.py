@@ -7,30 +7,31 @@ positions of the entries it shows where they go, and on empty matrices it gives 
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from fwdgrad.errors import refusal
 from fwdgrad.mutable.calls import call_function
-from fwdgrad.mutable.opening import boxes_in, opened
-from fwdgrad.numpy.arrays import Array, Casting, Order, Shape
+from fwdgrad.mutable.opening import boxes_in, opened, seen
+from fwdgrad.mutable.subscripts import assign
+from fwdgrad.numpy.arrays import Array, Casting, Order, Shape, ShapeLike
 from fwdgrad.numpy.numpy_wrapper import asarray, static
 from fwdgrad.numpy.signatures import Parameters
-from fwdgrad.rewriting.reach import refuse_hidden_shadows
 from fwdgrad.tracer import peek
 
+from .methods import DerivedMethods, refuse
 from .products import entrywise_product, sparse_product, summed_at
+from .storage import Matrix, coordinates, holds_traced
 
-Matrix: TypeAlias = sparse.sparray | sparse.spmatrix
+Store: TypeAlias = Callable[[Matrix, Any], None]  # writes a value into a matrix of SciPy's
 
 _FORMATS = ("coo", "csr", "csc", "dia", "lil", "dok")
-_USE_DENSE = "Use a dense array, from .toarray()"
 _USE_ARRAYS = "Use .toarray(), or csr_array or coo_array for csr_matrix or coo_matrix"
 ASSEMBLE = (
     "Collect the entries and their places in lists, and make the matrix in one call of "
@@ -38,12 +39,8 @@ ASSEMBLE = (
 )
 
 
-def refuse(what: str, fix: str = _USE_DENSE) -> NoReturn:
-    raise refusal(what, fix)
-
-
 @dataclass(init=False, repr=False, eq=False)  # a container, so that stop_gradient looks inside
-class TracedSparse:
+class TracedSparse(DerivedMethods):
     """``like`` is an empty SciPy matrix of the class and shape that this one passes for."""
 
     _entries: Array
@@ -63,7 +60,7 @@ class TracedSparse:
     def entries(self) -> Array:
         if self._entries.ndim != 1:
             refuse("a sparse result into a Jacobian", "Return its .toarray() or its .data")
-        return self._entries
+        return seen(self._entries)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -75,7 +72,7 @@ class TracedSparse:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "like":
             raise AttributeError(name)
-        if name in ("shape", "ndim", "format"):
+        if name in ("shape", "ndim", "format", "get_shape", "getformat"):
             return getattr(self.like, name)
         if name.startswith("to") and name[2:] in _FORMATS:
             usual = Parameters(getattr(self.like, name)).by_name((), {}, defaults=True)["copy"]
@@ -83,6 +80,10 @@ class TracedSparse:
         getattr(self.like, name)  # SciPy's error, if it has no such thing either
         if name == "data" and self.format in ("coo", "csr", "csc"):
             return self.entries
+        if name == "coords":
+            return self.row, self.col
+        if name in ("getnnz", "has_sorted_indices", "has_canonical_format"):
+            return getattr(self._maker()(np.ones(self.nnz)), name)
         if name in ("row", "col", "indices", "indptr"):
             places = getattr(self._compressed() if name[0] == "i" else self._places(), name).copy()
             places.flags.writeable = False  # a write would not reach us
@@ -97,9 +98,8 @@ class TracedSparse:
     def __repr__(self) -> str:
         return f"<traced {type(self.like).__name__} of shape {self.shape}, {self.nnz} entries>"
 
-    dtype = property(lambda self: self.entries.dtype)
-    nnz = property(lambda self: len(self.rows))
-    T = property(lambda self: self.transpose())
+    def flat_places(self, order: Any = "C") -> Array:
+        return np.ravel_multi_index((self.rows, self.columns), self.shape, order=order)
 
     def _places(self) -> Matrix:
         return sparse.coo_array((np.ones(self.nnz), (self.rows, self.columns)), self.shape)
@@ -124,8 +124,7 @@ class TracedSparse:
     def summed(self, like: Matrix) -> TracedSparse:
         """With one entry for each place, in the order in which ``like`` stores them."""
         order: Any = "F" if like.format == "csc" else "C"
-        flat: Array = np.ravel_multi_index((self.rows, self.columns), self.shape, order=order)
-        flat, places = np.unique(flat, return_inverse=True)
+        flat, places = np.unique(self.flat_places(order), return_inverse=True)
         entries = summed_at(self.entries, places, len(flat))
         return TracedSparse(like, entries, *np.unravel_index(flat, self.shape, order))
 
@@ -141,6 +140,10 @@ class TracedSparse:
 
     def sum_duplicates(self) -> None:
         vars(self).update(vars(self.summed(self.like)))
+
+    def sort_indices(self) -> None:
+        if not self.has_sorted_indices:
+            self.sum_duplicates()
 
     def eliminate_zeros(self) -> None:
         """They stay, since they may have a tangent."""
@@ -162,8 +165,7 @@ class TracedSparse:
         if out is not None:
             refuse("toarray with out=", "Use the array that it returns")
         order = order or ("F" if self.format == "csc" else "C")
-        flat: Array = np.ravel_multi_index((self.rows, self.columns), self.shape, order=order)
-        whole = summed_at(self.entries, flat, self.shape[0] * self.shape[1])
+        whole = summed_at(self.entries, self.flat_places(order), self.shape[0] * self.shape[1])
         return whole.reshape(self.shape, order=order)
 
     def todense(self, order: Order | None = None, out: Array | None = None) -> Array:
@@ -195,15 +197,46 @@ class TracedSparse:
         index = static(opened(index), "an index")
         return rearranged(lambda matrix: matrix[index], self)
 
-    def __setitem__(self, index: Any, value: object) -> None:
-        if self.format not in ("lil", "dok"):  # the others share their entries
-            refuse(f"assigning into a {self.format} matrix", "Assign into its .tolil()")
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(self.shape[0]))
 
-        def assigned(both: Any) -> Any:
-            both[0][static(opened(index), "an index")] = both[1]
-            return both[0]
+    def getrow(self, i: int) -> TracedSparse:
+        return rearranged(lambda matrix: matrix.getrow(i), self)
 
-        vars(self).update(vars(rearranged(assigned, [self, value]).astype(self.dtype)))
+    def getcol(self, j: int) -> TracedSparse:
+        return rearranged(lambda matrix: matrix.getcol(j), self)
+
+    def reshape(self, *shape: ShapeLike, order: Order = "C", copy: bool = False) -> TracedSparse:
+        return rearranged(lambda matrix: matrix.reshape(*shape, order=order), self)
+
+    def __setitem__(self, index: object, value: object) -> None:
+        index = static(opened(index), "an index")
+        self.write(lambda target, numbers: operator.setitem(target, index, numbers), value)
+
+    def setdiag(self, values: object, k: int = 0) -> None:
+        self.write(lambda target, numbers: target.setdiag(numbers, k), values)
+
+    def write(self, store: Store, value: object) -> None:
+        """As in SciPy, compressed entries that have room for it stay shared with other matrices."""
+        numbering, places = Numbering(), self.flat_places()
+        if len(np.unique(places)) < self.nnz:
+            self.sum_duplicates()
+            places = self.flat_places()
+        own = np.arange(-self.nnz, 0)  # below the positions of the new values
+        target = self._maker()(own.astype(float))
+        store(target, numbering.positions(value))
+        found, values = as_traced(target), numbering.entries().astype(self.dtype)
+        (on,) = np.nonzero(found.entries)
+        numbers = found.entries[on].astype(np.intp)
+        _, old, new = np.intersect1d(places, found.flat_places()[on], return_indices=True)
+        if self.format in ("csr", "csc") and len(old) == len(on):
+            wanted = np.zeros_like(own)
+            wanted[old] = numbers[new]
+            (changed,) = np.nonzero(wanted != own)
+            assign(self.entries, changed, values[wanted[changed]], "in a sparse matrix")
+        else:
+            entries = np.concatenate([values, self.entries])[numbers]
+            vars(self).update(_entries=entries, rows=found.rows[on], columns=found.columns[on])
 
     def __copy__(self) -> TracedSparse:
         return self.with_entries(self.entries)
@@ -211,74 +244,11 @@ class TracedSparse:
     def __deepcopy__(self, memo: dict[int, object]) -> TracedSparse:
         return self.copy()
 
-    def dot(self, other: object) -> Any:
-        return self * other if np.isscalar(other) else self @ other
-
     def multiply(self, other: object) -> TracedSparse:
         return _scaled(self, other, lambda a, b: a.multiply(b))
 
-    def __neg__(self) -> TracedSparse:
-        return self.with_entries(-self.entries)
-
-    def __abs__(self) -> NoReturn:
-        refuse("abs of a sparse matrix")
-
-    def __bool__(self) -> NoReturn:
-        refuse("bool of a sparse matrix")
-
-    def __add__(self, other: object) -> Any:
-        return operation("add", self, other)
-
-    def __radd__(self, other: object) -> Any:
-        return operation("add", other, self)
-
-    def __sub__(self, other: object) -> Any:
-        return operation("sub", self, other)
-
-    def __rsub__(self, other: object) -> Any:
-        return operation("sub", other, self)
-
-    def __mul__(self, other: object) -> Any:
-        return operation("mul", self, other)
-
-    def __rmul__(self, other: object) -> Any:
-        return operation("mul", other, self)
-
-    def __truediv__(self, other: object) -> Any:
-        return operation("truediv", self, other)
-
-    def __rtruediv__(self, other: object) -> Any:
-        return operation("truediv", other, self)
-
-    def __matmul__(self, other: object) -> Any:
-        return operation("matmul", self, other)
-
-    def __rmatmul__(self, other: object) -> Any:
-        return operation("matmul", other, self)
-
-    def __pow__(self, other: object) -> Any:
-        return operation("pow", self, other)
-
-    def __rpow__(self, other: object) -> Any:
-        return operation("pow", other, self)
-
-    def __eq__(self, other: object) -> Any:
-        return operation("eq", self, other)
-
-    def __ne__(self, other: object) -> Any:
-        return operation("ne", self, other)
-
-    def __lt__(self, other: object) -> Any:
-        return operation("lt", self, other)
-
-    def __le__(self, other: object) -> Any:
-        return operation("le", self, other)
-
-    def __gt__(self, other: object) -> Any:
-        return operation("gt", self, other)
-
-    def __ge__(self, other: object) -> Any:
-        return operation("ge", self, other)
+    def _operation(self, name: str, left: object, right: object) -> Any:
+        return operation(name, left, right)
 
     def __imul__(self, other: object) -> TracedSparse:
         return self._scale_in_place(operator.imul, other)
@@ -297,7 +267,9 @@ def is_traced(x: Any) -> bool:
     """Whether it is traced, or is a list or tuple with something traced in it."""
     if type(x) in (list, tuple):
         return any(map(is_traced, x))
-    return type(x) is TracedSparse or bool(boxes_in([x]))
+    if type(x) is TracedSparse:
+        return True
+    return holds_traced(x) if sparse.issparse(x) else bool(boxes_in([x]))
 
 
 def dense(x: object) -> Array:
@@ -307,30 +279,48 @@ def dense(x: object) -> Array:
 def as_traced(matrix: Any) -> TracedSparse:
     if type(matrix) is TracedSparse:
         return matrix
-    refuse_hidden_shadows([matrix])
+    if holds_traced(matrix):
+        if matrix.ndim != 2:
+            refuse(f"a {matrix.ndim}-D sparse array", "Keep it 2-D")
+        return TracedSparse(type(matrix)(matrix.shape), *coordinates(matrix))
     coo = matrix.tocoo()
     return TracedSparse(type(matrix)(matrix.shape), coo.data.copy(), coo.row.copy(), coo.col.copy())
 
 
-def rearranged(fun: Callable[[Any], Any], source: object) -> Any:
-    """``fun(source)``, where ``fun`` only rearranges numbers, which may be in nested lists."""
-    parts: list[Array] = []
-    count = 1  # position 0 stands for a zero that is filled in
+class Numbering:
+    """Stands positions in for entries, so that SciPy can move them. Position 0 is a constant zero."""
 
-    def positions(x: Any) -> Any:
-        nonlocal count
+    def __init__(self) -> None:
+        self._parts, self._count = [np.zeros(1, bool)], 1
+
+    def positions(self, x: Any) -> Any:
+        """For a matrix, an array or a number, or for nested lists of them."""
         if x is None or type(x) in (list, tuple):
-            return x and [positions(part) for part in x]
-        x = as_traced(x) if sparse.issparse(x) else asarray(x)
+            return x and [self.positions(part) for part in x]
+        x = (
+            as_traced(x)
+            if sparse.issparse(x)
+            else np.asarray(x)
+            if type(x) is np.matrix
+            else asarray(x)
+        )
         x = x.summed(x.like) if type(x) is TracedSparse else x
-        parts.append(x.entries if type(x) is TracedSparse else x.reshape(-1))
-        numbers = np.arange(count, count := count + parts[-1].size, dtype=float)
+        self._parts.append(x.entries if type(x) is TracedSparse else x.reshape(-1))
+        numbers = np.arange(self._count, self._count + self._parts[-1].size, dtype=float)
+        self._count += len(numbers)
         if type(x) is TracedSparse:
             return type(x.like)(sparse.coo_array((numbers, (x.rows, x.columns)), x.shape))
         return (numbers.reshape(x.shape) * (1 if is_traced(x) else opened(x) != 0))[()]
 
-    result = fun(positions(source))
-    entries = np.concatenate([np.zeros(1, bool), *parts])
+    def entries(self) -> Array:
+        return np.concatenate(self._parts)
+
+
+def rearranged(fun: Callable[[Any], Any], source: object) -> Any:
+    """``fun(source)``, where ``fun`` only rearranges numbers, which may be in nested lists."""
+    numbering = Numbering()
+    result = fun(numbering.positions(source))
+    entries = numbering.entries()
     if isinstance(result, np.matrix):
         refuse("an index that gives an np.matrix", _USE_ARRAYS)
     if not sparse.issparse(result):
@@ -347,6 +337,9 @@ def rearranged(fun: Callable[[Any], Any], source: object) -> Any:
 def operation(name: str, left: Any, right: Any) -> Any:
     """An operator with a sparse matrix on one side at least, and something traced."""
     left, right = (dense(x) if type(x) in (list, tuple) else x for x in (left, right))
+    left, right = (
+        as_traced(x) if sparse.issparse(x) and is_traced(x) else x for x in (left, right)
+    )
     is_left = sparse.issparse(left)
     matrix, other = (left, right) if is_left else (right, left)
     if not sparse.issparse(matrix):
@@ -370,6 +363,10 @@ def operation(name: str, left: Any, right: Any) -> Any:
     if name == "truediv" and is_left and is_scalar:
         dtype = (_example(matrix) / _example(other)).dtype
         return _scaled(as_traced(matrix).astype(dtype), 1 / other, operator.mul)
+    if name == "pow" and is_left and is_scalar and isinstance(matrix, sparse.sparray):
+        return as_traced(matrix).power(other)
+    if name == "pow" and is_left and isinstance(other, int | np.integer) and other > 0:
+        return functools.reduce(operator.matmul, [matrix.copy()] * other)
     refuse(f"the operator {name} with a sparse matrix")
 
 
@@ -389,8 +386,13 @@ def _added(op: Any, left: Any, right: Any, with_scalar: bool) -> Any:
 
 
 def _scaled(a: TracedSparse, factor: Any, op: Callable[[Any, Any], Any]) -> TracedSparse:
+    if sparse.issparse(factor) and factor.shape == a.shape:
+        like = op(a.like.tocsr() if a.format == "dia" else a.like, _example(factor))
+        a, b = a.summed(like), as_traced(factor).summed(like)
+        _, i, j = np.intersect1d(a.flat_places(), b.flat_places(), return_indices=True)
+        return TracedSparse(like, a.entries[i] * b.entries[j], a.rows[i], a.columns[i]).summed(like)
     if sparse.issparse(factor) or np.broadcast_shapes(np.shape(factor), a.shape) != a.shape:
-        refuse("an elementwise product of sparse matrices, or one that broadcasts them")
+        refuse("an elementwise product that broadcasts a sparse matrix")
     if not np.ndim(factor):
         return a.with_entries(a.entries * factor)
     factor = dense(factor)
@@ -412,8 +414,9 @@ def _times_dense(matrix: TracedSparse | Matrix, x: Array, is_left: bool) -> Arra
         y = entrywise_product(vectors, matrix.entries, rows, columns, shape[0])
     else:
         a = matrix if matrix.format == "csc" else matrix.tocsr()
-        product: Any = sparse_product.expansion if is_traced(a.data) else sparse_product
-        y = product(vectors, a.data, a.indices, a.indptr, shape, (a.format == "csr") == is_left)
+        y = sparse_product(
+            vectors, a.data, a.indices, a.indptr, shape, (a.format == "csr") == is_left
+        )
     return y.T.copy() if is_left and y.ndim == 2 else y
 
 

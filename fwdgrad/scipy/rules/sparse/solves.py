@@ -19,12 +19,13 @@ from fwdgrad.rewriting.unfollowed import call_unseen
 from fwdgrad.rule_types import Arguments, Keywords
 from fwdgrad.tracer import peek, primitive
 
-from ..refusals import call_or_refuse, def_refused
-from .matrices import TracedSparse, as_traced, dense, is_traced, rearranged, refuse
+from ..refusals import call_or_refuse
+from .matrices import TracedSparse, as_traced, dense, is_traced, rearranged
+from .methods import refuse
 from .products import entrywise_product, on_columns
 
 
-class _System:
+class System:
     """The places of the entries, and the factors for the entries that were seen last."""
 
     def __init__(self, matrix: TracedSparse, *args: object, **options: object) -> None:
@@ -49,7 +50,7 @@ class _System:
 
 
 @primitive
-def sparse_solve(b: Array, entries: Array, system: _System, transposed: bool) -> Array:
+def sparse_solve(b: Array, entries: Array, system: System, transposed: bool) -> Array:
     """Along the last axis of ``b``."""
 
     def solve(sides: Array) -> Array:
@@ -77,7 +78,7 @@ def_linear_map(sparse_solve, lambda ct, b, a, system, t: sparse_solve(ct, a, sys
 defjvp_argnums(sparse_solve, _tangent)
 
 
-def _square(a: object, *others: Array) -> TracedSparse:
+def square(a: object, *others: Array) -> TracedSparse:
     """A copy of the matrix, in a dtype that SuperLU has."""
     matrix = as_traced(a) if sparse.issparse(a) else rearranged(sparse.coo_array, a)
     if matrix.shape[0] != matrix.shape[1]:
@@ -85,7 +86,7 @@ def _square(a: object, *others: Array) -> TracedSparse:
     return matrix.astype(np.result_type(matrix.dtype, np.float32, *[x.dtype for x in others]))
 
 
-def _solved(b: Array, entries: Array, system: _System, transposed: bool = False) -> Array:
+def _solved(b: Array, entries: Array, system: System, transposed: bool = False) -> Array:
     if b.ndim not in (1, 2) or len(b) != system.shape[0]:
         raise ValueError(f"matrix - rhs dimension mismatch ({system.shape} - {b.shape})")
     return sparse_solve(b.T, entries, system, transposed).T
@@ -98,17 +99,20 @@ def _spsolve(
     if not is_traced([A, b]):
         return call_unseen(linalg.spsolve, A, b, permc_spec, use_umfpack)
     if sparse.issparse(b):
-        refuse("spsolve with a sparse right-hand side")
+        x = _spsolve(A, as_traced(b).toarray(), permc_spec)
+        family = "array" if isinstance(A, sparse.sparray) else "matrix"
+        format = "csr" if getattr(A, "format", None) == "csr" else "csc"
+        return x if x.ndim == 1 else rearranged(getattr(sparse, f"{format}_{family}"), x)
     b = dense(b)
-    matrix = _square(A, b)
+    matrix = square(A, b)
     sides = b[:, 0] if b.shape[1:] == (1,) else b
-    return _solved(sides, matrix.entries, _System(matrix, permc_spec))
+    return _solved(sides, matrix.entries, System(matrix, permc_spec))
 
 
 class _Factors(StandIn):
     """A `SuperLU` whose ``solve`` takes traced values."""
 
-    def __init__(self, matrix: TracedSparse, system: _System) -> None:
+    def __init__(self, matrix: TracedSparse, system: System) -> None:
         with warnings.catch_warnings(action="ignore", category=linalg.MatrixRankWarning):
             lu = system.factors(peek(opened(matrix.entries)))
         if lu is None:
@@ -133,8 +137,8 @@ class _Factors(StandIn):
 
 @replaces(linalg.splu)
 def _splu(A: object, *args: object, **options: object) -> Any:
-    matrix = _square(A)
-    return _Factors(matrix, _System(matrix, *args, **options))
+    matrix = square(A)
+    return _Factors(matrix, System(matrix, *args, **options))
 
 
 @replaces(linalg.SuperLU.solve)
@@ -142,7 +146,7 @@ def _solve_with_constant_factors(lu: Any, rhs: Unconverted, trans: str = "N") ->
     nowhere = np.zeros(0, int)
     entries = lu.solve(np.zeros(lu.shape[0], np.float32))[:0]  # only their dtype is needed
     matrix = TracedSparse(sparse.csc_array(lu.shape), entries, nowhere, nowhere)
-    system = _System(matrix)
+    system = System(matrix)
     system.factorise = lambda a: lu
     return _Factors(matrix, system).solve(rhs, trans)
 
@@ -155,6 +159,24 @@ def _spilu(*args: object, **options: object) -> Any:
 
 replaces(linalg.factorized)(lambda A: _splu(A).solve)
 
-_ITERATIVE = "bicg bicgstab cg cgs gcrotmk gmres lgmres lsmr lsqr minres qmr tfqmr"
-def_refused(linalg, _ITERATIVE, "Use spsolve, splu or scipy.linalg.lstsq")
-def_refused(linalg, "eigs eigsh lobpcg svds expm_multiply", "Use scipy.linalg on a dense array")
+
+@replaces(linalg.spsolve_triangular)
+def _spsolve_triangular(
+    A: object,
+    b: object,
+    lower: bool = True,
+    overwrite_A: bool = False,
+    overwrite_b: bool = False,
+    unit_diagonal: bool = False,
+) -> Array:
+    if not is_traced([A, b]):
+        options = lower, overwrite_A, overwrite_b, unit_diagonal
+        return call_unseen(linalg.spsolve_triangular, A, b, *options)
+    matrix = square(A, dense(b))
+    if unit_diagonal:
+        matrix = matrix.tocoo()
+        matrix.setdiag(1)
+    triangle = rearranged(sparse.tril if lower else sparse.triu, matrix)
+    if np.any(opened(triangle.diagonal()) == 0):
+        raise np.linalg.LinAlgError("A is singular, with a zero on its diagonal.")
+    return _solved(dense(b), triangle.entries, System(triangle, "NATURAL", 0))
