@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from scipy.integrate import complex_ode, dblquad, ode, odeint, quad, quad_vec, solve_ivp
 from scipy.sparse import csc_array
-from scipy.sparse.linalg import expm_multiply, factorized, lsqr, spilu, splu
+from scipy.sparse.linalg import factorized, lsqr, spilu, splu
 
 from fwdgrad import (
     DifferentiationError,
@@ -489,7 +489,6 @@ ITERATIONS = {
     "linprog": (lambda a: optimize.linprog([1], bounds=[(a, 3)]).x, "active constraints"),
     "quad_vec": (lambda a: quad_vec(lambda x: a * x * P, 0, 1)[0], "Use quad"),
     "lsqr": (lambda a: lsqr(MATRIX, a * P)[0], "Use spsolve"),
-    "expm_multiply": (lambda a: expm_multiply(MATRIX, a * P), "dense array"),
     "ode": (lambda a: stepped(rate=a), "solve_ivp or odeint"),
     "ode start": (lambda a: stepped(start=a), "solve_ivp or odeint"),
     "ode end": (lambda a: stepped(end=a + 1), "solve_ivp or odeint"),

@@ -11,7 +11,9 @@ from scipy import fft
 
 from fwdgrad.definitions import Kind
 from fwdgrad.library.numpy_calls import def_on_handles, own_code
-from fwdgrad.numpy.arrays import Array, array_module
+from fwdgrad.mutable.calls import call_function
+from fwdgrad.mutable.subscripts import store
+from fwdgrad.numpy.arrays import Array, Axis, array_module
 from fwdgrad.numpy.linear_maps import def_linear_map
 from fwdgrad.numpy.numpy_wrapper import composite, converted
 from fwdgrad.numpy.rules.fourier import Norm, along_axis, resized
@@ -107,3 +109,34 @@ for _name in ("fht", "ifht"):  # a compiled dispatcher stands before their Pytho
 for _name in ("fftshift", "ifftshift"):
     if getattr(fft, _name) is not getattr(np.fft, _name):
         composite(getattr(fft, _name))(getattr(np.fft, _name))
+
+
+# ----- The kernels that the older `scipy.fftpack` calls -----
+
+_NORMS = "backward", "ortho", "forward"  # by the kernels' code for the scale of a forward transform
+
+
+def _complex_kernel(x: Array, axes: Axis, forward: bool, scale: int, *unused: object) -> Array:
+    func, norm = (fft.fftn, _NORMS[scale]) if forward else (fft.ifftn, _NORMS[2 - scale])
+    return call_function(func, (x,), {"axes": axes, "norm": norm})
+
+
+def _real_kernel(
+    func: Function,
+    x: Array,
+    type: int,
+    axes: Axis,
+    scale: int,
+    out: Array | None,
+    workers: int,
+    orthogonalize: bool | None = None,
+) -> Array:
+    options = {"axes": axes, "norm": _NORMS[scale], "orthogonalize": orthogonalize}
+    transformed = call_function(func, (x, type), options)
+    return transformed if out is None else store(out, transformed, func)
+
+
+if _kernels := getattr(getattr(fft, "_pocketfft", None), "pypocketfft", None):
+    def_on_handles(_kernels.c2c, _complex_kernel)
+    def_on_handles(_kernels.dct, functools.partial(_real_kernel, fft.dctn))
+    def_on_handles(_kernels.dst, functools.partial(_real_kernel, fft.dstn))

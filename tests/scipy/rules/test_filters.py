@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from checker import case, check, check_first_order, check_transposed, complex_, each, exactly, real
 from numpy.testing import assert_allclose
+from scipy import fftpack
 from scipy import signal as sg
 
 from fwdgrad import jacfwd, jacrev, jit
@@ -36,6 +37,10 @@ VARIANTS = [
     case(signal.upfirdn, complex_(2), real(3), 3, cval=real()),
     case(signal.resample_poly, real(6), 3, 2),
     case(signal.peak_widths, PEAKS, [1, 5], rel_height=exactly(0.95)),
+    case(fftpack.fft2, real(2, 3)),
+    case(fftpack.ifft, complex_(3), 4),
+    case(fftpack.idct, complex_(3), norm="ortho"),
+    case(fftpack.dstn, real(2, 3), 3),
     case(fft.fht, real(4), 0.2, 0.5),
     case(fft.ifht, real(4), real(low=0.1), real(low=0.1), bias=0.1),
 ]

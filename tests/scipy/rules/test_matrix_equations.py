@@ -108,3 +108,12 @@ def test_an_arbitrary_basis_warns_and_its_projector_is_right():
 
     with pytest.warns(SingularPointWarning, match="null_space"):
         assert_allclose(grad(corner)(2.0), 4 / 25)
+
+
+def test_so_does_the_range_of_orthonormal_columns():
+    def corner(t):
+        basis = scipy_linalg.orth(np.array([[1, 0], [0, 1], [t, 0]]))
+        return (basis @ basis.T)[0, 2]
+
+    with pytest.warns(SingularPointWarning, match="orth"):
+        assert_allclose(grad(corner)(0.0), 1)

@@ -363,6 +363,8 @@ def stiffness(x):
         lambda x: sp.linalg.minres(stiffness(x).toarray(), X, shift=0.5, rtol=1e-12)[0],
         lambda x: sp.linalg.gmres(SQUARE + stiffness(x), X, rtol=1e-12)[0],
         lambda x: sp.linalg.bicgstab(SQUARE, x, rtol=1e-12)[0],
+        lambda x: sp.linalg.eigsh(stiffness(x), 2, which="BE", return_eigenvectors=False),
+        lambda x: sp.linalg.eigsh(stiffness(x), 1, stiffness(x / 2), 0)[1] ** 2,
         lambda x: sp.linalg.inv(stiffness(x)),
         lambda x: sp.linalg.spsolve_triangular(sp.tril(stiffness(x), format="csr"), x),
         lambda x: sp.linalg.spsolve_triangular(

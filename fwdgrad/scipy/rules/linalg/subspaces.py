@@ -1,4 +1,4 @@
-"""Null spaces. The space moves smoothly, but of its many bases we must follow the one SciPy chose."""
+"""Null spaces and ranges. A space moves smoothly, but we must follow the basis that SciPy chose."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from scipy import linalg
 
 from fwdgrad.core import detach
 from fwdgrad.numpy.arrays import Array, is_complex
+from fwdgrad.numpy.dispatch import dispatch
+from fwdgrad.numpy.rules.degeneracy import rounding
 from fwdgrad.numpy.rules.linalg import adjoint
 from fwdgrad.numpy.solves import invert_lower
 from fwdgrad.singular.findings import Findings, found_here, is_quiet
@@ -15,8 +17,8 @@ from .calls import linalg_twin
 from .least_squares import pseudoinverse_at_rank
 
 _ARBITRARY = (
-    "null_space chose one of many bases, and may jump to another. The derivative is right only for "
-    "what does not depend on the basis, such as N @ N.T. Remove any dependent rows of the matrix."
+    "chose one of many bases, and may jump to another. The derivative is right only for "
+    "what does not depend on the basis, such as N @ N.T."
 )
 
 
@@ -45,10 +47,21 @@ def _complement(a: Array, is_bidiagonal: bool) -> Array:
     return basis
 
 
+def _orthonormal(columns: Array) -> Array:
+    return columns @ adjoint(invert_lower(np.linalg.cholesky(adjoint(columns) @ columns)))
+
+
 def _nearest_basis(basis: Array, a: Array) -> Array:
-    """Project a fixed basis on the moving space, and make it orthonormal again."""
-    moved = basis - pseudoinverse_at_rank(a, np.asarray(len(basis) - basis.shape[1])) @ (a @ basis)
-    return moved @ adjoint(invert_lower(np.linalg.cholesky(adjoint(moved) @ moved)))
+    """Project a fixed basis on the moving null space."""
+    rank = np.asarray(len(basis) - basis.shape[1])
+    return _orthonormal(basis - pseudoinverse_at_rank(a, rank) @ (a @ basis))
+
+
+def _warn_of_arbitrary_basis(name: str) -> None:
+    if not is_quiet.get():
+        with Findings() as findings:
+            findings.certain.update([found_here(f"{name} {_ARBITRARY}")])
+        findings.pass_on()
 
 
 @linalg_twin(linalg.null_space)
@@ -64,8 +77,18 @@ def _null_space(ans: Array, A: Array, *, rcond: float | None = None) -> Array:
             basis = _complement(adjoint(A), is_bidiagonal)
             if np.max(np.abs(detach(basis) - ans)) < np.sqrt(np.finfo(ans.dtype).eps):
                 return basis
-    if not is_quiet.get():
-        with Findings() as findings:
-            findings.certain.update([found_here(_ARBITRARY)])
-        findings.pass_on()
+    _warn_of_arbitrary_basis("null_space")
     return _nearest_basis(ans, A)
+
+
+@linalg_twin(linalg.orth)
+def _orth(ans: Array, A: Array, *, rcond: float | None = None) -> Array:
+    if A.ndim > 2:
+        return np.stack([_orth(basis, a) for basis, a in zip(ans, A)])
+    if not ans.size:
+        return ans
+    rank, s = ans.shape[1], np.linalg.svdvals(detach(A))
+    if np.all(-np.diff(s[: rank + 1]) > rounding(s)):
+        return dispatch(linalg.svd, (A,), {"full_matrices": False})[0][:, :rank]
+    _warn_of_arbitrary_basis("orth")
+    return _orthonormal(A @ (pseudoinverse_at_rank(A, np.asarray(rank)) @ ans))

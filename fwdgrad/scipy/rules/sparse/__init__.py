@@ -5,4 +5,5 @@ from . import constructors as constructors
 from . import exponentials as exponentials
 from . import iterative as iterative
 from . import solves as solves
+from . import spectra as spectra
 from .matrices import operation as operation

@@ -20,7 +20,7 @@ from fwdgrad.rewriting.unfollowed import call_unseen
 from ..refusals import call_or_refuse
 from .matrices import as_traced, dense, is_traced, rearranged
 from .products import entrywise_product, summed_at
-from .solves import square
+from .solves import is_matrix, square
 
 _LARGEST_STEP, _TAYLOR_TERMS = 3, 30  # at that norm, the slope of the next term is below rounding
 
@@ -59,7 +59,7 @@ def _expm_multiply(
     endpoint: bool | None = None,
     traceA: complex | None = None,
 ) -> Array:
-    is_covered = (sparse.issparse(A) or isinstance(A, np.ndarray)) and not sparse.issparse(B)
+    is_covered = is_matrix(A) and not sparse.issparse(B)
     if not (is_traced([A, B, start, stop]) and is_covered):
         what = "scipy.sparse.linalg.expm_multiply with a linear operator or a sparse B"
         given = A, B, start, stop, num, endpoint, traceA

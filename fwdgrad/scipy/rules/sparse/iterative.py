@@ -20,7 +20,7 @@ from fwdgrad.tracer import peek
 
 from ..refusals import call_or_refuse, constants, def_refused
 from .matrices import as_traced, dense, is_traced
-from .solves import System, sparse_solve, square
+from .solves import System, is_matrix, sparse_solve, square
 
 _TIGHT = 1e4  # times the rounding error: what we ask of a tangent, whatever was asked of the value
 
@@ -69,7 +69,7 @@ def _solve(solver: Function, /, *args: object, **kwargs: object) -> tuple[Array,
     options = Parameters(solver).by_name(args, kwargs)
     A, b = options.pop("A"), options.pop("b")
     what = f"scipy.sparse.linalg.{solver.__name__} with a linear operator or a traced option"
-    if not is_traced([A, b]) or not (sparse.issparse(A) or isinstance(A, np.ndarray)):
+    if not is_traced([A, b]) or not is_matrix(A):
         return call_or_refuse(solver, args, kwargs, what, "Pass the matrix itself")
     constants(what, "Subtract the shift from the matrix", options.get("shift"))
     options, b = {name: _values_of(x) for name, x in options.items()}, dense(b)
@@ -93,5 +93,4 @@ def _solve(solver: Function, /, *args: object, **kwargs: object) -> tuple[Array,
 for _name in "bicg bicgstab cg cgs gcrotmk gmres lgmres minres qmr tfqmr".split():
     replaces(getattr(linalg, _name))(functools.partial(_solve, getattr(linalg, _name)))
 def_refused(linalg, "lsmr lsqr", "Use spsolve or scipy.linalg.lstsq")
-def_refused(linalg, "eigs eigsh lobpcg svds", "Use scipy.linalg on a dense array")
 def_refused(linalg, "funm_multiply_krylov onenormest", "Use a dense array")

@@ -78,6 +78,11 @@ def_linear_map(sparse_solve, lambda ct, b, a, system, t: sparse_solve(ct, a, sys
 defjvp_argnums(sparse_solve, _tangent)
 
 
+def is_matrix(a: object) -> bool:
+    """As opposed to a linear operator, whose entries we cannot see."""
+    return sparse.issparse(a) or isinstance(a, np.ndarray)
+
+
 def square(a: object, *others: Array) -> TracedSparse:
     """A copy of the matrix, in a dtype that SuperLU has."""
     matrix = as_traced(a) if sparse.issparse(a) else rearranged(sparse.coo_array, a)
