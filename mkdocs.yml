@@ -13,6 +13,7 @@ nav:
       - solvers.md
       - large-jacobians.md
       - unmodified-code.md
+      - labelled.md
       - scipy.md
       - scipy-stats.md
       - scipy-interpolation.md

@@ -70,7 +70,8 @@ ON_DEMAND = {
     "builtins.SuperLU": "fwdgrad.scipy.rules.sparse",
 } | {
     f"scipy.{part}": f"fwdgrad.scipy.rules.{part}"
-    for part in "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats".split()
+    for part in """fft integrate interpolate linalg ndimage optimize signal sparse spatial special
+        stats""".split()
 }
 
 

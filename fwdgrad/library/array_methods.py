@@ -24,7 +24,7 @@ from ..rewriting.choosers import chooses_for
 from ..rewriting.contents import are_inert
 from ..rewriting.operations import as_traced_array
 from ..rewriting.unfollowed import call_seen, call_unseen, checking_text
-from ..rule_types import Function
+from ..rule_types import Function, Value
 from .overrides import any_has_a_say
 from .subclass_methods import call_inherited
 
@@ -43,10 +43,10 @@ def choose_array_method(f: Function, args: tuple[Any, ...]) -> Function:
     return functools.partial(call_seen, _call_method, f) if type(f) is not type else f
 
 
-def _call_method(method: Function, array: Array, /, *args: object, **kwargs: object) -> Any:
+def _call_method(method: Function, array: Array, /, *args: Value, **kwargs: Value) -> Any:
     name = method.__name__
     if name == "__array_wrap__":
-        return args[0] if not is_subclass(type(args[0])) else without_class(args[0])
+        return without_class(args[0]) if is_subclass(type(args[0])) else args[0]
     if name != "view" and name[0] != "_" and any_has_a_say(args, kwargs):
         return call_inherited(method, array, *args, **kwargs)
     if type(array) in HANDLES and hasattr(type(array), name):
@@ -55,7 +55,7 @@ def _call_method(method: Function, array: Array, /, *args: object, **kwargs: obj
         name == "astype"
         and holds_handles(array)
         and np.dtype(args[0] if args else kwargs["dtype"]) != object
-    ):  # type: ignore[arg-type]
+    ):
         array = as_traced_array(array)
         return (
             _call_method(method, array, *args, **kwargs)

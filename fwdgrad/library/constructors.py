@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..numpy.numpy_wrapper import static
 from ..rewriting.protocols import iterable
 from ..rewriting.unfollowed import checking_text
 from .numpy_calls import replaces
+from .overrides import as_plain_class
 
 
 def _start_and_step(
@@ -54,6 +56,25 @@ def _ndenumerate(arr: Unconverted) -> Iterable[tuple[Any, Any]]:
         return np.ndenumerate(arr)
     array = call_function(np.asarray, (arr,), {})
     return ((index, array[index]) for index in np.ndindex(array.shape))
+
+
+class _Broadcast:
+    """What `np.broadcast` tells of traced arrays. It is mostly asked only for the shape."""
+
+    def __init__(self, *arrays: Unconverted) -> None:
+        self._arrays = [as_plain_class(x) for x in arrays]
+        self.shape = np.broadcast_shapes(*map(np.shape, self._arrays))
+        self.ndim = self.nd = len(self.shape)
+        self.size, self.numiter = math.prod(self.shape), len(arrays)
+
+    def __iter__(self) -> Iterator[tuple[Array, ...]]:
+        return zip(*[np.broadcast_to(x, self.shape).flat for x in self._arrays])
+
+
+@replaces(np.broadcast)
+def _broadcast(*arrays: Unconverted) -> np.broadcast | _Broadcast:
+    is_traced = boxes_in(map(as_plain_class, arrays))
+    return _Broadcast(*arrays) if is_traced else np.broadcast(*arrays)
 
 
 @replaces(np.nditer, kind=Kind.REFUSED, reason="it works on memory")

@@ -8,6 +8,7 @@ import operator
 import numpy as np
 from numpy._core import _methods  # type: ignore[attr-defined]
 
+from ..mutable.handles import dtype_and_class
 from ..mutable.opening import without_class
 from ..mutable.real_arrays import like
 from ..numpy.arrays import Array
@@ -28,7 +29,7 @@ def call_inherited(method: Function, self: Array, /, *args: Value, **kwargs: Val
     name = method.__name__
     if name in _SPECIAL:
         return _SPECIAL[name](self, *args, **kwargs)
-    if name in _READ_NO_VALUES or (name == "view" and _keeps_dtype(self, *args, **kwargs)):
+    if name in _READ_NO_VALUES or (name == "view" and dtype_and_class(*args, **kwargs)[0] is None):
         return method(self, *args, **kwargs)
     if python_method(type(self), "__array_ufunc__") or python_method(type(self), "__array_wrap__"):
         if name in _REDUCTIONS:  # NumPy writes these with ufuncs, in which the class has a say
@@ -40,11 +41,6 @@ def call_inherited(method: Function, self: Array, /, *args: Value, **kwargs: Val
         return call(getattr(array, name), *args, **kwargs)
 
     return by_plain_arrays(method, ours, (self, *args), kwargs)
-
-
-def _keeps_dtype(self: Array, dtype: Value = None, type: Value = None) -> bool:
-    is_class = isinstance(dtype, np.ndarray.__class__) and issubclass(dtype, np.ndarray)
-    return dtype is None or is_class or self.dtype == dtype
 
 
 def _accumulate(

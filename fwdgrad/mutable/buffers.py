@@ -20,14 +20,11 @@ from .watching import watcher, watchers
 class Buffer:
     """``contents`` holds the values. ``layout`` only gives the views their addresses and strides."""
 
-    __slots__ = ("born", "contents", "layout", "lock", "private", "version")
-    __slots__ += (
-        "_memory",
-        "_poisoned",
-        "handle",
-        "root",
-        "scope",
-    )  # so that it can become a `Shadow`
+    # The second row is so that it can become a `Shadow`.
+    __slots__ = (  # noqa: RUF023
+        "born", "contents", "layout", "lock", "private", "version",
+        "_memory", "_poisoned", "handle", "root", "scope",
+    )  # fmt: skip
 
     def __init__(self, layout: Array, contents: Array) -> None:
         self.layout, self.contents = layout, contents

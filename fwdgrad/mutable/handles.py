@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -289,22 +290,15 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
 
     def view(self, *args: Value, **kwargs: Value) -> Value:
         buffer_of(self)
-        kinds = [
-            x
-            for x in (*args, *kwargs.values())
-            if type(x) is not str and isinstance(x, type) and issubclass(x, np.ndarray)
-        ]
-        args = [x for x in args if not any(x is kind for kind in kinds)]
-        array = self._array.view(
-            *args, **{k: x for k, x in kwargs.items() if k == "dtype" and x not in kinds}
-        )
+        dtype, kind = dtype_and_class(*args, **kwargs)
+        array = self._array.view() if dtype is None else self._array.view(dtype)
         if array.dtype == self.dtype:
             view = view_on(buffer_of(self), array)
         elif array.real.dtype == self._array.real.dtype:
             view = as_complex_or_pairs(self, array)
         else:
             view = super()._other_attribute("view")(array.dtype)
-        return real_array(view).view(kinds[0]) if kinds and kinds[0] is not np.ndarray else view
+        return view if kind in (None, np.ndarray) else real_array(view).view(kind)
 
     def fill(self, value: Value) -> None:
         write(self, ..., np.reshape(value, ()))
@@ -325,6 +319,13 @@ class ArrayHandle(Handle, BaseArrayHandle, InPlaceOperators):
 HANDLES = handle_classes.scalar, handle_classes.array = Handle, ArrayHandle
 NUMBER_TYPES = {*SCALAR_TYPES, *HANDLES}
 NOTHING_INSIDE.update(HANDLES)
+
+
+def dtype_and_class(dtype: Value = None, type: Value = None) -> tuple[Value, Value]:
+    """From the arguments of ``view``, whose first may be either."""
+    return (
+        (None, dtype) if inspect.isclass(dtype) and issubclass(dtype, np.ndarray) else (dtype, type)
+    )
 
 
 def to_host(

@@ -12,7 +12,7 @@ from .opening import BaseArrayHandle, BaseHandle, seen
 
 def object_array(x: Value) -> Array:
     """A real array with a handle for each element. NumPy would ask a handle for its plain numbers."""
-    if not isinstance(x := seen(x), Box | list | tuple):
+    if not issubclass(type(x := seen(x)), Box | list | tuple):
         return np.asarray(x, object)
     if issubclass(type(x), BaseHandle) and not x.ndim:
         result = np.empty((), object)

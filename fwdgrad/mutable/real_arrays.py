@@ -77,7 +77,7 @@ def real_array(x: Value) -> Array:
 
 def _span_of(array: Array) -> Array:
     """The memory from its first element to its last, as a vector."""
-    forwards = array[(*[slice(None, None, -1 if step < 0 else 1) for step in array.strides], ...)]
+    forwards = np.flip(array[None], tuple(i + 1 for i, n in enumerate(array.strides) if n < 0))
     length = np.lib.array_utils.byte_bounds(array)[1] - address(forwards)
     return np.lib.stride_tricks.as_strided(forwards, (length // array.itemsize,), (array.itemsize,))
 

@@ -83,7 +83,9 @@ class Shadow(Buffer):
     def layout_of(self, view: Array) -> Array:
         """The part of the layout that corresponds to a view of the real memory."""
         layout = same_view(view, self.root(), self._memory)
-        if not getattr(view.flags, "writeable", True):
+        if (
+            isinstance(view, np.ndarray) and view.__array_interface__["data"][1]
+        ):  # read-only; the flag may warn
             layout.flags.writeable = False
         return layout
 

@@ -1,4 +1,4 @@
-"""Views that are computed from their array: ``a[i]`` for an ``i`` that `jit` records, and ``a.view(complex)``."""
+"""Views without an address: ``a[i]`` for an ``i`` that `jit` records, and ``a.view(complex)``."""
 
 from __future__ import annotations
 

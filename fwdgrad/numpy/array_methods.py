@@ -32,7 +32,12 @@ _GIVE_A_RULE = (
 def _as_method(func: Function) -> Function:
     """For a method that takes the same arguments as the function of its name."""
     SAME_AS_FUNCTION.add(func)
-    return lambda self, *args, **kwargs: func(self, *args, **kwargs)
+
+    def method(self: Value, *args: Value, **kwargs: Value) -> Value:
+        return func(self, *args, **kwargs)
+
+    method.__name__ = func.__name__  # by which a class with units knows what to do with them
+    return method
 
 
 def _with_other_attributes(cls: type[T]) -> type[T]:

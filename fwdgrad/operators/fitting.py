@@ -16,7 +16,7 @@ from .jacobians import jacfwd
 
 
 def curve_fit_jacobian(model: Callable[..., Any]) -> Callable[..., Any]:
-    """For ``curve_fit(model, ..., jac=)``: the slopes of ``model(x, *params)``, a column for each parameter.
+    """For ``curve_fit(model, ..., jac=)``: the slopes of ``model(x, *params)`` in its parameters.
 
     >>> import numpy as np
     >>> curve_fit_jacobian(lambda t, slope, start: slope * t + start)(np.array([2.0, 3.0]), 1.0, 0.0)

@@ -74,7 +74,11 @@ def push_forward(
 ) -> tuple[list[Any], list[Any], Structure | None]:
     """Run ``f`` once. Return the leaves of its result, their tangents or ZERO, and its structure."""
     with Refusals() as refusals, Findings() as findings:
-        values, gs, structure = push_once(call, call.leaves, tangents, trace)
+        try:
+            values, gs, structure = push_once(call, call.leaves, tangents, trace)
+        except Exception as error:
+            refusals.blame(error, call)
+            raise
     if refusals.was_swallowed:
         with Findings():
             refusals.check(values, call, lambda leaves: push_once(call, leaves, tangents)[0])

@@ -7,6 +7,7 @@ tell which: one at the same point, and one nearby, since the two results may agr
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -64,6 +65,18 @@ class Refusals:
     @property
     def was_swallowed(self) -> bool:
         return _was_swallowed(self._error)
+
+    def blame(self, failure: Exception, call: Call) -> None:
+        """Raise that error again if the function went on to fail, and does not fail untraced."""
+        error = self._error
+        if error and self.was_swallowed and not isinstance(failure, DifferentiationError):
+            with contextlib.suppress(Exception), Refusals(), Running(call.f):
+                call.run(call.leaves)
+                self._error = None
+            if self._error is None:
+                raise DifferentiationError(*error.args).with_traceback(
+                    error.__traceback__
+                ) from failure
 
     def check(self, values: Any, call: Call, run_traced: Callable[[list[Any]], Any]) -> None:
         """Raise that error again if catching it changes the values, here or nearby."""

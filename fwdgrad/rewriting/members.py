@@ -16,7 +16,7 @@ from ..mutable.leftovers import MARKED_TYPES
 from ..mutable.sequences import is_subclass
 from ..numpy.arrays import SCALAR_TYPES
 from ..numpy.devices import ARRAY_TYPES
-from .calls import chooser_of
+from .calls import call, chooser_of
 from .choosers import class_member
 from .code import Hook
 from .copies import hook_makers
@@ -60,6 +60,9 @@ def python_method(kind: type, name: str) -> FunctionType | None:
     if (method := _methods.get((kind, name), ...)) is not ...:
         return method
     member = class_member(kind, name)
+    if type(member) is property and is_followed(getter := member.fget):  # it returns the method
+        by_property: Any = lambda x, *args: call(call(getter, x), *args)  # noqa: E731
+        return learn(_methods, (kind, name), by_property)
     is_inherited = (
         is_subclass(kind) and name not in _NEED_NO_VALUES and member is vars(np.ndarray).get(name)
     )

@@ -161,7 +161,7 @@ def _compare_items(step: str, a: Any, b: Any) -> Any:
 
 def _attempt(kind: type, other: type, name: str, step: str) -> Function:
     """A call of one method of an operator, on operands of these types."""
-    method = class_member(kind, name)
+    method = python_method(kind, name) or class_member(kind, name)
     if kind in PYTHON_DTYPES and not may_have_shadow(other):
         return method
     if type(method) is FunctionType and kind not in _SIMPLE and kind not in ARRAY_TYPES:

@@ -13,21 +13,23 @@ from api_reference import public, signature
 import fwdgrad
 from fwdgrad import extend, test_util
 
-OPERATORS = """deriv elementwise_grad explain hessian jacobian jacobian_sparsity jacrev linearize
+OPERATORS = """deriv elementwise_grad explain hessian_diagonal jacobian_sparsity linearize
     make_hvp make_jvp make_vjp sparse_hessian sparse_jacobian""".split()
 API = {
     fwdgrad: dict.fromkeys(OPERATORS, "(f, argnum=0)")
+    | dict.fromkeys(["hessian", "jacobian", "jacrev"], "(f, argnum=0, *, has_aux=False)")
     | {
         "DifferentiationError": "",
         "SingularPointWarning": "",
         "checkpoint": "(f)",
+        "curve_fit_jacobian": "(model)",
         "custom_jvp": "(f, nondiff_argnums=())",
         "custom_vjp": "(f, nondiff_argnums=())",
         "flatten": "(tree)",
         "grad": "(f, argnum=0, *, has_aux=False)",
         "hvp": "(f)",
         "include": "(module)",
-        "jacfwd": "(f, argnum=0, *, chunk=None, executor=None, progress=None)",
+        "jacfwd": "(f, argnum=0, *, chunk=None, executor=None, progress=None, has_aux=False)",
         "jit": "(f, static_argnums=(), *, frozen=True)",
         "jvp": "(f, primals, tangents)",
         "limit": "(g)",
@@ -80,7 +82,9 @@ def test_the_error_is_a_type_error():
     assert issubclass(fwdgrad.DifferentiationError, TypeError)
 
 
-@pytest.mark.parametrize("name", [*OPERATORS, "grad", "hvp", "jacfwd", "value_and_grad"])
+@pytest.mark.parametrize(
+    "name", [*OPERATORS, "grad", "hessian", "hvp", "jacfwd", "jacobian", "jacrev", "value_and_grad"]
+)
 def test_a_derivative_has_no_public_attribute(name):
     assert names(getattr(fwdgrad, name)(square)) == set()
 

@@ -51,9 +51,7 @@ def test_a_bad_call(call, error, message):
         call()
 
 
-@pytest.mark.parametrize(
-    "x", ["1.0", None, True, X > 0, {1.0}, object(), X.astype(object), np.ma.array(X)]
-)
+@pytest.mark.parametrize("x", ["1.0", None, True, X > 0, {1.0}, object(), X.astype(object)])
 def test_an_argument_that_cannot_be_differentiated(x):
     with pytest.raises(DifferentiationError):
         deriv(lambda x: 1.0)(x)
@@ -137,7 +135,7 @@ def test_a_failed_cast_names_its_ufunc():
     ("step", "caught"),
     [
         (lambda x: array.array("d", [x]), Exception),
-        (lambda x: np.zeros(1).view(np.recarray).__setitem__(0, x), ValueError),
+        (lambda x: np.zeros(1, "f8, f8").__setitem__(0, (x, x)), ValueError),
         (lambda x: memoryview(x * V), Exception),
         (lambda x: {x: 1}, TypeError),
     ],

@@ -91,6 +91,10 @@ LOSSES = {
     "constant on the left": lambda p: (WEIGHTS / p).power() + (SQUARE @ Tagged(p, 2.0)).power(),
     "reductions": lambda p: Tagged(p, 2.0).std().power() + np.mean(Tagged(p, 3.0)).power(),
     "functions": lambda p: np.diff(np.sort(np.tile(Tagged(p, 2.0), 2))).power(),
+    "broadcasting": lambda p: (
+        np.broadcast_arrays(Tagged(p, 2.0), SQUARE, subok=True)[0].power()
+        + sum(a * b for a, b in np.broadcast(p, SQUARE))
+    ),
     "stripping": lambda p: np.linalg.norm(Tagged(p, 2.0)) + np.interp(0.5, [0, 1, 2], p * WEIGHTS),
     "gathering": lambda p: (
         (-Tagged(p, 2.0))[[0, 2]].power() + abs(Tagged(p, 3.0)).take([1]).power()
@@ -158,3 +162,29 @@ def test_one_that_is_kept_holds_plain_values_and_is_a_leftover():
 def test_compiled_code_cannot_read_one():
     with pytest.raises(DifferentiationError):
         grad(lambda p: np.frombuffer(Tagged(p, 1.0).tobytes())[0])(P)
+
+
+def test_a_refusal_that_a_class_turns_into_another_error():
+    class Choosy(np.ndarray):
+        def __array_ufunc__(self, ufunc, method, x):
+            try:
+                return np.frombuffer(np.asarray(x).tobytes())
+            except TypeError:
+                return NotImplemented
+
+    with pytest.raises(DifferentiationError, match="tobytes"):
+        jacfwd(lambda p: np.sin(p.view(Choosy)))(P)
+
+
+def test_a_method_has_its_name_and_a_special_one_may_be_a_property():
+    class Cell:
+        def __init__(self):
+            self.array = np.zeros(3)
+
+        __setitem__ = property(lambda self: self.array.__setitem__)
+
+    def f(p):
+        (cell := Cell())[:] = p
+        return {"std": 2, "var": 3}[p.std.__name__] * cell.array.sum()
+
+    assert grad(f)(P).tolist() == [2, 2, 2]

@@ -1,4 +1,4 @@
-"""The kernels of ``groupby``, which ``resample`` uses too. pandas gives the values, and twins the slopes.
+"""The kernels of ``groupby`` and ``resample``. pandas gives the values, and twins the slopes.
 
 ``values`` has a row for each entry of ``labels``. A label of -1 is in no group.
 """
@@ -27,7 +27,7 @@ _AGGREGATING, _TRANSFORMING = ("out", "counts", "values", "labels"), ("out", "va
 def _group_kernel(
     names: str, parameters: tuple[str, ...] = _AGGREGATING
 ) -> Callable[[Function], Function]:
-    """For a ``twin(ans, values, labels, compute, options)``. ``compute`` is the kernel as a function."""
+    """For a ``twin(ans, values, labels, compute, options)``. ``compute`` runs the kernel."""
 
     def register(twin: Function) -> Function:
         @kernel(groupby, names)

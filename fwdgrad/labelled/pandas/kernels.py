@@ -227,7 +227,9 @@ def _moved(f: Function, args: list[Value], source: int, target: int, fill: Value
         return
     if values.size > 2 ** np.finfo(values.dtype).nmant:
         call_unseen(f, *args)  # which refuses
-    masks = {i: x for i, x in enumerate(args) if isinstance(x, Box) and i not in (source, target)}
+    masks: dict[int, Value] = {
+        i: x for i, x in enumerate(args) if isinstance(x, Box) and i not in (source, target)
+    }
     args = [np.array(untraced(x)) if i in masks else x for i, x in enumerate(args)]
     args[target] = np.full(out.shape, _UNTOUCHED, out.dtype)
     args[source] = np.arange(values.size, dtype=values.dtype).reshape(values.shape)

@@ -108,7 +108,7 @@ def _open_series(x: pd.Series) -> Opened | None:
 
 
 def _open_frame(x: pd.DataFrame) -> Opened | None:
-    if any(dtype == object for dtype in x.dtypes):  # such a column may hide traced numbers
+    if np.dtype(object) in set(x.dtypes):  # such a column may hide traced numbers
         x = call(x.infer_objects)
     labels = _FrameLabels(x)
     return labels, labels.arrays_of(x)
