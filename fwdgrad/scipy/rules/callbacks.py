@@ -72,8 +72,8 @@ class Watch:
             return self.bare(fun)
 
         @functools.wraps(fun)  # an event keeps its attributes
-        def plainly(*args: object) -> Any:
-            return self.bare(call(fun, *map(for_user, args[:supplied]), *args[supplied:]))
+        def plainly(*args: object, **kwargs: object) -> Any:
+            return self.bare(call(fun, *map(for_user, args[:supplied]), *args[supplied:], **kwargs))
 
         return plainly
 

@@ -23,7 +23,7 @@ from fwdgrad.tracer import Box
 
 from ..callbacks import for_user, not_repeatable
 from .sensitivities import Level
-from .tangent_numbers import differ_in_some_order
+from ..tangent_numbers import differ_in_some_order
 
 _MOST_SAMPLES = 32
 _NEIGHBOURS = 3

@@ -14,7 +14,7 @@ from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.rule_types import Tangent
 from fwdgrad.tracer import current
 
-from ..callbacks import bare, differ
+from .callbacks import bare, differ
 
 Numbers = dict[tuple[Any, ...], Array]  # by their shape, and the traces that they are a tangent of
 
@@ -28,6 +28,18 @@ def differ_in_some_order(first: list[object], again: list[object], since: int) -
         if differ(a, b, np.max(np.abs(a), axis=0, where=np.isfinite(a), initial=0)):
             return True
     return False
+
+
+def moves_beside(change: Array, whole: Array, since: int) -> bool:
+    """Whether some tangent of ``change`` is more than rounding error, beside those of ``whole``."""
+    # The recent part of a tape is quick to run, but two of its inputs may be the same thing.
+    return _moves_beside(change, whole, since) and _moves_beside(change, whole, 0)
+
+
+def _moves_beside(change: Array, whole: Array, since: int) -> bool:
+    sizes = [np.max(np.abs(x)) for key, x in _numbers(whole, since).items() if key[1:]]
+    rounding = 1e-8 * max(sizes, default=0) + 1e-13
+    return any(key[1:] and np.any(abs(x) > rounding) for key, x in _numbers(change, since).items())
 
 
 def _numbers(x: Array, since: int, traces: tuple[object, ...] = ()) -> Numbers:

@@ -1,7 +1,4 @@
-"""`scipy.optimize`: the root finders are differentiated, and the minimisers refused.
-
-A root finder is a residual, and a way to tell from its result that it converged.
-"""
+"""A root finder is a residual, and a way to tell from its result that it converged."""
 
 from __future__ import annotations
 
@@ -11,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
+from fwdgrad.containers import map_leaves
 from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.mutable.opening import wrapped
 from fwdgrad.numpy.arrays import Array
@@ -18,7 +16,7 @@ from fwdgrad.numpy.signatures import Named, Parameters
 from fwdgrad.rewriting.calls import call
 from fwdgrad.rule_types import Function
 
-from .callbacks import (
+from ..callbacks import (
     DerivativeFound,
     Watch,
     as_tuple,
@@ -28,9 +26,9 @@ from .callbacks import (
     stopping,
     traceable,
 )
-from .indices import def_piecewise_constant
-from .refusals import def_refused
-from .roots import traced_root
+from ..roots import traced_root
+from .fits import Fit
+from .results import as_guess, traced_fields
 
 _HELPERS = ("fprime", "fprime2", "jac")  # they guide the search, and do not define its goal
 _UNTRACED = ("fjac", "r", "qtf", "jac", "cov_x", "ipvt")  # would pass for constants if we kept them
@@ -44,6 +42,7 @@ class _RootFinder(NamedTuple):
     @solver_for("root", "the implicit function theorem")
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         given = Parameters(self.solver).by_name(args, kwargs)
+        given = {key: x if key == "args" else map_leaves(as_guess, x) for key, x in given.items()}
         name = next(iter(given))
         named = {key: x if key == "args" or callable(x) else bare(x) for key, x in given.items()}
         named |= {key: Watch().callback(given[key]) for key in _HELPERS if key in given}
@@ -60,6 +59,14 @@ class _RootFinder(NamedTuple):
 
         def residual(x: Array) -> Array:
             return function(x) - x if self.solver is optimize.fixed_point else function(x)
+
+        if self.solver is optimize.root and str(given.get("method")).lower() == "lm":
+            start = np.ravel(named["x0"]) * 1.0
+            if residual(start).size > start.size:  # it is a least-squares fit
+                result = self.solver(**named)
+                failure = "" if result.success else result.message
+                twins = Fit(self.solver, residual, {}).twins(result.x, start, failure)
+                return type(result)(traced_fields(self.solver, result, twins))
 
         def traced(root: Array | float) -> Array:
             root = traced_root(self.solver, residual, root, self.elementwise)
@@ -118,11 +125,3 @@ for _finder in [
     _RootFinder(optimize.fixed_point, lambda solver, traced, named: traced(solver(**named))),
 ]:
     replaces(_finder.solver)(_finder.__call__)
-
-def_piecewise_constant(optimize.linear_sum_assignment)
-
-_MINIMISERS = """minimize minimize_scalar fmin fmin_bfgs fmin_cg fmin_cobyla fmin_l_bfgs_b fmin_ncg
-    fmin_powell fmin_slsqp fmin_tnc fminbound brent golden bracket line_search brute basinhopping
-    differential_evolution direct dual_annealing shgo least_squares leastsq curve_fit"""
-def_refused(optimize, _MINIMISERS, "Give scipy.optimize.root the gradient of the objective")
-def_refused(optimize, "linprog", "Solve for the active constraints with np.linalg.solve")
