@@ -260,19 +260,12 @@ def test_scipys_value_with_the_tangent_of_the_exact_optimum(name):
     assert_allclose(tangent, make_jvp(exact)(P)(V)[1], rtol=1e-6, atol=1e-7)
 
 
+IN_ALL_MODES = {"BFGS", "Bounds", "SLSQP on a disc", "corner of a simplex", "scalar", "huber"}
+IN_ALL_MODES |= {"curve_fit", "nnls", "find_root", "find_minimum"}
+
+
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    "name",
-    {
-        "BFGS",
-        "Bounds",
-        "SLSQP on a disc",
-        "corner of a simplex",
-        "scalar",
-        "huber",
-        "curve_fit",
-    }.union(PAIRS.keys() & {"nnls", "find_root", "find_minimum"}),
-)
+@pytest.mark.parametrize("name", sorted(IN_ALL_MODES & PAIRS.keys()))
 def test_in_the_other_modes(name, mode):
     solved, exact = PAIRS[name]
     assert_allclose(MODES[mode](solved), MODES[mode](exact), rtol=1e-4, atol=1e-4)

@@ -477,15 +477,8 @@ def stepped(rate=1.0, start=1.0, end=1.0, is_complex=False):
 
 # Traced, several of these would stop at once or only compare values, and so give a slope of zero.
 ITERATIONS = {
-    "golden": (lambda a: optimize.golden(lambda x: (x - a) ** 2), "root the gradient"),
-    "minimize": (
-        lambda a: optimize.minimize(fun=lambda x: (x[0] - a) ** 2, x0=[0], method="Powell").x,
-        "root the gradient",
-    ),
-    "curve_fit": (
-        lambda a: optimize.curve_fit(lambda x, c: (c - a) * x, P, V)[0],
-        "root the gradient",
-    ),
+    "brute": (lambda a: optimize.brute(lambda x: (x[0] - a) ** 2, [(-1, 2)]), "start minimize"),
+    "bracket": (lambda a: optimize.bracket(lambda x: (x - a) ** 2)[0], "Use minimize_scalar"),
     "linprog": (lambda a: optimize.linprog([1], bounds=[(a, 3)]).x, "active constraints"),
     "quad_vec": (lambda a: quad_vec(lambda x: a * x * P, 0, 1)[0], "Use quad"),
     "lsqr": (lambda a: lsqr(MATRIX, a * P)[0], "Use spsolve"),

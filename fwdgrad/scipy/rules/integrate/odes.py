@@ -1,19 +1,18 @@
-"""`solve_ivp` and `odeint`, by forward sensitivities. The values are those of SciPy's own solve."""
+"""`solve_ivp` and `odeint`, by solving again with tangents. The values are those of SciPy's own solve."""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import integrate, sparse
+from scipy import integrate
 
 from fwdgrad.errors import DifferentiationError
 from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.mutable.opening import opened, wrapped
-from fwdgrad.numpy.arrays import Array, Unconverted
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.linear_core import to_dtype
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import asarray
@@ -24,35 +23,13 @@ from fwdgrad.tracer import is_differentiated
 from ..callbacks import Watch, as_tuple, bare, for_user, not_converged, solver_for, traceable
 from ..roots import traced_root
 from .jumps import TimeSpan
+from .methods import SUCCESS, IvpMethod, like_odeint, solve_by_odeint
 from .moving_times import Rate, Time, carried, from_inside
-from .pieces import Dense, Pieces
+from .pieces import Pieces
 from .replays import RecordedCallback
 from .sensitivities import Level
-from .tolerances import solved_accurately
 
-_EPS = np.finfo(float).eps
-_SUCCESS = ("Integration successful.", "Nothing was done; the integration time was 0.")
 _finds_solution = solver_for("solution", "solve again, with tangents")
-
-
-def _newton_matrix(
-    rate: Rate, jac: Function | Unconverted | None, like: Array, dense: bool
-) -> Function:
-    """An implicit method needs only a rough Jacobian: that of the ODE, once for each tangent."""
-    n = like.shape[-1]
-
-    def by_differences(t: float, y: Array) -> Array:
-        steps = math.sqrt(_EPS) * np.maximum(np.abs(y), 1e-6 * (np.max(np.abs(y)) or 1))
-        centre = bare(rate(t, y))
-        return np.stack([bare(rate(t, y + h)) - centre for h in np.diag(steps)], 1) / steps
-
-    def matrix(t: float, packed: Array) -> Any:
-        block = by_differences if jac is None else jac
-        block = sparse.csc_matrix(block(t, packed[:n]) if callable(block) else block)
-        whole = sparse.block_diag([block] * (like.size // n), format="csc")
-        return whole.toarray() if dense or like.size <= 64 else whole
-
-    return matrix
 
 
 def _at_traced_times(rate: Rate, states: Array, times: Array) -> Array:
@@ -116,7 +93,9 @@ class _Trajectory:
         span = TimeSpan(
             *self._span, is_stepped=True, end_margin=1e-2 if result.status == 1 else 1e-6
         )
-        self._pieces = level.trace and Pieces(self._solve, self.rate, y0, level, span)
+        method = IvpMethod(integrate.solve_ivp, self.rate, named)
+        find_mesh = method.mesh_finder(result.nlu > 0, y0)
+        self._pieces = level.trace and Pieces(method.dense, find_mesh, self.rate, y0, level, span)
         if result.status == 1 and self._pieces:
             times = np.array([span.end, span.end - 1e-3 * (span.end - span.start)])
             last, earlier = bare(self._pieces.at(times)).T
@@ -124,28 +103,8 @@ class _Trajectory:
 
     def rate(self, t: Time, y: Array) -> Array:
         slope = self._function(t, y[:, None] if self._given.get("vectorized") else y)
-        return to_dtype(np.broadcast_to(np.ravel(slope), y.shape), y.dtype)
-
-    def _solve(self, start: float, end: float, rate: Rate, y0: Array) -> Dense:
-        named, method = self._named, self._named.get("method", "RK45")
-        options: Named = {name: named[name] for name in ("max_step", "min_step") if name in named}
-        name, jac = getattr(method, "__name__", method), named.get("jac")
-        if name in ("Radau", "BDF", "LSODA"):
-            if named.get("lband") is not None or named.get("uband") is not None:
-                jac = None  # it is in a packed format
-            own = (lambda t, y: jac(t, y, *self._extra)) if callable(jac) else jac
-            options["jac"] = _newton_matrix(self.rate, own, y0, dense=name == "LSODA")
-
-        def solve(flat: Rate, **tolerances: Array | float) -> tuple[Array, Any]:
-            found = integrate.solve_ivp(
-                flat, (start, end), y0.ravel(), method, dense_output=True, **options, **tolerances
-            )
-            if not found.success:
-                raise not_converged(integrate.solve_ivp, f"For the tangents: {found.message}")
-            return found.y, found.sol
-
-        _, dense = solved_accurately(solve, rate, y0, named, (1e-3, 1e-6))
-        return lambda times: dense(times).reshape(*y0.shape, len(times))
+        slope = slope if slope.shape == y.shape else np.broadcast_to(np.ravel(slope), y.shape)
+        return to_dtype(slope, y.dtype)
 
     def states(self, values: Array, times: Array) -> Array:
         """SciPy's ``values``, one column for each of ``times``, with their derivatives."""
@@ -222,47 +181,26 @@ def _odeint(*args: object, **kwargs: object) -> Any:
     replay = RecordedCallback(integrate.odeint, given["func"], level, 2)
     values, report = integrate.odeint(**named | {"func": replay, "full_output": True})
     if level.trace is not None or traced_times:
-        if report["message"] not in _SUCCESS:
+        if report["message"] not in SUCCESS:
             raise not_converged(integrate.odeint, report["message"])
         replay.check()
         function = traceable(given["func"], as_tuple(given.get("args", ())))
 
         def rate(t: Time, y: Array) -> Array:
             slope = function(t, y) if given.get("tfirst") else function(y, t)
-            return to_dtype(np.reshape(slope, y.shape), y.dtype)
+            return to_dtype(
+                slope if slope.shape == y.shape else np.reshape(slope, y.shape), y.dtype
+            )
 
         times = asarray(opened(given["t"])) * 1.0
         span = TimeSpan(bare(times[0]), bare(times[-1]), is_stepped=True)
         inner_rate = from_inside(rate, span.start, span.end)
         y0 = _start(inner_rate, times[0], given["y0"], values.dtype, level)
-        states, solve = values.T, functools.partial(_solve_by_odeint, rate, named)
+        states, solve = values.T, functools.partial(solve_by_odeint, rate, named)
         if level.trace is not None:
-            states = with_tangent_of(states, Pieces(solve, rate, y0, level, span).at(bare(times)))
+            find_mesh = like_odeint(rate, named).mesh_finder(report["nje"].any(), y0)
+            pieces = Pieces(solve, find_mesh, rate, y0, level, span)
+            states = with_tangent_of(states, pieces.at(bare(times)))
         values = _at_traced_times(inner_rate, states, times).T
     values = wrapped(values)
     return (values, report) if given.get("full_output") else values
-
-
-def _solve_by_odeint(
-    own_rate: Rate, named: Named, start: float, end: float, rate: Rate, y0: Array
-) -> Dense:
-    """It knows the state at the ends, and at the user's times between them."""
-    sign, wanted = np.copysign(1, end - start), np.asarray(named["t"], float)
-    grid = np.array(
-        [start, *wanted[(sign * (wanted - start) > 0) & (sign * (end - wanted) > 0)], end]
-    )
-    options: Named = {name: named[name] for name in ("tcrit", "hmax", "hmin") if name in named}
-    options |= {"mxstep": 10 * (named.get("mxstep") or 500), "full_output": True, "tfirst": True}
-    if options.get("tcrit") is None:  # else it would step past the end of a piece, and interpolate
-        options["tcrit"] = [end]
-    options["Dfun"] = _newton_matrix(own_rate, None, y0, dense=True)
-
-    def solve(flat: Rate, **tolerances: Array | float) -> tuple[Array, Any]:
-        found, report = integrate.odeint(flat, y0.ravel(), grid, **options, **tolerances)
-        if report["message"] not in _SUCCESS:
-            raise not_converged(integrate.odeint, f"For the tangents: {report['message']}")
-        return found.T, None
-
-    found, _ = solved_accurately(solve, rate, y0, named, (math.sqrt(_EPS),) * 2)
-    columns = found.reshape(*y0.shape, -1)
-    return lambda times: columns[..., np.searchsorted(sign * grid[:-1], sign * times)]

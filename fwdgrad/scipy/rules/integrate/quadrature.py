@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from fwdgrad.containers import leaves_of
 from fwdgrad.errors import refusal
 from fwdgrad.library.numpy_calls import own_code, replaces
 from fwdgrad.mutable.opening import opened, wrapped
@@ -17,7 +18,7 @@ from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import static
 from fwdgrad.numpy.signatures import Parameters
-from fwdgrad.rule_types import Keywords
+from fwdgrad.rule_types import Function, Keywords
 from fwdgrad.tracer import is_differentiated
 
 from ..callbacks import as_tuple, bare, solver_for, traceable
@@ -28,6 +29,9 @@ from .replays import RecordedCallback
 from .sensitivities import Level, with_sensitivities
 from .subdivision import each_component
 from .switches import MovingJump, not_located
+from .weights import weighted
+
+_FOR_ANY_WEIGHT = ("epsabs", "epsrel", "limit", "limlst", "maxp1", "complex_func")
 
 
 @replaces(integrate.quad)
@@ -37,28 +41,37 @@ def _quad(*args: object, **kwargs: object) -> Any:
     fun, extra = given.pop("func"), as_tuple(given.pop("args", ()))
     limits = [opened(given.pop(name)) for name in "ab"]
     points = opened(given.pop("points", None))
+    wvar = opened(given.pop("wvar", None))
     options = {name: static(opened(x), f"{name}= of quad") for name, x in given.items()}
-    options["points"] = bare(points)
+    options |= {"points": bare(points), "wvar": bare(wvar)}
     a, b = map(bare, limits)
     is_python = callable(fun) and not hasattr(fun, "argtypes")
     extra = extra if is_python else static(opened(extra), "an argument of a compiled integrand")
     replay = RecordedCallback(integrate.quad, fun, level, 1)
     result = integrate.quad(replay if is_python else fun, a, b, extra, **options)
     limits_move = any(map(is_differentiated, limits))
+    weight = options.get("weight")
+    weight_moves = weight and (limits_move or any(map(is_differentiated, leaves_of(wvar))))
     in_pieces = points is not None and (limits_move or any(map(is_differentiated, points)))
-    if level.trace is None and not limits_move and not in_pieces:
+    if level.trace is None and not (limits_move or weight_moves or in_pieces):
         return result
     replay.check()
+    if (limits_move or weight_moves) and not is_python and not in_pieces:
+        raise refusal(
+            "quad in its limits or wvar if its integrand is compiled", "Wrap that in Python"
+        )
+    if weight_moves:
+        kept = {name: x for name, x in options.items() if name in _FOR_ANY_WEIGHT}
+
+        def quad(f: Function, *span: object, **weighting: object) -> Array:
+            return opened(_quad(lambda x: wrapped(f(opened(x))), *span, **kept, **weighting)[0])
+
+        return _with_tangent(result, weighted(quad, traceable(fun, extra), *limits, weight, wvar))
     if in_pieces:
         inner = sorted((x for x in points if min(a, b) < bare(x) < max(a, b)), key=bare)
         ends = itertools.pairwise([limits[0], *inner[:: 1 if a < b else -1], limits[1]])
         pieces = [_quad(fun, *span, extra, **options | {"points": None})[0] for span in ends]
         return _with_tangent(result, sum(pieces))
-    if limits_move and (options.get("weight") or not is_python):
-        raise refusal(
-            "quad in its limits if it has a weight or a compiled integrand",
-            "Pass a Python function that includes the weight",
-        )
     integrand, total = traceable(fun, extra), np.asarray(result[0])[()]
     if any(is_differentiated(x) and _is_singular(integrand, bare(x), a, b) for x in limits):
         return _with_tangent(result, _on_moving_grid(integrand, limits[0], limits[1], options))
@@ -74,7 +87,7 @@ def _quad(*args: object, **kwargs: object) -> Any:
         try:
             packed, unpack = with_sensitivities(solve, rate, total, level, span)
         except MovingJump as jump:
-            if options.get("weight"):
+            if weight:
                 raise not_located(jump.left.t, "the integral has a weight") from None
             delay, _ = jump.crossed(np.zeros_like(total))
             halves = (limits[0], jump.left.t + delay), (jump.right.t + delay, limits[1])

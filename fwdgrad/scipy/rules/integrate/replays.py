@@ -22,8 +22,8 @@ from fwdgrad.singular.findings import quiet
 from fwdgrad.tracer import Box
 
 from ..callbacks import for_user, not_repeatable
-from .sensitivities import Level
 from ..tangent_numbers import differ_in_some_order
+from .sensitivities import Level
 
 _MOST_SAMPLES = 32
 _NEIGHBOURS = 3

@@ -2,6 +2,9 @@
 
 If ``y' = f(t, y)``, then the tangent ``s`` of ``y`` obeys ``s' = `` the tangent of ``f(t, y)``. So one
 level of derivative is turned into more components of the state, until only numbers are left.
+
+A tape takes one tangent for each number that the solve uses. If those are many, `Probes` take their
+place, and the solve only finds a `Mesh` of steps, which the backward pass follows.
 """
 
 from __future__ import annotations
@@ -15,7 +18,6 @@ from typing import Any
 import numpy as np
 
 from fwdgrad.core import ZERO
-from fwdgrad.errors import DifferentiationError
 from fwdgrad.linear.batch import Batch
 from fwdgrad.linear.tangents import TangentBox
 from fwdgrad.linear.tape import Recording, Step, Tape, TapeBox
@@ -23,13 +25,21 @@ from fwdgrad.numpy.arrays import Array, zeros
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.observers import Observation, report
 from fwdgrad.operators.chunks import apply_to_batch
-from fwdgrad.rule_types import Function, Tangent
-from fwdgrad.tracer import Box, Trace, current
+from fwdgrad.rule_types import Function, Tangent, TransposeRule
+from fwdgrad.tracer import Box, Primitive, Trace, current
 
 from ..callbacks import Watch
 from .jumps import Decision, Evaluation, Jumps, TimeSpan, first_flip, with_decisions
 from .moving_times import Rate, Time
+from .probes import Probes, unforeseen
+from .retracing import Mesh
 from .switches import Point, raise_if_moving
+
+_MOST_UNITS = 40  # tangents of a tape; for more, an adjoint solve is quicker
+
+# In the end, the tape's input for a trial state becomes this: a callback's buffer may still lead to it.
+_no_tangent = Primitive(lambda like: zeros(like.shape, like), "trial state")
+_no_tangent.rules.transpose = TransposeRule(lambda *given: [], ())
 
 
 class Level:
@@ -44,6 +54,7 @@ class Level:
         self.sources: dict[Step, None] = {}  # on a tape: the earlier steps that the solve uses
         self.watch = Watch(lambda box: self._notice(box._trace, box._node.g))
         self._start, self._below = Step.next_number(), below
+        self._trial_inputs: list[Step] = []
 
     def calling(self, fun: Function, *args: object) -> tuple[Any, list[Decision]]:
         """A traced value that the callback only compares counts too: it may place a jump."""
@@ -82,7 +93,7 @@ class Level:
 
     def pack(self, y: Array, given: dict[Step, Array] | None = None) -> Array:
         if isinstance(y := current(y), Box) and y._trace.level > self.trace.level:
-            raise _unforeseen()
+            raise unforeseen()
         report(Observation("solver", self.trace, [y]))
         value, g = self.trace.unbox(y)
         value, rows = asarray(value), None if g is ZERO else self._rows(current(g), given or {})
@@ -92,7 +103,7 @@ class Level:
     def _rows(self, g: Tangent, given: dict[Step, Array]) -> Array | None:
         if self.reading is None:
             if isinstance(g, TangentBox):
-                raise _unforeseen()
+                raise unforeseen()
             return asarray(g)[None]
         if isinstance(self.reading, Batch):
             return self.reading.stack_of(g)
@@ -100,7 +111,7 @@ class Level:
             return None
         recording = Recording.since(self._start, last)
         if any(x.number < self._start and x not in self.sources for x in recording.inputs):
-            raise _unforeseen()
+            raise unforeseen()
         seeds = [given.get(step, self._units.get(step)) for step in recording.inputs]
         return apply_to_batch(recording, seeds, Batch(self.count))[0]
 
@@ -123,33 +134,44 @@ class Level:
         def packed_rate(t: Time, packed: Array) -> Array:
             if not isinstance(self.reading, Tape):
                 return self.pack(rate(t, self.unpack(packed)))
-            g = self.reading.input(packed.shape[1:], packed)
+            g = self.trial_input(packed)
             y = self._box(packed[0], g)
             return self.pack(rate(t, y), {g._step: packed[1:]})
 
         return packed_rate
+
+    def trial_input(self, packed: Array) -> TapeBox:
+        g = self.reading.input(packed.shape[1:], packed)
+        self._trial_inputs.append(g._step)
+        return g
+
+    def close_trial_inputs(self) -> None:
+        while self._trial_inputs:
+            step = self._trial_inputs.pop()
+            step.op, step.args = _no_tangent, [step.example]
 
 
 def _dimension(x: Array) -> int:
     return math.prod(x.shape) * (1 + (x.dtype.kind == "c"))
 
 
-def _unforeseen() -> DifferentiationError:
-    return DifferentiationError(
-        "The solver's callback uses a traced value only at points that the solver stepped over. "
-        "Make its steps smaller, or solve piece by piece."
-    )
-
-
 def with_sensitivities(
-    solve: Callable[[Rate, Array], Any], rate: Rate, y0: Array, level: Level, span: TimeSpan
+    solve: Callable[[Rate, Array], Any],
+    rate: Rate,
+    y0: Array,
+    level: Level,
+    span: TimeSpan,
+    find_mesh: Callable[[Rate, Array], Mesh] | None = None,
 ) -> tuple[Any, Callable[[Array], Array]]:
     """Call ``solve`` on plain numbers, starting from the ``level`` that watched the first solve.
 
     Return its result, and a function that turns packed states, or stacks of them along last axes,
     into traced ones. If ``rate`` has a `MovingJump` or a `NarrowPeak`, that is raised.
+
+    Once a tape is probed, ``find_mesh`` takes the place of ``solve``, and nothing can be unpacked.
     """
-    levels, solution, own_rate, shape = [], None, rate, y0.shape
+    levels: list[Any] = []
+    solution, own_rate, shape = None, rate, y0.shape
 
     def at_jump(*sides: Evaluation) -> None:
         left, right = (Point(x.t, np.reshape(x.y, (-1, *shape))[0]) for x in sides)
@@ -157,12 +179,18 @@ def with_sensitivities(
 
     with contextlib.ExitStack() as held:
         while level.trace is not None:
-            levels.append(level)
+            is_probed = find_mesh and isinstance(level.reading, Tape) and level.count > _MOST_UNITS
+            packing = Probes(level.trace, level.reading, level.trial_input) if is_probed else level
+            solve = find_mesh if find_mesh and is_probed else solve
+            levels.append(packing)
+            held.callback(level.close_trial_inputs)
             if isinstance(batch := level.reading, Batch):  # the state has a row for each tangent
                 held.callback(setattr, batch, "limit", batch.limit)
                 batch.limit = math.inf
-            rate, y0, level = level.lift(rate), level.pack(y0), Level(level.trace.level)
-            solution = _solve_packed(solve, rate, y0, levels[-1], level, Jumps(span), at_jump)
+            rate, y0, level = packing.lift(rate), packing.pack(y0), Level(level.trace.level)
+            solution = _solve_packed(solve, rate, y0, packing, level, Jumps(span), at_jump)
+    if isinstance(solution, Mesh) and len(levels) == 1:
+        solution = solution._replace(probes=levels[0])
     return solution, lambda y: functools.reduce(lambda y, x: x.unpack(y), levels[::-1], y)
 
 
@@ -170,7 +198,7 @@ def _solve_packed(
     solve: Function,
     rate: Rate,
     y0: Array,
-    packed: Level,
+    packed: Level | Probes,
     lower: Level,
     jumps: Jumps,
     at_jump: Function,

@@ -26,8 +26,8 @@ from fwdgrad.singular.steps import is_on_host
 from fwdgrad.tracer import Trace, is_differentiated, peek
 
 from ..callbacks import bare, order_of
+from ..tangent_numbers import differ_in_some_order
 from .moving_times import Rate, carried
-from .tangent_numbers import differ_in_some_order
 
 
 class Point(NamedTuple):
