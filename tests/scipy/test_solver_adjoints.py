@@ -59,8 +59,12 @@ def heat(w):
 
 def rebound(w):
     y, weights = np.array([1.0, -0.5]), w.copy()
+
+    def rate(t, y):
+        return network(weights)(t, y)
+
     for _ in range(2):
-        y = solved(lambda t, y: network(weights)(t, y), y, (0, 0.2)).y[:, -1]
+        y = solved(rate, y, (0, 0.2)).y[:, -1]
         weights *= 0.5
     return y
 

@@ -19,7 +19,7 @@ from fwdgrad import DifferentiationError, deriv, grad, hessian, jacfwd, jacrev, 
 P, V = np.array([0.7, 1.3, 0.4]), np.array([0.3, -1.0, 0.6])
 T = np.linspace(0, 2, 6)
 NOISE = np.array([0.05, -0.1, 0.02, 0.9, -0.04, 0.08])
-DESIGN = np.stack([np.ones(6), T], 1)
+DESIGN, UNIT = np.stack([np.ones(6), T], 1), np.eye(6)
 
 
 def bowl(x, p):
@@ -89,7 +89,7 @@ def straight_fit(p, points=T, sigma=1.0, **options):
     return np.append(popt, pcov)
 
 
-def straight_fit_exactly(p, points=T, covariance=np.eye(6), absolute=False, kept=slice(None)):
+def straight_fit_exactly(p, points=T, covariance=UNIT, absolute=False, kept=slice(None)):
     design, y = np.stack([np.ones(6), points], 1)[kept], data(p)[kept]
     weights = np.linalg.inv(covariance[kept, kept])
     pcov = np.linalg.inv(design.T @ weights @ design)
@@ -301,6 +301,7 @@ NO_DERIVATIVE = {
     "redundant": lambda a: least_squares(lambda x: x[0] * x[1] * T - a * NOISE, [1.0, 2.0]).x,
     "maximum": lambda a: minimize(lambda x: np.cos(x[0] - a), [2.0]).x,
     "kink": lambda a: minimize_scalar(lambda x: x * x + 9 * abs(x - a)).x,
+    "wall": lambda a: optimize.fmin(lambda x: x[0] if x[0] > a else 1e9, [3.0], disp=False),
     "small kink": lambda a: minimize_scalar(lambda x: (x - 2) ** 2 + 1e-3 * abs(x - a)).x,
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
-from scipy.integrate import complex_ode, dblquad, ode, odeint, quad, quad_vec, solve_ivp
+from scipy.integrate import complex_ode, dblquad, ode, odeint, quad, solve_ivp
 from scipy.sparse import csc_array
 from scipy.sparse.linalg import factorized, lsqr, spilu, splu
 
@@ -480,7 +480,6 @@ ITERATIONS = {
     "brute": (lambda a: optimize.brute(lambda x: (x[0] - a) ** 2, [(-1, 2)]), "start minimize"),
     "bracket": (lambda a: optimize.bracket(lambda x: (x - a) ** 2)[0], "Use minimize_scalar"),
     "linprog": (lambda a: optimize.linprog([1], bounds=[(a, 3)]).x, "active constraints"),
-    "quad_vec": (lambda a: quad_vec(lambda x: a * x * P, 0, 1)[0], "Use quad"),
     "lsqr": (lambda a: lsqr(MATRIX, a * P)[0], "Use spsolve"),
     "ode": (lambda a: stepped(rate=a), "solve_ivp or odeint"),
     "ode start": (lambda a: stepped(start=a), "solve_ivp or odeint"),

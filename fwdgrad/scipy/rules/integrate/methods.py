@@ -81,16 +81,16 @@ class IvpMethod(NamedTuple):
         return solved_accurately(solve, rate, y0, named, (1e-3, 1e-6))[1]
 
 
-def like_odeint(own_rate: Rate, named: Named) -> IvpMethod:
-    """`odeint` does not tell its steps, so `solve_ivp` finds a mesh with the same tolerances."""
+def odeint_mesh_finder(
+    own_rate: Rate, named: Named, is_stiff: bool, y0: Array
+) -> Callable[..., Mesh] | None:
+    """`odeint` does not tell its steps, so `solve_ivp` finds them, unless it has times to stop at."""
+    stops = np.ravel(() if named.get("tcrit") is None else named["tcrit"])
+    if np.any((np.min(named["t"]) < stops) & (stops < np.max(named["t"]))):
+        return None
     options = {k: math.sqrt(_EPS) if named.get(k) is None else named[k] for k in ("rtol", "atol")}
-    # Critical times mark where something happens, so no step may span two of them.
-    longest = named.get("hmax") or np.inf
-    if named.get("tcrit") is not None and np.size(named["tcrit"]) > 1:
-        longest = min(
-            longest, np.min(np.abs(np.diff(np.unique(named["tcrit"]))), initial=np.inf) / 2
-        )
-    return IvpMethod(integrate.odeint, own_rate, options | {"max_step": longest})
+    options["max_step"] = named.get("hmax") or np.inf
+    return IvpMethod(integrate.odeint, own_rate, options).mesh_finder(is_stiff, y0)
 
 
 def solve_by_odeint(

@@ -1,4 +1,4 @@
-"""`solve_ivp` and `odeint`, by solving again with tangents. The values are those of SciPy's own solve."""
+"""`solve_ivp` and `odeint`, solved again with tangents. The values are those of SciPy's own solve."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from fwdgrad.tracer import is_differentiated
 from ..callbacks import Watch, as_tuple, bare, for_user, not_converged, solver_for, traceable
 from ..roots import traced_root
 from .jumps import TimeSpan
-from .methods import SUCCESS, IvpMethod, like_odeint, solve_by_odeint
+from .methods import SUCCESS, IvpMethod, odeint_mesh_finder, solve_by_odeint
 from .moving_times import Rate, Time, carried, from_inside
 from .pieces import Pieces
 from .replays import RecordedCallback
@@ -198,7 +198,7 @@ def _odeint(*args: object, **kwargs: object) -> Any:
         y0 = _start(inner_rate, times[0], given["y0"], values.dtype, level)
         states, solve = values.T, functools.partial(solve_by_odeint, rate, named)
         if level.trace is not None:
-            find_mesh = like_odeint(rate, named).mesh_finder(report["nje"].any(), y0)
+            find_mesh = odeint_mesh_finder(rate, named, report["nje"].any(), y0)
             pieces = Pieces(solve, find_mesh, rate, y0, level, span)
             states = with_tangent_of(states, pieces.at(bare(times)))
         values = _at_traced_times(inner_rate, states, times).T

@@ -15,7 +15,7 @@ from fwdgrad.rule_types import Function, Keywords
 
 from ..callbacks import not_converged
 from .jumps import stands_out
-from .moving_times import Rate
+from .moving_times import Rate, Time
 
 _DEFAULT_TOLERANCE = 1.49e-8  # SciPy's
 _MOST_STEPS = 16
@@ -58,6 +58,25 @@ def each_component(a: float, b: float, options: Keywords, rate: Rate, like: Arra
                 cuts = {*_cuts(found.report, a, b), *_around_steps(component, dict(seen))}
                 inside = [x for x in cuts if min(a, b) < x < max(a, b)]
                 ends = [a, *sorted(inside, reverse=bool(a > b)), b]
+    return totals[()]
+
+
+def each_entry(
+    a: float, b: float, options: Keywords, total: Array, rate: Rate, like: Array
+) -> Array:
+    """`each_component` for each entry of the ``total`` of `quad_vec`, which had these options."""
+    relative = options.get("epsrel", 1e-8)
+    absolute = max(options.get("epsabs", 0), relative * np.max(np.abs(total))) or _DEFAULT_TOLERANCE
+    points = options.get("points") if np.isfinite(b - a) else None
+    options = {"epsabs": absolute, "epsrel": relative, "limit": 1000, "points": points}
+    at = functools.cache(lambda x: np.asarray(rate(x, np.zeros_like(like))))
+    totals = np.zeros(like.shape, like.dtype)
+    for index in np.ndindex(total.shape):
+
+        def entry(x: Time, _: Array, index: Shape = index) -> Array:
+            return at(x)[..., *index]
+
+        totals[..., *index] = each_component(a, b, options, entry, like[..., *index])
     return totals[()]
 
 

@@ -56,7 +56,7 @@ def _principal_value(quad: Quad, f: Integrand, a: Time, b: Time, pole: Time) -> 
     below, above = bare(pole - a), bare(b - pole)
     if below * above < 0:
         return quad(quotient, a, b)
-    radius = min(below, above, key=abs) / 2
+    radius = (below if abs(below) < abs(above) else above) / 2
     around = quad(lambda u: (f(pole + radius * u) - f(pole - radius * u)) / u, 0, 1)
     outside = quad(quotient, a, pole - radius) + quad(quotient, pole + radius, b)
     return around + outside

@@ -32,6 +32,11 @@ class Limits(NamedTuple):
         """How much each changes when the unknowns change by their own size."""
         return np.abs(self.normals) @ scale + np.finfo(float).tiny
 
+    def are_met(self, scale: Array) -> bool:
+        """An equality that is left out, as following from the others, may contradict them."""
+        excess = np.maximum(self.lower - self.values, self.values - self.upper)
+        return bool(np.all(excess <= 1e-5 * (self.reach(scale) + np.abs(self.values))))
+
     def first_guess(self, gradient: Array, scale: Array) -> tuple[Array, Array]:
         """Sides and multipliers: independent constraints close by that balance the gradient."""
         reach, sides = self.reach(scale), np.zeros(len(self.values), int)

@@ -131,7 +131,7 @@ class Problem:
                 raise self._no_minimum(failure)
             is_settled = distance < _SETTLED or last_distance / 2 < distance < _NOISE
             if is_settled and earlier is not None:
-                if not model.is_strict_minimum(sides, earlier):
+                if not (limits.are_met(model.scale) and model.is_strict_minimum(sides, earlier)):
                     break
                 return x, multipliers[sides != 0], sides, model
             earlier, last_distance = hessian, distance
