@@ -16,7 +16,7 @@ from fwdgrad.rule_types import Function
 from ..callbacks import bare, not_converged
 from .moving_times import Rate
 from .retracing import Dense, Mesh
-from .tolerances import solved_accurately
+from .tolerances import sized_ahead, solved_accurately
 
 _EPS = np.finfo(float).eps
 SUCCESS = ("Integration successful.", "Nothing was done; the integration time was 0.")
@@ -53,14 +53,19 @@ class IvpMethod(NamedTuple):
         solution = self._solved(self.named.get("method", "RK45"), start, end, rate, y0)
         return lambda times: solution(times).reshape(*y0.shape, len(times))
 
-    def mesh_finder(self, is_stiff: bool, y0: Array) -> Callable[..., Mesh] | None:
+    def mesh_finder(self, is_stiff: bool, y0: Array, step: float) -> Callable[..., Mesh] | None:
+        """``step`` is about as far as the value got in a step or two."""
+
         def find_mesh(start: float, end: float, rate: Rate, y0: Array) -> Mesh:
-            solution = self._solved("Radau" if is_stiff else "RK45", start, end, rate, y0)
+            ahead = 0.0 if is_stiff else min(step, abs(end - start))
+            solution = self._solved("Radau" if is_stiff else "RK45", start, end, rate, y0, ahead)
             return Mesh(solution.ts, solution, is_stiff)
 
         return None if is_stiff and y0.dtype.kind == "c" else find_mesh  # Radau is only real
 
-    def _solved(self, method: Any, start: float, end: float, rate: Rate, y0: Array) -> Any:
+    def _solved(
+        self, method: Any, start: float, end: float, rate: Rate, y0: Array, ahead: float = 0.0
+    ) -> Any:
         named, name = self.named, getattr(method, "__name__", method)
         steps = ("max_step", "min_step") if name == "LSODA" else ("max_step",)
         options: Named = {key: named[key] for key in steps if key in named}
@@ -78,11 +83,12 @@ class IvpMethod(NamedTuple):
                 raise not_converged(self.solver, f"For the tangents: {found.message}")
             return found.y, found.sol
 
-        return solved_accurately(solve, rate, y0, named, (1e-3, 1e-6))[1]
+        sized = sized_ahead(solve, start, y0, ahead) if ahead else solve
+        return solved_accurately(sized, rate, y0, named, (1e-3, 1e-6))[1]
 
 
 def odeint_mesh_finder(
-    own_rate: Rate, named: Named, is_stiff: bool, y0: Array
+    own_rate: Rate, named: Named, report: Named, y0: Array
 ) -> Callable[..., Mesh] | None:
     """`odeint` does not tell its steps, so `solve_ivp` finds them, unless it has times to stop at."""
     stops = np.ravel(() if named.get("tcrit") is None else named["tcrit"])
@@ -90,7 +96,8 @@ def odeint_mesh_finder(
         return None
     options = {k: math.sqrt(_EPS) if named.get(k) is None else named[k] for k in ("rtol", "atol")}
     options["max_step"] = named.get("hmax") or np.inf
-    return IvpMethod(integrate.odeint, own_rate, options).mesh_finder(is_stiff, y0)
+    step = np.ptp(named["t"]) / np.max(report["nst"], initial=1)
+    return IvpMethod(integrate.odeint, own_rate, options).mesh_finder(report["nje"].any(), y0, step)
 
 
 def solve_by_odeint(

@@ -94,7 +94,8 @@ class _Trajectory:
             *self._span, is_stepped=True, end_margin=1e-2 if result.status == 1 else 1e-6
         )
         method = IvpMethod(integrate.solve_ivp, self.rate, named)
-        find_mesh = method.mesh_finder(result.nlu > 0, y0)
+        step = abs(span.end - span.start) * min(12 / max(result.nfev, 1), 1)
+        find_mesh = method.mesh_finder(result.nlu > 0, y0, step)
         self._pieces = level.trace and Pieces(method.dense, find_mesh, self.rate, y0, level, span)
         if result.status == 1 and self._pieces:
             times = np.array([span.end, span.end - 1e-3 * (span.end - span.start)])
@@ -198,7 +199,7 @@ def _odeint(*args: object, **kwargs: object) -> Any:
         y0 = _start(inner_rate, times[0], given["y0"], values.dtype, level)
         states, solve = values.T, functools.partial(solve_by_odeint, rate, named)
         if level.trace is not None:
-            find_mesh = odeint_mesh_finder(rate, named, report["nje"].any(), y0)
+            find_mesh = odeint_mesh_finder(rate, named, report, y0)
             pieces = Pieces(solve, find_mesh, rate, y0, level, span)
             states = with_tangent_of(states, pieces.at(bare(times)))
         values = _at_traced_times(inner_rate, states, times).T

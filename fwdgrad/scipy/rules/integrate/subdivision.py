@@ -11,11 +11,11 @@ import numpy as np
 from scipy import integrate
 
 from fwdgrad.numpy.arrays import Array, Shape
-from fwdgrad.rule_types import Function, Keywords
+from fwdgrad.rule_types import Function, Keywords, Value
 
 from ..callbacks import not_converged
 from .jumps import stands_out
-from .moving_times import Rate, Time
+from .moving_times import Rate
 
 _DEFAULT_TOLERANCE = 1.49e-8  # SciPy's
 _MOST_STEPS = 16
@@ -72,11 +72,12 @@ def each_entry(
     at = functools.cache(lambda x: np.asarray(rate(x, np.zeros_like(like))))
     totals = np.zeros(like.shape, like.dtype)
     for index in np.ndindex(total.shape):
+        rows: Value = (..., *index)  # the entry and its tangents
 
-        def entry(x: Time, _: Array, index: Shape = index) -> Array:
-            return at(x)[..., *index]
+        def entry(x: Value, _: Array, rows: Value = rows) -> Array:
+            return at(x)[rows]
 
-        totals[..., *index] = each_component(a, b, options, entry, like[..., *index])
+        totals[rows] = each_component(a, b, options, entry, like[rows])
     return totals[()]
 
 

@@ -66,3 +66,21 @@ def solved_accurately(
             break
         scales[too_small] = sizes[too_small] / visible
     return found
+
+
+def sized_ahead(
+    solve: Callable[..., tuple[Array, Any]], start: float, y0: Array, ahead: float
+) -> Callable[..., tuple[Array, Any]]:
+    """``solve``, with ``rtol`` taken of the size that each tangent is about to have.
+
+    A tangent starts at zero, where its own size would ask for many needless steps.
+    """
+
+    def sized(flat: Rate, rtol: Array | float, atol: Array) -> tuple[Array, Any]:
+        sizes = np.nan_to_num(ahead * np.abs(flat(start, y0.ravel())), posinf=0)
+        sizes[: y0.shape[-1]] = 0  # the value keeps the user's tolerances
+        found = solve(flat, rtol=rtol, atol=np.maximum(atol, rtol * sizes))
+        was_too_loose = (rtol * sizes > atol) & (sizes > 10 * np.max(np.abs(found[0]), axis=1))
+        return solve(flat, rtol=rtol, atol=atol) if was_too_loose.any() else found
+
+    return sized

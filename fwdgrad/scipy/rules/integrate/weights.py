@@ -53,7 +53,7 @@ def _principal_value(quad: Quad, f: Integrand, a: Time, b: Time, pole: Time) -> 
     def quotient(x: Time) -> Array:
         return f(x) / (x - pole)
 
-    below, above = bare(pole - a), bare(b - pole)
+    below, above = float(bare(pole - a)), float(bare(b - pole))
     if below * above < 0:
         return quad(quotient, a, b)
     radius = (below if abs(below) < abs(above) else above) / 2

@@ -52,7 +52,7 @@ class Fit:
         """All the fields that SciPy's fits have, under each of their names."""
         x = self._problem.traced_minimum(found, start, failure)
         residuals = functools.cache(lambda: self._residuals(x))
-        twins: dict[str, Callable[[], Array]] = {
+        twins: dict[str, Callable[[], Value]] = {
             "x": lambda: x,
             "fun": residuals,
             "fvec": residuals,
