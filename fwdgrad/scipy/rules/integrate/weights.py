@@ -66,7 +66,7 @@ def _singular_half(
     quad: Quad, f: Integrand, end: Time, other: Time, powers: Value, has_logs: tuple[bool, bool]
 ) -> Array:
     """From ``end`` to the middle, in a variable that flattens the power of the distance to it."""
-    half, stretch = abs(other - end) / 2, max(1.0, 4 / (bare(powers[0]) + 1))
+    half, stretch = np.abs(other - end) / 2, max(1.0, 4 / (bare(powers[0]) + 1))
 
     def flattened(u: float) -> Array:
         part = u**stretch
