@@ -90,6 +90,9 @@ class Handle(BaseHandle):
             return call_ufunc(op.ufunc, "__call__", inputs, {})
         return op.fun(value, own) if is_reflected else op.fun(own, value)
 
+    def astype(self, *args: Value, **kwargs: Value) -> Value:
+        return wrapped(ArrayMethods.astype(self, *args, **kwargs))
+
     def _with_one_that_has_a_say(self, op: Operator, other: Value, is_reflected: bool) -> Value:
         call, bare = followed_call[0], peek(self)
         if is_reflected:

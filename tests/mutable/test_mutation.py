@@ -444,3 +444,11 @@ def test_a_broadcast_constant_argument_keeps_c_order():
         return y.sum()
 
     assert grad(f)(1.0, np.broadcast_to(np.arange(3.0), (2, 3))) == 3
+
+
+def test_a_converted_scalar_still_passes_for_a_number():
+    def f(x):
+        y = x.sum().astype(np.float64)
+        return y * isinstance(y, float)
+
+    assert_array_equal(grad(f)(np.ones(2)), [1, 1])
