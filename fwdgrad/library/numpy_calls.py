@@ -94,9 +94,11 @@ def _call_library(f: Function, /, *args: object, **kwargs: object) -> Any:
         return _call_ufunc(f, *args, **kwargs)
     try:
         return call_function(f, args, kwargs)
-    except TypeError as error:
-        if not has_definition(f):
-            refuse_if_about_handle(error, f, True)
+    except (TypeError, ValueError) as error:
+        # SciPy's compiled code has its own words for an argument that is not a real array.
+        is_kernel = type(f) is not FunctionType and dotted_name(f).startswith("scipy.")
+        if not has_definition(f) and (is_kernel or isinstance(error, TypeError)):
+            refuse_if_about_handle(error, f, True, is_certain=is_kernel)
         raise
 
 
