@@ -214,7 +214,6 @@ def test_a_singular_matrix_gives_nan():
         lambda x: (A + x[0]).sum(),
         lambda x: sp.linalg.cg(sp.linalg.aslinearoperator(sp.diags(x)), X)[0],
         lambda x: sp.linalg.lsqr(sp.diags(x), X)[0],
-        lambda x: sp.diags(x).todense(),
         lambda x: sp.diags(x).tocsr().max(),
         lambda x: np.asarray(sp.diags(x)),
         lambda x: splu(sp.diags(x).tocsc()).U.sum(),
@@ -307,6 +306,27 @@ def test_writing(kind, write, is_traced):
         return K.toarray() + (K @ x) + K.tocsc().T.sum()
 
     assert_derivative(f, X)
+
+
+def assembled_by_blocks(x):
+    K = sp.lil_matrix((3, 3))
+    for e in range(2):
+        K[np.ix_([e, e + 1], [e, e + 1])] += x[e] * DENSE[2:, 1:]
+    return K.todense()
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize(
+    "f",
+    [
+        assembled_by_blocks,
+        lambda x: sp.diags(x).tocsr().mean(1),
+        lambda x: sp.diags(x).tocsr()[[0, 2], [0, 1]],
+        lambda x: sp.diags(x) * sp.diags(x).todense() - sp.diags(x),
+    ],
+)
+def test_the_older_classes_give_a_matrix(f):
+    assert_derivative(lambda x: np.asarray(f(x) * f(x).T), X)
 
 
 def test_a_write_reaches_the_matrices_that_share_the_entries():

@@ -18,7 +18,8 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fwdgrad.mutable.calls import call_function
-from fwdgrad.mutable.opening import boxes_in, opened, seen
+from fwdgrad.mutable.opening import boxes_in, opened, seen, without_class
+from fwdgrad.mutable.real_arrays import real_array
 from fwdgrad.mutable.subscripts import assign
 from fwdgrad.numpy.arrays import Array, Casting, Order, Shape, ShapeLike
 from fwdgrad.numpy.numpy_wrapper import asarray, static
@@ -32,8 +33,7 @@ from .storage import Matrix, coordinates, holds_traced
 Store: TypeAlias = Callable[[Matrix, Any], None]  # writes a value into a matrix of SciPy's
 
 _FORMATS = ("coo", "csr", "csc", "dia", "lil", "dok")
-_USE_ARRAYS = "Use .toarray(), or csr_array or coo_array for csr_matrix or coo_matrix"
-ASSEMBLE = (
+_ASSEMBLE = (
     "Collect the entries and their places in lists, and make the matrix in one call of "
     "scipy.sparse.coo_array((entries, (rows, columns))), which sums those that share a place"
 )
@@ -92,7 +92,7 @@ class TracedSparse(DerivedMethods):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "data" or np.shape(value) != self.data.shape:
-            refuse(f"setting .{name} of a sparse matrix with traced entries", ASSEMBLE)
+            refuse(f"setting .{name} of a sparse matrix with traced entries", _ASSEMBLE)
         vars(self)["_entries"] = dense(value)
 
     def __repr__(self) -> str:
@@ -169,9 +169,7 @@ class TracedSparse(DerivedMethods):
         return whole.reshape(self.shape, order=order)
 
     def todense(self, order: Order | None = None, out: Array | None = None) -> Array:
-        if isinstance(self.like, sparse.spmatrix):
-            refuse("todense, which gives an np.matrix", _USE_ARRAYS)
-        return self.toarray(order, out)
+        return _dense_like(self, self.toarray(order, out))
 
     def diagonal(self, k: int = 0) -> Array:
         (on,) = np.nonzero(self.columns - self.rows == k)
@@ -187,11 +185,14 @@ class TracedSparse(DerivedMethods):
         if out is not None:
             refuse("a sparse sum with out=", "Use the array that it returns")
         entries, total = self.entries.astype(dtype or self.dtype), self.like.sum(axis)
-        if isinstance(total, np.matrix):
-            refuse("a sum that gives an np.matrix", f"K @ np.ones(n) sums the rows. {_USE_ARRAYS}")
         if not np.ndim(total):
             return entries.sum()
-        return summed_at(entries, self.rows if np.ravel(axis)[0] % 2 else self.columns, len(total))
+        sums = summed_at(entries, self.rows if np.ravel(axis)[0] % 2 else self.columns, total.size)
+        return _dense_like(self, sums.reshape(total.shape))
+
+    def mean(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        count = self.shape[0] * self.shape[1] if axis is None else self.shape[axis]
+        return self.with_entries(self.entries / count).sum(axis, dtype)
 
     def __getitem__(self, index: object) -> Any:
         index = static(opened(index), "an index")
@@ -272,7 +273,14 @@ def is_traced(x: Any) -> bool:
     return holds_traced(x) if sparse.issparse(x) else bool(boxes_in([x]))
 
 
-def dense(x: object) -> Array:
+def _dense_like(matrix: Matrix, x: Array) -> Array:
+    """The older classes, such as `csr_matrix`, give an `np.matrix` where the others give an array."""
+    return real_array(x).view(np.matrix) if isinstance(matrix, sparse.spmatrix) else x
+
+
+def dense(x: Any) -> Array:
+    if type(x) is np.matrix:
+        return without_class(x)
     return call_function(np.asarray, (x,), {}) if type(x) in (list, tuple) else asarray(x)
 
 
@@ -297,13 +305,7 @@ class Numbering:
         """For a matrix, an array or a number, or for nested lists of them."""
         if x is None or type(x) in (list, tuple):
             return x and [self.positions(part) for part in x]
-        x = (
-            as_traced(x)
-            if sparse.issparse(x)
-            else np.asarray(x)
-            if type(x) is np.matrix
-            else asarray(x)
-        )
+        x = as_traced(x) if sparse.issparse(x) else dense(x)
         x = x.summed(x.like) if type(x) is TracedSparse else x
         self._parts.append(x.entries if type(x) is TracedSparse else x.reshape(-1))
         numbers = np.arange(self._count, self._count + self._parts[-1].size, dtype=float)
@@ -322,7 +324,7 @@ def rearranged(fun: Callable[[Any], Any], source: object) -> Any:
     result = fun(numbering.positions(source))
     entries = numbering.entries()
     if isinstance(result, np.matrix):
-        refuse("an index that gives an np.matrix", _USE_ARRAYS)
+        return real_array(entries[np.asarray(result, np.intp)]).view(np.matrix)
     if not sparse.issparse(result):
         return entries[np.asarray(result, np.intp)[()]]
     found = as_traced(result)
@@ -347,7 +349,10 @@ def operation(name: str, left: Any, right: Any) -> Any:
     is_scalar = not sparse.issparse(other) and not np.ndim(other)
     op = getattr(operator, f"__{name}__", None)
     if isinstance(other, np.matrix):
-        refuse("arithmetic with an np.matrix", "Use np.asarray of it")
+        sides = (matrix, dense(other))[:: 1 if is_left else -1]
+        is_product = name == "mul" and (isinstance(matrix, sparse.spmatrix) or not is_left)
+        result = operation("matmul" if is_product else name, *sides)
+        return result if sparse.issparse(result) else real_array(result).view(np.matrix)
     if name in ("add", "sub"):
         return _added(op, left, right, is_scalar)
     if name == "matmul" and is_scalar:
@@ -380,9 +385,8 @@ def _added(op: Any, left: Any, right: Any, with_scalar: bool) -> Any:
         if any(not sparse.issparse(x) and (is_traced(x) or x != 0) for x in (left, right)):
             refuse("adding a scalar to a sparse matrix")
         return left.copy() if sparse.issparse(left) else right * op(0, 1)
-    if isinstance(left, sparse.spmatrix) or isinstance(right, sparse.spmatrix):
-        refuse("a sum that gives an np.matrix", f"Add the matrix's .toarray(). Or: {ASSEMBLE}")
-    return op(*[as_traced(x).toarray() if sparse.issparse(x) else x for x in (left, right)])
+    total = op(*[as_traced(x).toarray() if sparse.issparse(x) else x for x in (left, right)])
+    return _dense_like(left if sparse.issparse(left) else right, total)
 
 
 def _scaled(a: TracedSparse, factor: Any, op: Callable[[Any, Any], Any]) -> TracedSparse:

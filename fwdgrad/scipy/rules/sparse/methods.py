@@ -28,7 +28,6 @@ class DerivedMethods:
     with_entries: Callable[[Array], Self]
     summed: Callable[[Matrix], Self]
     transpose: Callable[..., Self]
-    sum: Callable[..., Array]
     _operation: Callable[[str, object, object], Any]
 
     @property
@@ -54,10 +53,6 @@ class DerivedMethods:
             raise NotImplementedError("The power 0 would make the matrix dense.")
         whole = self.summed(self.like)
         return whole.with_entries(whole.entries.astype(dtype or self.dtype) ** n)
-
-    def mean(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
-        total = self.sum(axis, dtype)
-        return total / (self.shape[0] * self.shape[1] // total.size)
 
     def nonzero(self) -> tuple[Array, Array]:
         (on,) = np.nonzero(self.entries)
