@@ -37,6 +37,8 @@ VARIANTS = [
     case(signal.upfirdn, complex_(2), real(3), 3, cval=real()),
     case(signal.resample_poly, real(6), 3, 2),
     case(signal.peak_widths, PEAKS, [1, 5], rel_height=exactly(0.95)),
+    case(signal.medfilt, real(6), 5),
+    case(signal.medfilt2d, real(3, 4), (1, 3)),
     case(fftpack.fft2, real(2, 3)),
     case(fftpack.ifft, complex_(3), 4),
     case(fftpack.idct, complex_(3), norm="ortho"),

@@ -335,6 +335,7 @@ def test_a_write_reaches_the_matrices_that_share_the_entries():
         transpose = K.T
         K[0, 0] = x[0]
         K.data[1:3] *= x[1:]
+        K.eliminate_zeros()
         return spsolve(transpose, x)
 
     assert_derivative(f, X)
@@ -385,6 +386,7 @@ def stiffness(x):
         lambda x: sp.linalg.bicgstab(SQUARE, x, rtol=1e-12)[0],
         lambda x: sp.linalg.eigsh(stiffness(x), 2, which="BE", return_eigenvectors=False),
         lambda x: sp.linalg.eigsh(stiffness(x), 1, stiffness(x / 2), 0)[1] ** 2,
+        lambda x: sp.linalg.qmr(SQUARE, x, rtol=1e-12)[0],
         lambda x: sp.linalg.inv(stiffness(x)),
         lambda x: sp.linalg.spsolve_triangular(sp.tril(stiffness(x), format="csr"), x),
         lambda x: sp.linalg.spsolve_triangular(

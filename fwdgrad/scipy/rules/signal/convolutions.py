@@ -1,10 +1,11 @@
-"""Convolutions and correlations, also with a change of the sampling rate."""
+"""Filters with a finite window: convolutions, correlations, resampling and medians."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, signal
 
 from fwdgrad.errors import UnsupportedOption
@@ -129,3 +130,21 @@ def _upfirdn(
     weights = resized(h, taps * int(up)).reshape(taps, -1).T[phases]
     windows = x[..., taps + newest[:, None] - np.arange(taps)]
     return np.moveaxis(np.sum(windows * weights, -1), -1, axis)
+
+
+def _running_median(ans: Array, x: Array, kernel_size: Axis) -> Array:
+    """Each result is a sample of its window, or a zero from beyond the edge."""
+    sizes = np.broadcast_to(3 if kernel_size is None else kernel_size, ans.ndim).tolist()
+    padded = np.pad(x.reshape(ans.shape), [(size // 2, size // 2) for size in sizes])
+    windows = sliding_window_view(np.arange(padded.size).reshape(padded.shape), sizes)
+    return np.median(np.ravel(padded)[windows.reshape(*ans.shape, -1)], -1)
+
+
+@twin_of(signal.medfilt)
+def _medfilt(ans: Array, volume: ArrayLike, kernel_size: Axis = None) -> Array:
+    return _running_median(ans, volume, kernel_size)
+
+
+@twin_of(signal.medfilt2d)
+def _medfilt2d(ans: Array, input: ArrayLike, kernel_size: Axis = 3) -> Array:
+    return _running_median(ans, input, kernel_size)

@@ -41,7 +41,7 @@ defjvp(deconvolve, "same", _in_denominator)
 @twin_of(signal.lfilter)
 def _lfilter(
     ans: Any, b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None
-) -> Array | tuple[Array, Array]:
+) -> Any:
     """It solves ``a * y = b * x + a[0] zi``. What is left over past the end is the final state."""
     dtype = (ans if zi is None else ans[0]).dtype
     b, a, x = (

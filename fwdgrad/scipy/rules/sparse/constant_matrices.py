@@ -22,7 +22,7 @@ from .storage import HOLDING_SCALARS, Matrix, coordinates, holds_traced, replace
 
 _READING = """toarray todense tocoo tocsr tocsc tolil todok todia asformat astype copy transpose
     diagonal trace sum mean multiply power conjugate reshape nonzero count_nonzero __neg__ __abs__
-    __getitem__"""
+    __getitem__ eliminate_zeros"""
 
 
 def _def_method(name: str, definition: Callable[..., Any], *options: object) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -154,6 +154,8 @@ class TracedSparse(DerivedMethods):
     def astype(
         self, dtype: DTypeLike, casting: Casting = "unsafe", copy: bool = True
     ) -> TracedSparse:
+        if not copy and self.dtype == dtype:
+            return self
         return self.with_entries(self.entries.astype(dtype, casting=casting, copy=copy))
 
     def transpose(self, axes: Shape | None = None, copy: bool = False) -> TracedSparse:
@@ -197,9 +199,6 @@ class TracedSparse(DerivedMethods):
     def __getitem__(self, index: object) -> Any:
         index = static(opened(index), "an index")
         return rearranged(lambda matrix: matrix[index], self)
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(self.shape[0]))
 
     def getrow(self, i: int) -> TracedSparse:
         return rearranged(lambda matrix: matrix.getrow(i), self)
