@@ -7,6 +7,7 @@ import inspect
 
 import numpy as np
 from scipy import signal, sparse, stats
+from scipy.spatial.transform import Rotation
 from scipy.stats._distr_params import distcont, distdiscrete
 
 from fwdgrad.containers import flatten, unflatten
@@ -14,7 +15,8 @@ from fwdgrad.containers import flatten, unflatten
 # These run SciPy's tests, change its settings, draw, or take many seconds.
 LEFT_OUT = """test seterr geterr errstate set_backend set_global_backend register_backend
     skip_backend set_workers use_solver show_options save_npz load_npz convex_hull_plot_2d
-    delaunay_plot_2d voronoi_plot_2d levy_stable studentized_range kstwo ksone""".split()
+    delaunay_plot_2d voronoi_plot_2d levy_stable studentized_range kstwo ksone
+    multiscale_graphcorr tplquad""".split()
 
 
 class Call:
@@ -53,8 +55,22 @@ SOS, STATE_SPACE = signal.butter(3, 0.3, output="sos"), (-A, tall[:, :1], B[:1],
 BANDS, LABELS = np.array([u, v + 3]), [[1] * 4 + [2] * 4] * 8
 
 GENERIC = {
-    "special": [(a,), (big,), (a, b), (big, a), (2, a), (big, b, c), (3, b, c), (1, 3, a)]
-    + [(a, b, big, d), (3, big, b, d), (3, 2, a, b), (1, 2, big, a), (1, 2, a, b, big), (u,)],
+    "special": [
+        (a,),
+        (big,),
+        (a, b),
+        (big, a),
+        (2, a),
+        (big, b, c),
+        (3, b, c),
+        (1, 3, a),
+        (a, b, big, d),
+        (3, big, b, d),
+        (3, 2, a, b),
+        (1, 2, big, a),
+        (1, 2, a, b, big),
+        (u,),
+    ],
     "stats": [(u,), (u, v), (u, v, w), (u, a), (image,), (a, b)],
     "linalg": [(A,), (S,), (A, B), (S, T), (A, B, S), (p,), (p, q), (A, p)],
     "integrate": [(u, grid), (wave[:9],)],
@@ -80,6 +96,10 @@ def _on_sparse(func, matrix, *args, **kwargs):
     return func(sparse.csc_array(matrix), *args, **kwargs)
 
 
+def _on_sections(func, sos, *args):
+    return func(sos / sos[:, 3:4], *args)
+
+
 def _with(callback, result=lambda x: x):
     """For a solver: its callback takes the first argument as a parameter."""
     return lambda func, k, *args, **kw: result(func(lambda *x: callback(k, *x), *args, **kw))
@@ -93,6 +113,10 @@ def _cubic(k, x):
     return x**3 + x - k
 
 
+def _first(result):
+    return result[0]
+
+
 def _solution(result):
     return result.x
 
@@ -102,6 +126,7 @@ def _likelihood(func, x, *args):
 
 
 EXPLICIT = {
+    "special": {"diric multigammaln": Call(big, 3), "ndtri_exp": Call(-a)},
     "stats": {
         "multivariate_normal multivariate_t": Call(p, q, S, through=_likelihood),
         "wishart invwishart": Call(S, big + 2, T, through=_likelihood),
@@ -110,6 +135,9 @@ EXPLICIT = {
         "multinomial": Call(a, through=lambda f, x: f.logpmf([1, 2], 3, [x, 1 - x])),
         "dirichlet_multinomial": Call([1, 2, 3], p, 6, through=_likelihood),
         "gaussian_kde": Call(p, u, through=_at),
+        "binned_statistic": Call(u, v, bins=2),
+        "Normal": Call(mu=a, sigma=b, through=_then(lambda x: x.cdf(0.2))),
+        "ttest_ind_from_stats": Call(a, b, 5, c, d, 7),
         "moment": Call(u, 3),
         "boxcox yeojohnson": Call(u, a),
         "boxcox_llf yeojohnson_llf": Call(a, u),
@@ -139,7 +167,7 @@ EXPLICIT = {
             a, 0.5, through=_with(_cubic)
         ),
         "root least_squares": Call(p, [0.5] * 3, through=_with(_cubic, _solution)),
-        "leastsq": Call(p, [0.5] * 3, through=_with(_cubic, lambda r: r[0])),
+        "leastsq": Call(p, [0.5] * 3, through=_with(_cubic, _first)),
         "root_scalar": Call(a, bracket=[0, 1], through=_with(_cubic, lambda r: r.root)),
         "fixed_point": Call(a, 0.5, through=_with(lambda k, x: k * np.cos(x))),
         "minimize": Call(p, [0.0] * 3, tol=1e-7, through=_with(_bowl, _solution)),
@@ -148,6 +176,16 @@ EXPLICIT = {
         "fminbound": Call(a, -1, 1, xtol=1e-9, through=_with(_bowl)),
         "fmin fmin_powell": Call(a, [0.1], xtol=1e-9, ftol=1e-14, through=_with(_bowl)),
         "fmin_bfgs fmin_cg": Call(a, [0.1], gtol=1e-7, through=_with(_bowl)),
+        "fmin_l_bfgs_b": Call(a, [0.1], approx_grad=True, through=_with(_bowl, _first)),
+        "fmin_tnc": Call(a, [0.1], approx_grad=True, disp=0, through=_with(_bowl, _first)),
+        "fmin_slsqp": Call(a, [0.1], acc=1e-14, through=_with(_bowl)),
+        "brute": Call(a, [(0, 1)], through=_with(_bowl)),
+        "direct shgo": Call(a, [(0, 1)], through=_with(_bowl, _solution)),
+        "differential_evolution dual_annealing": Call(
+            a, [(0, 1)], seed=0, maxiter=5, through=_with(_bowl, _solution)
+        ),
+        "approx_fprime": Call(a, p, 1e-3, through=_with(_bowl)),
+        "linear_sum_assignment": Call(A),
         "curve_fit": Call(lambda x, k, m: k * x + m * x * x, grid, u),
         "nnls": Call(A, p),
         "lsq_linear": Call(A, p, through=_then(_solution)),
@@ -157,11 +195,10 @@ EXPLICIT = {
         "rosen_hess_prod": Call(u, v),
     },
     "integrate": {
-        "quad quad_vec fixed_quad": Call(a, b, big, through=_with(_cubic, lambda r: r[0])),
+        "quad quad_vec fixed_quad": Call(a, b, big, through=_with(_cubic, _first)),
         "tanhsinh": Call(a, b, big, through=_with(_cubic, lambda r: r.integral)),
-        "dblquad": Call(a, 0, b, 0, c, through=_with(lambda k, x, y: k * x * y, lambda r: r[0])),
-        "tplquad": Call(a, 0, b, 0, 1, 0, 1, through=_with(lambda k, *x: k, lambda r: r[0])),
-        "nquad": Call(a, [(0, b)], through=_with(_cubic, lambda r: r[0])),
+        "dblquad": Call(a, 0, b, 0, c, through=_with(lambda k, x, y: k * x * y, _first)),
+        "nquad": Call(a, [(0, b)], through=_with(_cubic, _first)),
         "odeint": Call(a, p, times, through=_with(lambda k, y, t: -k * y)),
         "solve_ivp": Call(
             a,
@@ -171,6 +208,8 @@ EXPLICIT = {
             rtol=1e-8,
             through=_with(lambda k, t, y: -k * y, lambda r: r.y),
         ),
+        "cubature": Call(a, [0], [1], through=_with(_cubic, lambda r: r.estimate)),
+        "nsum": Call(a, 1, 5, through=_with(_cubic, lambda r: r.sum)),
         "cumulative_simpson": Call(u, x=grid),
     },
     "interpolate": {
@@ -186,6 +225,12 @@ EXPLICIT = {
         "splev": Call(query[1:], (grid, u, 2)),
         "splint": Call(big, big + a, (grid, u, 2)),
         "splrep": Call(grid, u),
+        "splder splantider": Call((grid, u, 2)),
+        "splprep": Call(points.T, s=0, through=_then(_first)),
+        "make_splprep": Call(points.T, through=_then(lambda r: r[0](0.4))),
+        "pade": Call(u[:4], 2, through=_then(lambda r: r[0](0.4) / r[1](0.4))),
+        "NdBSpline": Call(query[1:], (grid, grid), image[:5, :5], 2, through=_at),
+        "SmoothBivariateSpline": Call(u, v, w, kx=1, ky=1, through=_then(lambda s: s(0.4, 0.5))),
         "LSQUnivariateSpline": Call(query, grid, u, [2.5], through=_at),
         "make_lsq_spline": Call(query, grid, u, [0, 0, 2.5, 9, 9], 1, through=_at),
         "RegularGridInterpolator": Call(query[:2], (grid, grid), image, through=_at),
@@ -199,11 +244,17 @@ EXPLICIT = {
     "spatial": {
         "KDTree cKDTree": Call(points, others, through=lambda f, x, y: f(x).query(y)),
         "ConvexHull": Call(points, through=_then(lambda hull: (hull.area, hull.volume))),
+        "Delaunay": Call(points, through=_then(lambda mesh: mesh.transform)),
+        "geometric_slerp": Call([1.0, 0.0], [0.0, 1.0], p),
         "Voronoi": Call(points, through=_then(lambda cells: cells.vertices)),
     },
     "spatial.distance": {"squareform": Call(p)},
     "spatial.transform": {
         "Rotation": Call(p, q, through=lambda f, x, y: f.from_rotvec(x).apply(y)),
+        "Slerp RotationSpline": Call(
+            p, A, through=lambda f, t, x: f([0, 1, 2], Rotation.from_rotvec(x))(t).as_matrix()
+        ),
+        "RigidTransform": Call(u[:6], p, through=lambda f, x, y: f.from_exp_coords(x).apply(y)),
     },
     "signal": {
         "butter bessel": Call(3, a),
@@ -231,19 +282,9 @@ EXPLICIT = {
         "group_delay": Call((num, den), p),
         "lfilter filtfilt": Call(num, den, wave),
         "lfiltic": Call(num, den, p, q),
-        **{
-            names: Call(
-                SOS[:, :3],
-                SOS[:, 4:],
-                *rest,
-                through=lambda f, b, a, *rest: f(np.c_[b, [1, 1], a], *rest),
-            )
-            for names, rest in [
-                ("sosfilt sosfiltfilt", [wave]),
-                ("sosfreqz freqz_sos", [p]),
-                ("sosfilt_zi sos2tf sos2zpk", []),
-            ]
-        },
+        "sosfilt sosfiltfilt": Call(SOS, wave, through=_on_sections),
+        "sosfreqz freqz_sos": Call(SOS, p, through=_on_sections),
+        "sosfilt_zi sos2tf sos2zpk": Call(SOS + 0.01, through=_on_sections),
         "ss2tf ss2zpk abcd_normalize": Call(*STATE_SPACE),
         "step impulse": Call((num, den), T=times),
         "lsim": Call((num, den), u, times),
@@ -274,6 +315,9 @@ EXPLICIT = {
         "sweep_poly": Call(u, p),
         "gausspulse": Call(u, big),
         "gauss_spline": Call(u, 3),
+        "symiirorder1 symiirorder2": Call(wave, a, d, 1e-3),
+        "argrelextrema": Call(wave, np.greater),
+        "CZT": Call(u, 8, through=_at),
         "sepfir2d": Call(image, p, q),
         "order_filter": Call(image, [[1] * 3] * 3, 2),
         "peak_prominences peak_widths": Call(np.array([0.1, 0.9, 0.3, 0.5, 0.2]), [1, 3]),
@@ -291,6 +335,7 @@ EXPLICIT = {
     "ndimage": {
         "map_coordinates": Call(image, 5 * others.T),
         "affine_transform": Call(image, A[:2, :2] / 3, p[:2]),
+        "distance_transform_bf distance_transform_cdt distance_transform_edt": Call(image),
         "zoom": Call(image, 1.5),
         "rotate": Call(image, bigger, reshape=False),
         "shift gaussian_filter gaussian_filter1d": Call(image, c),
@@ -329,7 +374,7 @@ def _density_and_tail(family, x, *args):
 
 
 def _of_distribution(family, name):
-    if name not in _SHAPES:
+    if name not in _SHAPES or name == "poisson_binom":  # whose one shape is a list
         return []
     shapes = [
         x if info.integrality or not np.isscalar(x) else np.float64(x)

@@ -31,7 +31,7 @@ TOLERANCE = 1e-4
 
 
 def numbers_in(result):
-    """The floating-point arrays and scalars of a result, which may be traced."""
+    """The arrays and scalars of a result, which may be traced, in floating point."""
     if scipy.sparse.issparse(result):
         result = result.toarray()
     elif isinstance(result, dict):
@@ -41,7 +41,7 @@ def numbers_in(result):
     if isinstance(result, tuple | list):
         return [x for part in result for x in numbers_in(part)]
     is_number = isinstance(result, float | complex | np.ndarray | np.generic)
-    return [result] if is_number and np.asarray(result).dtype.kind in "fc" else []
+    return [result * 1.0] if is_number and np.asarray(result).dtype.kind in "biufc" else []
 
 
 def as_function(func, call, moving):
@@ -87,7 +87,8 @@ def verdict_in(func, call, moving):
 
     try:
         value, differences = at(0), [difference(STEPS[0])]
-        if not (value.size and np.isfinite(differences).all() and np.array_equal(value, at(0))):
+        is_random = not agree(at(0), value, 0, 1e-11)
+        if is_random or not (value.size and np.isfinite(differences).all()):
             return NOT_TRIED, ""
     except Exception:  # SciPy itself does not take these arguments
         return NOT_TRIED, ""

@@ -4,9 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import scipy_survey
 import support_table
-from support_table import MISSING, entries, versions
+from scipy_samples import Call
+from support_table import MISSING, SURVEY, entries, versions
+
+from fwdgrad import stop_gradient
 
 PUBLISHED = (Path(__file__).parents[2] / "docs" / "support.md").read_text()
 
@@ -30,3 +35,25 @@ def test_the_table_is_current(generated):
     found, published = entries(generated), entries(PUBLISHED)  # other versions have other names
     changed = {name for name in found.keys() & published.keys() if found[name] != published[name]}
     assert {name for name in changed if name[0] in support_table.DISPATCHING} == set(), advice
+
+
+def test_the_saved_survey_found_nothing_wrong():
+    assert not {scipy_survey.WRONG, scipy_survey.CRASHED} & set(SURVEY["verdicts"].values())
+
+
+def test_a_sample_of_the_survey_is_current():
+    sample = ["fft.dct", "linalg.polar", "linalg.schur", "signal.butter", "sparse.linalg.spilu"]
+    for name, verdict, reason in scipy_survey.survey(sample):
+        assert verdict == SURVEY["verdicts"][name], f"Run: python tools/scipy_survey.py. {reason}"
+
+
+@pytest.mark.parametrize(
+    ("func", "verdict"),
+    [
+        (lambda x: x * stop_gradient(x), scipy_survey.WRONG),
+        (lambda x: 1 / 0 if repr(x).startswith("traced") else x, scipy_survey.CRASHED),
+        (lambda x: x * np.random.default_rng().random(), scipy_survey.NOT_TRIED),
+    ],
+)
+def test_the_survey_notices_faults(func, verdict):
+    assert scipy_survey.verdict_in(func, Call(np.arange(1.0, 3.0)), [0])[0] == verdict
