@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial import transform
 from scipy.spatial.transform import Rotation, Slerp
 
-from fwdgrad import DifferentiationError, grad, hessian
+from fwdgrad import DifferentiationError, SingularPointWarning, grad, hessian
 
 IS_FOLLOWED = hasattr(transform, "_rotation_xp")
 pytestmark = pytest.mark.skipif(not IS_FOLLOWED, reason="Rotation is a compiled class")
@@ -94,6 +94,11 @@ def test_the_squared_angle_is_smooth_at_the_identity():
 
 def test_slerp_has_a_slope_at_its_first_time():
     assert_allclose(grad(lambda t: halfway(np.outer([0, 0.5, 1], AXES[0]), t)[0])(0.0), 0.5)
+
+
+def test_leaving_a_gimbal_lock_warns():
+    with pytest.warns(SingularPointWarning, match="gimbal"):
+        grad(lambda v: turn(v).as_euler("zxz", suppress_warnings=True).sum())(np.zeros(3))
 
 
 def test_a_mean_of_opposite_rotations_is_refused():

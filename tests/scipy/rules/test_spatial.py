@@ -34,6 +34,13 @@ def hull(points):
     return found.volume, found.area, found.points[found.vertices], found.equations.sum(0)
 
 
+def mesh(points):
+    found = spatial.Delaunay(points)
+    middle = found.find_simplex(points.mean(0))
+    rings = found.vertex_neighbor_vertices[1], found.convex_hull, found.vertex_to_simplex
+    return found.points[found.simplices], found.transform[middle], [points[i % 6] for i in rings]
+
+
 def into_array(a, b):
     out = np.empty((len(a), len(b)))
     cdist(a, b, out=out)
@@ -69,6 +76,7 @@ CASES = [
     case(close_pairs, A),
     case(hull, real(6, 2)),
     case(hull, real(6, 3)),
+    case(mesh, real(6, 2)),
 ]
 
 
@@ -107,7 +115,6 @@ def test_a_distance_of_zero_has_no_slope_and_a_smooth_square(length):
         ("sparse_distance_matrix", lambda x: KDTree(SITES).sparse_distance_matrix(KDTree(x), 9)),
         ("nodes", lambda x: KDTree(x).tree.split),
         ("incremental", lambda x: ConvexHull(x, incremental=True).volume),
-        ("Delaunay", lambda x: spatial.Delaunay(x).points.sum()),
         ("Voronoi", lambda x: spatial.Voronoi(x).vertices.sum()),
     ],
 )

@@ -12,10 +12,12 @@ from checker import (
     positive,
     real,
 )
+from checker.cases import OLDER_LIBRARY
 from checker.checks import check_compiled, check_second_order
 from numpy.testing import assert_allclose
 from scipy import interpolate as si
 from scipy.sparse.linalg import spsolve
+from scipy.spatial import Delaunay
 
 from fwdgrad import DifferentiationError, deriv, grad, hessian
 
@@ -95,7 +97,6 @@ CASES = [
     case(calculus, si.BSpline, 2.3, exactly(5.0), X, real(4), 2),
     case(at, si.make_lsq_spline, POINTS, X, Y, KNOTS, 2, positive(7)),
     case(at, si.make_smoothing_spline, POINTS, SITES, Y, lam=positive()),
-    case(lambda x: si.BSpline.design_matrix(x, KNOTS, 2) @ np.arange(5.0) ** 2, INNER),
     *[case(univariate, si.UnivariateSpline, POINTS, X, Y, s=0, k=2, ext=ext) for ext in (0, 1, 3)],
     case(univariate, si.LSQUnivariateSpline, POINTS, X, Y, exactly([1.5]), positive(7)),
     case(by_tck, X, Y, POINTS),
@@ -106,7 +107,6 @@ CASES = [
     case(path, real(5, 2), per=True),
     case(surface, exactly(SITES[:5]), real(5, 4), exactly([0.3, 2.9]), exactly([-0.2, 1.2])),
     case(fitted_surface, positive(12), positive(12), real(12), 1.5, None),
-    case(lambda y, x: si.make_interp_spline(SITES, y).insert_knot(x)(1.3), Y, exactly(1.5)),
     case(fitted_surface, real(12), real(12), real(12), exactly(0.1), positive(12)),
     *[
         case(table, exactly(SITES[:4]), real(4, 4, 2), real(3, 2, low=0.1), method)
@@ -124,10 +124,16 @@ CASES = [
     ],
     case(lambda x, y, z: si.Rbf(x, y, z)(0.1, y[0] / 2), real(5), real(5), real(5)),
     case(si.griddata, exactly(CLOUD), real(8), real(9, 2), fill_value=real(), rescale=True),
+    case(lambda p, y: si.LinearNDInterpolator(Delaunay(p), y)(0.1, -0.2), exactly(CLOUD), real(8)),
     case(si.griddata, CLOUD, real(8), real(3, 2), "nearest"),
     case(si.barycentric_interpolate, exactly(SITES[:4]), real(4), exactly([0.7, 1.5])),
     case(si.krogh_interpolate, exactly(SITES[:4]), real(4), exactly([0.7, 1.5]), der=1),
 ]
+if not OLDER_LIBRARY:  # there these two are compiled, and refused
+    CASES += [
+        case(lambda x: si.BSpline.design_matrix(x, KNOTS, 2) @ np.arange(5.0) ** 2, INNER),
+        case(lambda y, x: si.make_interp_spline(SITES, y).insert_knot(x)(1.3), Y, exactly(1.5)),
+    ]
 
 
 @each(CASES)

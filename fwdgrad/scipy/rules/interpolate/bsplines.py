@@ -134,3 +134,8 @@ def_plain_only(
     "make_splrep, make_splprep or generate_knots with s > 0, where smoothing moves the knots",
     FIXED_KNOTS,
 )
+def_plain_only(
+    members(private_module("scipy.interpolate._bspl"), "insert"),
+    "BSpline.insert_knot in this version of SciPy",
+    "Upgrade it",
+)

@@ -25,7 +25,7 @@ from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.rewriting.calls import call
 from fwdgrad.rule_types import Value
 
-from ..inner_calls import attributes, def_plain_only
+from ..inner_calls import attributes, def_plain_only, members, private_module
 from ..tensor_products import per_row
 from .basis import roots_near
 
@@ -149,4 +149,5 @@ for _name, _traced in {
     "solve": _solve,
 }.items():
     _def_method(getattr(PPoly, _name), _traced)
-def_plain_only([NdPPoly.__call__], "NdPPoly", "Use NdBSpline")
+_kernels = members(private_module("scipy.interpolate._ppoly"), "evaluate_nd fix_continuity")
+def_plain_only([NdPPoly.__call__, *_kernels], "NdPPoly", "Use NdBSpline")

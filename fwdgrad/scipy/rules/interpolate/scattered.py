@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.interpolate import BarycentricInterpolator, LinearNDInterpolator, NearestNDInterpolator
+from scipy.spatial import Delaunay
 
 from fwdgrad.checked import holds_box
 from fwdgrad.core import detach
@@ -23,6 +24,7 @@ from fwdgrad.rewriting.choosers import chooses_for
 from fwdgrad.rule_types import Function, Value
 
 from ..inner_calls import attributes, fixed, initialises, inner_twin, members, private_module
+from ..spatial.hulls import plain_copy
 from ..tensor_products import Stencil, per_row, weighted_sum
 from .grids import as_points
 
@@ -90,6 +92,8 @@ def _init(
     rescale: bool = False,
 ) -> None:
     points, values, fill_value = given = opened((points, values, fill_value))
+    if isinstance(points, Delaunay):
+        given, points = (plain_copy(points), *given[1:]), opened(points.points)
     LinearNDInterpolator.__init__(self, *fixed(given, "LinearNDInterpolator"), rescale)
     if holds_box(points):
         self.points = wrapped(_rescaled(self, as_points(points)))
@@ -109,7 +113,7 @@ def _call(self: Any, *args: Unconverted) -> Array:
     def value(xi: Array, sites: Array, values: Array, fill_value: Operand) -> Array:
         plain = copy.copy(self)
         plain.points, plain.values, plain.fill_value = self.tri.points, values, fill_value
-        return LinearNDInterpolator.__call__(plain, xi)
+        return LinearNDInterpolator.__call__(plain, tuple(np.moveaxis(xi, -1, 0)))
 
     def twin(ans: Array, xi: Array, sites: Array, values: Array, fill_value: Operand) -> Array:
         x = _rescaled(self, xi.reshape(-1, xi.shape[-1]))

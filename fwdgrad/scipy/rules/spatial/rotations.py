@@ -25,6 +25,7 @@ from fwdgrad.numpy.linear_core import getitem
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.rewriting.calls import call
 from fwdgrad.rule_types import Function, Value
+from fwdgrad.singular.decisions import note_comparison
 
 from ..inner_calls import def_quiet, inner_twin, members, newton_steps, private_module, stands_for
 
@@ -122,6 +123,17 @@ def _magnitude(self: Rotation) -> Any:
     if not holds_box(quat := opened(call(self.as_quat))):
         return own_code(Rotation.magnitude)(self)
     return wrapped(np.linalg.norm(_as_rotvec(quat), axis=-1))
+
+
+@replaces(*(_angles := members(_PYTHON, "_get_angles")))
+def _euler_angles(*args: Value) -> Array:
+    """In a gimbal lock, two of the four terms vanish. If they move, the angles jump."""
+    a, b, c, d = opened(args[4:8])
+    for pair in (a, b), (c, d):
+        is_locked = np.hypot(*map(detach, pair)) < 1e-7
+        for term in pair:
+            note_comparison(np.where(is_locked, term, 1), 0.0, "test for a gimbal lock")
+    return own_code(_angles[0])(*args)
 
 
 # ----- Best fits: each is the unit quaternion q that makes some q @ form @ q largest -----
