@@ -13,6 +13,8 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 from fwdgrad import DifferentiationError, grad, hessian
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* is deprecated in favor:DeprecationWarning")
+
 A, B = real(4, 2), real(3, 2)
 SITES = np.random.default_rng(1).normal(size=(6, 2))
 WEIGHTED = "braycurtis canberra chebyshev cityblock correlation cosine euclid hamming sqeuclidean"

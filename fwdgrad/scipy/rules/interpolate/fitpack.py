@@ -21,13 +21,21 @@ from fwdgrad.tracer import is_differentiated
 from ..inner_calls import def_plain_only, inner_twin, members, private_module
 from . import basis
 
-_FITPACK = private_module("scipy.interpolate._dfitpack", "scipy.interpolate.dfitpack")
+# SciPy 1.18 has the routines in C, and a Python function in the place of each old wrapper for a fit.
+_CLASSES = private_module("scipy.interpolate._fitpack2")
+_IS_FORTRAN = hasattr(_CLASSES, "dfitpack")
+_FITPACK = getattr(_CLASSES, "dfitpack" if _IS_FORTRAN else "_fitpack", None)
 _WRAPPERS = private_module("scipy.interpolate._fitpack_impl")
 FIXED_KNOTS = "Pass s=0, or fit with given knots, as make_lsq_spline does"
 
 
+def _routines(names: str) -> list[Function]:
+    found = [members(_CLASSES, f"_{name}") or members(_FITPACK, name) for name in names.split()]
+    return [func for funcs in found for func in funcs]
+
+
 def routine(names: str) -> Function:
-    return inner_twin(*members(_FITPACK, names))
+    return inner_twin(*_routines(names))
 
 
 def floats(x: Unconverted) -> Array:
@@ -45,11 +53,16 @@ def require_interpolation(s: Value, what: str) -> None:
 @routine("splev")
 def _splev(ans: object, t: Array, c: Array, k: int, x: Array, ext: int = 0) -> Array:
     t = floats(t)
-    return _splder(ans, t, c, k, basis.inside(t, k, x) if ext == 3 else x, 0, ext)
+    return _values(t, c, k, basis.inside(t, k, x) if ext == 3 else x, 0, ext)
 
 
 @routine("splder")
-def _splder(ans: object, t: Array, c: Array, k: int, x: Array, nu: int, ext: int = 0) -> Array:
+def _splder(ans: object, t: Array, c: Array, k: int, a: Value, b: Value, ext: int = 0) -> Array:
+    x, nu = (a, b) if _IS_FORTRAN else (b, a)
+    return _values(t, c, k, x, nu, ext)
+
+
+def _values(t: Array, c: Array, k: int, x: Array, nu: int, ext: int = 0) -> Array:
     t = floats(t)
     values = basis.spline_at(t, floats(c), k, floats(x), nu)
     return np.where(basis.is_inside(t, k, x), values, 0) if ext == 1 else values
@@ -57,18 +70,16 @@ def _splder(ans: object, t: Array, c: Array, k: int, x: Array, nu: int, ext: int
 
 @routine("spalde")
 def _spalde(ans: object, t: Array, c: Array, count: int, x: Array) -> Array:
-    return np.stack([_splder(ans, t, c, count - 1, x, nu) for nu in range(count)])
+    return np.stack([_values(t, c, count - 1, x, nu) for nu in range(count)])
 
 
 @routine("splint")
-def _splint(
-    ans: tuple[Array, Array], t: Array, c: Array, k: int, a: Array, b: Array
-) -> tuple[Array, Array]:
-    """The second result has the integral of each B-spline."""
-    t, each = floats(t), ans[1]
-    if any(map(is_differentiated, (t, a, b))):
-        each = basis.area_inside(t, np.eye(len(t) - k - 1, len(each)), k, a, b)
-    return basis.area_inside(t, floats(c), k, a, b), each
+def _splint(ans: Value, t: Array, c: Array, k: int, a: Array, b: Array) -> Value:
+    """The Fortran routine also gives the integral of each B-spline."""
+    area = basis.area_inside(t := floats(t), floats(c), k, a, b)
+    if not (_IS_FORTRAN and any(map(is_differentiated, (t, a, b)))):
+        return area
+    return area, basis.area_inside(t, np.eye(len(t) - k - 1, len(ans[1])), k, a, b)
 
 
 @inner_twin(*members(_WRAPPERS, "sproot"))
@@ -129,6 +140,16 @@ def _fit(
     ans: tuple[Any, ...], x: Array, y: Array, k: int, t: Array, w: Value, xb: Value, xe: Value
 ) -> tuple[Any, ...]:
     return _state(ans, floats(t), k, floats(x), floats(y), w)
+
+
+@inner_twin(*members(_CLASSES, "_curfit"))
+def _interpolate_or_fit(
+    ans: tuple[Any, ...], x: Array, y: Array, k: int, iopt: int, **given: Value
+) -> tuple[Any, ...]:
+    ends = given["xb"], given["xe"]
+    if iopt == -1:
+        return _fit(ans, x, y, k, given["t"], given["w"], *ends)
+    return _interpolate(ans, x, y, k, given["w"], *ends, given["s"])
 
 
 @routine("fpchec")
@@ -197,7 +218,7 @@ def _splprep(
 
 def_plain_only(members(_FITPACK, "fpcurf1"), "UnivariateSpline.set_smoothing_factor", FIXED_KNOTS)
 def_plain_only(
-    members(_FITPACK, "surfit_smth spherfit_smth spherfit_lsq regrid_smth_spher"),
+    _routines("surfit_smth spherfit_smth spherfit_lsq regrid_smth_spher"),
     "SmoothBivariateSpline, or a spline on a sphere, in its data",
     "Use LSQBivariateSpline, RectBivariateSpline or RBFInterpolator",
 )

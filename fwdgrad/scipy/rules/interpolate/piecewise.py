@@ -135,7 +135,7 @@ def _def_method(original: Any, traced: Any) -> None:
     def method(self: PPoly, *args: Any, **kwargs: Any) -> Any:
         named = {name: opened(x) for name, x in kwargs.items()}
         if holds_box((attributes(self, "c x"), opened(args), named)):
-            is_bernstein = isinstance(self, BPoly)  # which shares __call__
+            is_bernstein = isinstance(self, BPoly)
             self = call(PPoly.from_bernstein_basis, self) if is_bernstein else self
             return traced(self, *opened(args), **named)
         return own_code(original)(self, *args, **kwargs)
@@ -149,5 +149,8 @@ for _name, _traced in {
     "solve": _solve,
 }.items():
     _def_method(getattr(PPoly, _name), _traced)
+if BPoly.__call__ is not PPoly.__call__:  # before SciPy 1.18 they share it
+    _def_method(BPoly.__call__, _call)
+_def_method(BPoly.integrate, _integrate)
 _kernels = members(private_module("scipy.interpolate._ppoly"), "evaluate_nd fix_continuity")
 def_plain_only([NdPPoly.__call__, *_kernels], "NdPPoly", "Use NdBSpline")

@@ -109,15 +109,16 @@ def _rescaled(self: Any, points: Array) -> Array:
 
 
 @replaces(LinearNDInterpolator.__call__)
-def _call(self: Any, *args: Unconverted) -> Array:
+def _call(self: Any, *args: Unconverted, **options: float) -> Array:
     def value(xi: Array, sites: Array, values: Array, fill_value: Operand) -> Array:
         plain = copy.copy(self)
         plain.points, plain.values, plain.fill_value = self.tri.points, values, fill_value
-        return LinearNDInterpolator.__call__(plain, tuple(np.moveaxis(xi, -1, 0)))
+        return LinearNDInterpolator.__call__(plain, tuple(np.moveaxis(xi, -1, 0)), **options)
 
     def twin(ans: Array, xi: Array, sites: Array, values: Array, fill_value: Operand) -> Array:
         x = _rescaled(self, xi.reshape(-1, xi.shape[-1]))
-        found = constant_call(self.tri.find_simplex, x)
+        tolerance = 100 * np.finfo(float).eps * options.get("simplex_tolerance", 1)
+        found = constant_call(self.tri.find_simplex, x, tol=tolerance)
         # For a point outside, any simplex that has a volume will do.
         spare = np.argmax(np.isfinite(self.tri.transform[:, 0, 0]))
         indices = getitem(self.tri.simplices, np.where(found < 0, spare, found))

@@ -78,7 +78,7 @@ def _knots(found: Array, given: Array, k: int, sites: Array, start: Value, end: 
 
 
 @routine("surfit_lsq")
-def _fit(ans: Any, x: Array, y: Array, z: Array, *given: Value, lwrk2: int) -> tuple[Any, ...]:
+def _fit(ans: Any, x: Array, y: Array, z: Array, *given: Value, lwrk2: int = 1) -> tuple[Any, ...]:
     nx, tx, ny, ty, w, xb, xe, yb, ye, kx, ky = given[:11]
     if ans[4] > 10:  # SciPy is about to try again, with more memory
         return ()
