@@ -57,7 +57,7 @@ def by_tck(x, y, points, per=False, **options):
 
 def path(xy, **options):
     tck, u = si.splprep(closed(xy).T.copy(), s=0, **options)
-    return si.splev([0.3, 0.8], tck), u
+    return si.splev([0.3, 0.8], tck), si.spalde([0.3, 0.8], tck), si.splint(0.1, 0.7, tck), u
 
 
 def surface(x, z, u, v):
@@ -80,7 +80,7 @@ def table(x, values, points, method, **options):
 IN_MORE_MODES = [
     case(at, si.make_interp_spline, INNER, SITES, Y, 2),
     case(at, si.PchipInterpolator, INNER, SITES, Y),
-    case(lambda x: si.InterpolatedUnivariateSpline(SITES, np.sin(SITES))(x), INNER),
+    case(at, si.InterpolatedUnivariateSpline, INNER, SITES, Y),
     case(table, SITES[:3], real(3, 4), exactly([[0.3, 1.2]]), "linear"),
 ]
 CASES = [

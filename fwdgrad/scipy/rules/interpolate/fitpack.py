@@ -19,12 +19,12 @@ from fwdgrad.rule_types import Function, Value
 from fwdgrad.tracer import is_differentiated
 
 from ..inner_calls import def_plain_only, inner_twin, members, private_module
+from ..tensor_products import per_row
 from . import basis
 
 # SciPy 1.18 has the routines in C, and a Python function in the place of each old wrapper for a fit.
 _CLASSES = private_module("scipy.interpolate._fitpack2")
-_IS_FORTRAN = hasattr(_CLASSES, "dfitpack")
-_FITPACK = getattr(_CLASSES, "dfitpack" if _IS_FORTRAN else "_fitpack", None)
+_FITPACK = getattr(_CLASSES, "dfitpack", None) or getattr(_CLASSES, "_fitpack", None)
 _WRAPPERS = private_module("scipy.interpolate._fitpack_impl")
 FIXED_KNOTS = "Pass s=0, or fit with given knots, as make_lsq_spline does"
 
@@ -50,43 +50,46 @@ def require_interpolation(s: Value, what: str) -> None:
 # ----- Evaluation -----
 
 
-@routine("splev")
-def _splev(ans: object, t: Array, c: Array, k: int, x: Array, ext: int = 0) -> Array:
-    t = floats(t)
-    return _values(t, c, k, basis.inside(t, k, x) if ext == 3 else x, 0, ext)
+def _parts(tck: Value) -> tuple[Array, Array, int]:
+    """A parametric curve has a row of coefficients for each coordinate. These become columns."""
+    return floats(tck[0]), floats(tck[1]).T, tck[2]
 
 
-@routine("splder")
-def _splder(ans: object, t: Array, c: Array, k: int, a: Value, b: Value, ext: int = 0) -> Array:
-    x, nu = (a, b) if _IS_FORTRAN else (b, a)
-    return _values(t, c, k, x, nu, ext)
+def _by_coordinate(values: Array, c: Array) -> Array | list[Array]:
+    return values if c.ndim == 1 else list(np.moveaxis(values, -1, 0))
 
 
-def _values(t: Array, c: Array, k: int, x: Array, nu: int, ext: int = 0) -> Array:
-    t = floats(t)
-    values = basis.spline_at(t, floats(c), k, floats(x), nu)
-    return np.where(basis.is_inside(t, k, x), values, 0) if ext == 1 else values
+@inner_twin(*members(_WRAPPERS, "splev"))
+def _splev(ans: object, x: Unconverted, tck: Value, der: int = 0, ext: int = 0) -> Value:
+    (t, c, k), x = _parts(tck), floats(x)
+    # FITPACK holds only the value constant outside, and extrapolates its derivatives.
+    values = basis.spline_at(t, c, k, basis.inside(t, k, x) if ext == 3 and not der else x, der)
+    if ext == 1:
+        values = np.where(per_row(basis.is_inside(t, k, x), c.ndim - 1), values, 0)
+    return _by_coordinate(values, c)
 
 
-@routine("spalde")
-def _spalde(ans: object, t: Array, c: Array, count: int, x: Array) -> Array:
-    return np.stack([_values(t, c, count - 1, x, nu) for nu in range(count)])
+@inner_twin(*members(_WRAPPERS, "spalde"))
+def _spalde(ans: object, x: Unconverted, tck: Value) -> list[Array]:
+    t, c, k = _parts(tck)
+    values = np.stack([basis.spline_at(t, c, k, floats(x), nu).T for nu in range(k + 1)], -1)
+    return list(values.reshape(-1, k + 1))
 
 
-@routine("splint")
-def _splint(ans: Value, t: Array, c: Array, k: int, a: Array, b: Array) -> Value:
-    """The Fortran routine also gives the integral of each B-spline."""
-    area = basis.area_inside(t := floats(t), floats(c), k, a, b)
-    if not (_IS_FORTRAN and any(map(is_differentiated, (t, a, b)))):
+@inner_twin(*members(_WRAPPERS, "splint"))
+def _splint(ans: Value, a: Array, b: Array, tck: Value, full_output: bool = False) -> Value:
+    t, c, k = _parts(tck)
+    area = _by_coordinate(basis.area_inside(t, c, k, a, b), c)
+    if not full_output or c.ndim > 1 or ans[1] is None:
         return area
     return area, basis.area_inside(t, np.eye(len(t) - k - 1, len(ans[1])), k, a, b)
 
 
 @inner_twin(*members(_WRAPPERS, "sproot"))
 def _sproot(ans: Value, tck: Value, mest: int = 10) -> Value:
-    t, c, k = floats(tck[0]), floats(tck[1]), tck[2]
+    t, c, k = _parts(tck)
     if c.ndim > 1:
-        return [_sproot(roots, (t, row, k)) for roots, row in zip(ans, c)]
+        return [_sproot(roots, (t, row, k)) for roots, row in zip(ans, c.T)]
     return basis.roots_near(ans, functools.partial(basis.spline_at, t, c, k), t, c)
 
 
