@@ -143,7 +143,11 @@ def _reverses(motion: Motion, speed: Array, is_tie: Array, gap: Array, size: Arr
 
 
 def _leaves(motion: Motion, speed: Array, is_within: Array, value: Array, band: Array) -> bool:
-    if np.any(is_within & (speed > STILL) & ((band <= TOLERANCE * speed) | (speed > 0.1))):
+    if np.any(
+        is_within
+        & (speed > STILL)
+        & ((band <= TOLERANCE * speed) | ((band <= TOLERANCE) & (speed > 0.1)))
+    ):
         return True
     # An input of 1e-12 moves by only that much. Far inside the tolerance, it stands for zero.
     is_deep = is_within & (value > 1e-15) & (100 * value <= band) & (value <= 100 * speed)
