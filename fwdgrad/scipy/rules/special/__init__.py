@@ -7,6 +7,8 @@ from . import (  # noqa: F401
     gamma,
     hypergeometric,
     integrals,
+    legendre,
+    noncentral,
     normal,
     softmax,
     zeta,

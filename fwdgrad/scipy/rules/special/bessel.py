@@ -1,4 +1,4 @@
-"""Bessel functions and their relatives, in the argument but not in the order."""
+"""Bessel functions and their relatives."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ import math
 import numpy as np
 from scipy import special
 
-from fwdgrad.numpy.arrays import Array, ArrayLike
+from fwdgrad.errors import refusal
+from fwdgrad.numpy.arrays import Array, ArrayLike, is_complex
 from fwdgrad.numpy.rules.twins import twin_of
 from fwdgrad.rule_types import Function
 from fwdgrad.tracer import Primitive
 
+from .bessel_orders import in_order
 from .cupy_gaps import dispatching
-from .partials import def_partials, power_series
+from .partials import GIVE_A_RULE, Partial, def_partials, power_series
 
 _I1_SLOPE = [(k + 0.5) / (4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(10)]
 
@@ -42,12 +44,37 @@ def _neighbours(fun: Function, below: int, above: int, ans: Array, v: Array, x: 
     return (below * fun(v - 1, x) + above * fun(v + 1, x)) / 2
 
 
-for _fun in (special.jv, special.yv, special.hankel1, special.hankel2):
-    def_partials(_fun, "v", functools.partial(_neighbours, _fun, 1, -1))
-for _fun in (special.jve, special.yve):  # their scale is 1 on the real axis
-    def_partials(_fun, "v", functools.partial(_neighbours, _fun, 1, -1), analytic=False)
-def_partials(special.iv, "v", functools.partial(_neighbours, special.iv, 1, 1))
-def_partials(special.kv, "v", functools.partial(_neighbours, special.kv, -1, -1))
+_SIGNS = {"i": (1, 1), "k": (-1, -1)}  # the others have 1 and -1
+_SCALING = {"ive": -1, "kve": 1}  # the slope of the logarithm of the factor
+
+
+@functools.cache
+def _order_derivative(name: str, n: int) -> Primitive:
+    """Its slope in ``x`` is like that of the function, since no order is a factor in that."""
+    op = Primitive(functools.partial(in_order, name=name, n=n), f"{name}_in_order")
+
+    def in_x(ans: Array, v: Array, x: Array) -> Array:
+        slope = _neighbours(op, *_SIGNS.get(name[0], (1, -1)), ans, v, x)
+        return slope + _SCALING[name] * ans if name in _SCALING else slope
+
+    def_partials(op, functools.partial(_in_order, name, n + 1), in_x)
+    return op
+
+
+def _in_order(name: str, n: int, ans: Array, v: Array, x: Array) -> Array:
+    if is_complex(x):
+        raise refusal(f"scipy.special.{name} in its order, at a complex argument", GIVE_A_RULE)
+    return _order_derivative(name, n)(v, x)
+
+
+def _in_v(name: str) -> Partial:
+    return functools.partial(_in_order, name, 1)
+
+
+for _name in "jv yv hankel1 hankel2 jve yve iv kv".split():  # jve is jv on the real axis
+    _fun = getattr(special, _name)
+    _in_x = functools.partial(_neighbours, _fun, *_SIGNS.get(_name[0], (1, -1)))
+    def_partials(_fun, _in_v(_name), _in_x, analytic=not _name.endswith("e"))
 def_partials(special.yn, "n", lambda ans, n, x: _neighbours(special.yn, 1, -1, ans, np.trunc(n), x))
 def_partials(
     special.kn, "n", lambda ans, n, x: _neighbours(special.kv, -1, -1, ans, np.trunc(n), x)
@@ -93,12 +120,12 @@ def_partials(special.k0e, lambda ans, x: _scaled_k(-special.k1e(x), ans, 0, x))
 def_partials(special.k1e, lambda ans, x: _scaled_k(-special.k0e(x) - ans / x, ans, 1, x))
 def_partials(
     special.ive,
-    "v",
+    _in_v("ive"),
     lambda *call: _scaled_i(_neighbours(special.ive, 1, 1, *call), *call),
     analytic=False,
 )
 def_partials(
-    special.kve, "v", lambda *call: _scaled_k(_neighbours(special.kve, -1, -1, *call), *call)
+    special.kve, _in_v("kve"), lambda *call: _scaled_k(_neighbours(special.kve, -1, -1, *call), *call)
 )
 
 # ----- Spherical, and Airy -----

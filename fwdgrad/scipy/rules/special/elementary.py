@@ -143,3 +143,16 @@ for _inverse in (special.inv_boxcox, special.inv_boxcox1p):
         lambda ans, y, power: _inverse_boxcox_in_y(y, power),
         lambda ans, y, power: special.inv_boxcox(y, power) * _inverse_boxcox_in_power(y, power),
     )
+
+
+def _tukey_slopes(x: Array, power: Array) -> tuple[Array, Array]:
+    """`tklmbda` is the inverse of ``boxcox(p, power) - boxcox(1 - p, power)``."""
+    p = special.tklmbda(np.where(x > 0, -x, x), power)  # the smaller tail
+    density = np.where(p == 0, 0, 1 / (p ** (power - 1) + (1 - p) ** (power - 1)))
+    low, high = (log * log * _exprel_slope(power * log) for log in (np.log(p), np.log1p(-p)))
+    return density, np.where(p == 0, 0, np.where(x > 0, low - high, high - low) * density)
+
+
+def_partials(
+    special.tklmbda, *[lambda ans, *args, i=i: _tukey_slopes(*args)[i] for i in range(2)]
+)

@@ -1,9 +1,11 @@
-"""`scipy.stats`. SciPy computes each value, and `univariate` or `multivariate` its derivatives."""
+"""`scipy.stats`. Most of it is followed. For a distribution, SciPy computes the value and we the slopes."""
 
 from scipy import stats
 
 from .. import special as special
 from ..indices import def_piecewise_constant
+from . import kernels as kernels
+from . import matrices as matrices
 from . import stand_ins as stand_ins
 
 def_piecewise_constant(stats.rankdata)

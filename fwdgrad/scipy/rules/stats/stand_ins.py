@@ -1,4 +1,4 @@
-"""The methods of the distributions of `scipy.stats`, frozen or not."""
+"""Which methods of the distributions of `scipy.stats` go to our definitions, frozen or not."""
 
 from __future__ import annotations
 
@@ -10,29 +10,23 @@ import numpy as np
 from scipy import stats
 
 from fwdgrad.containers import map_leaves
-from fwdgrad.library.numpy_calls import choose_for_library
+from fwdgrad.errors import refusal
+from fwdgrad.library.numpy_calls import choose_for_library, copy_of
 from fwdgrad.library.stand_ins import StandIn
 from fwdgrad.mutable.opening import boxes_in, opened, wrapped
-from fwdgrad.numpy.numpy_wrapper import asarray, call_opaque
+from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.signatures import Parameters
 from fwdgrad.rewriting.choosers import chooses_for, class_member
 from fwdgrad.rewriting.contents import are_inert
-from fwdgrad.rewriting.unfollowed import call_seen
+from fwdgrad.rewriting.unfollowed import call_seen, choose_original
 from fwdgrad.rule_types import Arguments, Function, Keywords
-from fwdgrad.tracer import is_differentiated, peek
+from fwdgrad.tracer import peek
 
 from ..refusals import call_or_refuse, constants
 from . import multivariate, univariate
 
-_UNIVARIATE = stats.rv_continuous, stats.rv_discrete
 _NORMAL, _DIRICHLET = type(stats.multivariate_normal), type(stats.dirichlet)
-# SciPy has no public names for the base classes of the multivariate distributions.
-_GENERATORS: Any = *_UNIVARIATE, _NORMAL.__base__
-_FROZEN: Any = stats.distributions.rv_frozen, type(stats.dirichlet([1, 1])).__base__
-# These take at most a point before the parameters, and draw nothing, so `jit` can record them.
-_RECORDED = """pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf interval median mean var std
-    entropy""".split()
-_PARAMETERS = {"args", "kwds", "mean", "cov_object", "alpha"}  # of a frozen one
+_FROZEN = type(stats.multivariate_normal()), type(stats.dirichlet([1, 1]))
 _FIX = "Write it with scipy.special"
 
 
@@ -40,81 +34,74 @@ def _boxes(args: Arguments, kwargs: Keywords) -> list[Any]:
     return boxes_in((*args, *kwargs.values()))
 
 
-def _title(distribution: object) -> str:
-    """Its name, which is the same whether it is frozen or not."""
-    name = type(getattr(distribution, "dist", distribution)).__name__
-    return f"scipy.stats.{name.removesuffix('_gen').removesuffix('_frozen')}"
+def _call_definition(definition: Function, /, *args: object, **kwargs: object) -> Any:
+    args, kwargs = map_leaves(opened, (args, kwargs))
+    return wrapped(definition(*args, **kwargs))
 
 
-def _call_underived(distribution: object, name: str, args: Arguments, kwargs: Keywords) -> Any:
-    what = f"{_title(distribution)}.{name}"
-    return call_or_refuse(getattr(distribution, name), args, kwargs, what, _FIX)
+def _call_univariate(method: Function, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
+    bound = types.MethodType(method, distribution)
+    if not _boxes(args, kwargs):
+        return call_or_refuse(bound, args, kwargs, f"scipy.stats.{distribution.name}", _FIX)
+    return _call_definition(univariate.definition_of(bound), *args, **kwargs)
 
 
-def _call_traced(distribution: object, name: str, args: Arguments, kwargs: Keywords) -> Any:
-    args, kwargs = map_leaves(opened, (tuple(args), kwargs))
-    rules = univariate if isinstance(distribution, _UNIVARIATE) else multivariate
-    if definition := rules.definition_of(distribution, name):
-        return wrapped(definition(*args, **kwargs))
-    if name in _RECORDED and not any(map(is_differentiated, _boxes(args, kwargs))):
-        return wrapped(call_opaque(getattr(distribution, name), args, kwargs))
-    return _call_underived(distribution, name, args, kwargs)
-
-
-def _call_method(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(distribution, _FROZEN):
+def _call_multivariate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if type(distribution) in _FROZEN:
         return Frozen(distribution)._call_unfrozen(name, *args, **kwargs)
-    if name not in ("__call__", "freeze"):
-        call = _call_traced if _boxes(args, kwargs) else _call_underived
-        return call(distribution, name, args, kwargs)
-    if _boxes(args, kwargs) and _has_rules(distribution):
-        return TracedFrozen(distribution, args, kwargs)
-    return call_or_refuse(distribution, args, kwargs, _title(distribution), _FIX)
+    factored = [x for x in (*args, *kwargs.values()) if isinstance(x, stats.Covariance)]
+    if _boxes(args, kwargs) and are_inert(factored):
+        if name == "__call__":
+            return TracedFrozen(distribution, args, kwargs)
+        if definition := multivariate.definition_of(distribution, name):
+            return _call_definition(definition, *args, **kwargs)
+    return copy_of(getattr(type(distribution), name))(distribution, *args, **kwargs)
 
 
 @chooses_for("scipy.stats")
 def _choose(f: Function, args: tuple[object, ...]) -> Function:
-    """A subclass of the user's has formulas of its own, so it is followed."""
+    """All else is followed, such as a subclass of the user's, which may hold traced values."""
     name, kind = getattr(f, "__name__", "_"), type(args[0] if args else None)
+    if univariate.has_definition(f, kind):
+        return f if are_inert(args[1:]) else functools.partial(call_seen, _call_univariate, f)
+    if name in ("_ppf", "_isf") and univariate.has_definition(getattr(kind, name[1:], f), kind):
+        # Other methods, such as `expect`, call these, and they are often an iteration.
+        public = functools.partial(call_seen, _call_univariate, getattr(kind, name[1:]))
+        if class_member(kind, name) is f:
+            return f if are_inert(args[1:]) else public
     is_public = not name.startswith("_") or name == "__call__"
-    is_scipys = issubclass(kind, _GENERATORS + _FROZEN) and kind.__module__.startswith(
-        "scipy.stats"
-    )
-    if not (is_public and is_scipys and class_member(kind, name) is f):
-        return choose_for_library(f, args)
-    held = [x for key, x in vars(args[0]).items() if key in _PARAMETERS]
-    return f if are_inert([*held, *args[1:]]) else functools.partial(call_seen, _call_method, name)
+    if kind in (_NORMAL, _DIRICHLET, *_FROZEN) and is_public and class_member(kind, name) is f:
+        held = [x for key, x in vars(args[0]).items() if key in ("mean", "cov_object", "alpha")]
+        if are_inert([*held, *args[1:]]):
+            return f
+        if kind not in _FROZEN or multivariate.definition_of(vars(args[0])["_dist"], name):
+            return functools.partial(call_seen, _call_multivariate, name)
+    return choose_for_library(f, args)
+
+
+chooses_for("scipy.stats._distribution_infrastructure.make_distribution")(choose_original)
 
 
 class Frozen(StandIn):
-    """Such as ``stats.norm(1, 2)``. A call on a traced point goes to the distribution itself."""
-
-    _traced: Any = ()  # the parameters, if any is traced
+    """A frozen multivariate normal or Dirichlet. A call goes to the distribution itself."""
 
     def _parameters(self) -> tuple[Arguments, Keywords]:
         frozen = self._original
-        if hasattr(frozen, "kwds"):
-            return frozen.args, frozen.kwds
         if hasattr(frozen, "cov_object"):
             return (frozen.mean, frozen.cov_object), {}
         return (frozen.alpha,), {}
 
     def _call_unfrozen(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        method = getattr(self._original, name)
-        if hasattr(self._original, "kwds"):
-            distribution, can_forward = self._original.dist, name in (*_RECORDED, "rvs")
-        else:
-            distribution = self._original._dist
-            can_forward = multivariate.definition_of(distribution, name) is not None
-        if not can_forward:
-            constants(f"{_title(distribution)}.{name}", _FIX, self._traced)
-            return _call_underived(self._original, name, args, kwargs)
-        given = Parameters(method).by_name(args, kwargs)
-        point = [given.pop(key) for key in ("x", "k", "q", "confidence") if key in given]
+        distribution = self._original._dist
+        if not hasattr(distribution, name):
+            raise refusal(f"{name} of a frozen distribution with traced parameters", _FIX)
+        given = Parameters(getattr(self._original, name)).by_name(args, kwargs)
+        point = [given.pop(key) for key in ("x", "dimensions") if key in given]
         parameters, named = self._parameters()
-        if name == "entropy" and type(distribution) is _NORMAL:
+        if not point and type(distribution) is _NORMAL:
             parameters = parameters[:2]  # it has no allow_singular
-        return _call_traced(distribution, name, (*point, *parameters), named | given)
+        parameters = map_leaves(wrapped, parameters)
+        return _call_multivariate(name, distribution, *point, *parameters, **named | given)
 
 
 class TracedFrozen(Frozen):
@@ -124,9 +111,7 @@ class TracedFrozen(Frozen):
         bare_args, bare_kwargs = map_leaves(lambda x: peek(opened(x)), (args, kwargs))
         super().__init__(distribution(*bare_args, **bare_kwargs))
         self._made_from = distribution, args, kwargs
-        if isinstance(distribution, _UNIVARIATE):
-            self._traced, self._attributes = (args, kwargs), {"args": args, "kwds": kwargs}
-            return
+        self._traced: tuple[Arguments, Keywords]
         given = Parameters(distribution).by_name(args, kwargs)
         given = map_leaves(lambda x: x.copy() if type(x) is np.ndarray else opened(x), given)
         if type(distribution) is _DIRICHLET:
@@ -159,9 +144,3 @@ class TracedFrozen(Frozen):
 
     def _parameters(self) -> tuple[Arguments, Keywords]:
         return self._traced
-
-
-def _has_rules(distribution: object) -> bool:
-    if isinstance(distribution, _UNIVARIATE):
-        return univariate.definition_of(distribution, "cdf") is not None
-    return type(distribution) in (_NORMAL, _DIRICHLET)

@@ -1,0 +1,239 @@
+"""Any of SciPy's univariate distributions, with location 0 and scale 1.
+
+We follow SciPy's own formulas. Where there is none that can be followed, all comes from the density:
+a tail or a moment is its integral or its sum, and a quantile is the inverse of a tail.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from fwdgrad.core import defjvp, detach
+from fwdgrad.errors import refusal
+from fwdgrad.numpy.arrays import Array, Operand, shape_of
+from fwdgrad.numpy.linear_core import scale
+from fwdgrad.numpy.moduli import with_tangent_of
+from fwdgrad.numpy.numpy_wrapper import inline_primitive
+from fwdgrad.numpy.rules.twins import constant_call
+from fwdgrad.tracer import Box, is_differentiated
+
+from ..special.partials import GIVE_A_RULE
+from ..special.quadrature import integral, series
+from .following import follow, has_own
+from .refinements import REFINED
+from .shortcuts import FLAT_NEAR_ZERO
+
+
+@inline_primitive
+def with_slope(value: Array, z: Array, slope: Array) -> Array:
+    """``value``, as a function of ``z`` alone whose derivative is ``slope``."""
+    return value
+
+
+defjvp(with_slope, None, lambda g, ans, value, z, slope: scale(g, slope), None)
+
+
+def _highest_order(*values: Array) -> int:
+    """How many differentiations follow these values."""
+    traces = set()
+    for x in values:
+        box: object = x
+        while isinstance(box, Box):
+            if box._trace.differentiates:
+                traces.add(box._trace)
+            box = box._value
+    return len(traces)
+
+
+class Standard:
+    """A distribution with given shapes. The mass of a discrete one goes by the name of a density."""
+
+    def __init__(self, distribution: Any, method: str, shapes: list[Array]) -> None:
+        self.distribution, self.method, self.shapes = distribution, method, shapes
+        self.title = f"scipy.stats.{distribution.name}.{method}"
+        self.is_discrete = isinstance(distribution, stats.rv_discrete)
+        self.shapes_vary = any(map(is_differentiated, shapes))
+        self.refined = REFINED.get(type(distribution), {})
+
+    def _fixed(self) -> Standard:
+        return Standard(self.distribution, self.method, [detach(x) for x in self.shapes])
+
+    def _scipys(self, name: str, *points: Operand) -> Array:
+        return constant_call(getattr(self.distribution, name), *points, *self.shapes)
+
+    def _own(self, name: str, *points: Array) -> Any:
+        if not has_own(self.distribution, name):
+            return None
+        return follow(self.distribution, name, points, self.shapes)
+
+    def _refuse_if_flat(self) -> None:
+        reach = FLAT_NEAR_ZERO.get(self.distribution.name)
+        if reach and self.shapes_vary and np.any(np.abs(self.shapes[0]) < reach):
+            raise refusal(
+                f"{self.title} in a shape so near to zero, where SciPy's code ignores the shape",
+                "Start further from zero",
+            )
+
+    # ----- The support -----
+
+    @functools.cached_property
+    def support(self) -> tuple[Array, Array]:
+        return self._own("_get_support") or (self.distribution.a, self.distribution.b)
+
+    @functools.cached_property
+    def fixed_support(self) -> tuple[Array, Array]:
+        return self._fixed().support
+
+    def is_outside(self, z: Array) -> Array:
+        (low, high), kind = self.fixed_support, type(self.distribution)
+        if kind._support_mask is kind._open_support_mask:
+            return (z <= low) | (z >= high)
+        return (z < low) | (z > high) | np.isinf(z)
+
+    def ends_at_zero(self, z: Array) -> Array | bool:
+        """Whether ``z`` is at an end that neither the scale nor a shape moves."""
+        if has_own(self.distribution, "_get_support") or 0 not in self.support:
+            return False
+        return z == 0
+
+    def inner_point(self) -> Array:
+        low, high = self.fixed_support
+        margin = np.minimum(0.5, (high - low) / 2)
+        return np.clip(0.5, low + margin, high - margin)
+
+    # ----- Densities and tails -----
+
+    def at(self, name: str, z: Array) -> Array:
+        """One of `pdf`, `cdf` and `sf`, or its logarithm, at points of the support."""
+        self._refuse_if_flat()
+        if name in self.refined:
+            return self.refined[name](z, *self.shapes)
+        if name.endswith("pdf"):
+            return self._density(name, z)
+        if name.startswith("log"):
+            log = self._own(f"_{name}", z)
+            return self._log_tail(name.removeprefix("log"), z) if log is None else log
+        if not self.shapes_vary:
+            z = z + np.zeros(np.broadcast_shapes(*map(shape_of, self.shapes)))
+            value = self._scipys(name, z)
+            if not is_differentiated(z):
+                return value
+            return with_slope(value, z, self.at("pdf", z) * (1 if name == "cdf" else -1))
+        if (tail := self._own(f"_{name}", z)) is not None:
+            return tail
+        if (other := self._own("_sf" if name == "cdf" else "_cdf", z)) is not None:
+            return 1 - other
+        return self._tail_of_density(name, z)
+
+    def _density(self, name: str, z: Array) -> Array:
+        private = "_" + name.replace("pdf", "pmf" if self.is_discrete else "pdf")
+        if (result := follow(self.distribution, private, [z], self.shapes)) is None:
+            raise refusal(f"{self.title}, whose density SciPy has as compiled code", GIVE_A_RULE)
+        return result
+
+    def _log_tail(self, name: str, z: Array) -> Array:
+        """SciPy's value of the tail is the more accurate where ours is a difference."""
+        tail = self.at(name, z)
+        if self.shapes_vary:
+            value = self._scipys(name, z)
+            tail = with_tangent_of(value, tail + np.zeros(shape_of(value)))
+        return np.log(tail)
+
+    def _tail_of_density(self, name: str, z: Array) -> Array:
+        """We add up the smaller of the two tails, in which the slopes do not cancel."""
+        is_lower = self._scipys("cdf", z) < 0.5
+        tail = self._outwards(lambda t: self.at("pdf", t), z, is_lower)
+        return np.where(is_lower == (name == "cdf"), tail, 1 - tail)
+
+    def _outwards(self, f: Callable[[Array], Array], z: Array, is_lower: Array) -> Array:
+        """The sum or the integral of ``f`` over the support up to ``z``, or else beyond ``z``."""
+        outward, end = np.where(is_lower, -1.0, 1.0), np.where(is_lower, *self.support)
+        if not self.is_discrete:
+            return outward * integral(f, z + np.zeros(shape_of(is_lower)), end, self.title)
+        first = np.where(is_lower, z, z + 1)
+        count = outward * (detach(end) - first) + 1
+        return series(lambda j: f(first + outward * j), np.ndim(is_lower), self.title, count)
+
+    def quantile(self, name: str, q: Array) -> Array:
+        """SciPy finds it. From there, each step of Newton's method makes one more derivative right."""
+        z = start = self._scipys(name, q)
+        tail, sign = ("cdf", 1) if name == "ppf" else ("sf", -1)
+        is_end = (q == 0) | (q == 1)
+        is_pinned = np.isinf(start) if is_differentiated(q) else is_end
+        if order := _highest_order(q, *self.shapes):
+            z = start = np.where(is_pinned, self.inner_point(), start)
+            rate = sign / self._fixed().at("pdf", start)
+        for _ in range(order):
+            is_traced = self.shapes_vary or is_differentiated(z)
+            excess = self.at(tail, z) - q if is_traced else -q
+            z = with_tangent_of(start, z - scale(excess, rate))
+        end = np.where((q == 0) == (name == "ppf"), *self.support)
+        if is_differentiated(q):  # towards an infinite end, the slope grows without bound
+            end = with_slope(detach(end) + np.zeros(shape_of(q)), q, sign * np.inf)
+        return np.where(is_pinned, end, z) if order else z
+
+    # ----- Summaries -----
+
+    def _mean_of(self, weighted: Callable[[Array, Array], Array]) -> Array:
+        """The sum or the integral of ``weighted(z, density)`` over the support."""
+        median = self._scipys("ppf", 0.5)
+        below, above = (
+            self._outwards(lambda z: weighted(z, self.at("pdf", z)), median, side)
+            for side in (np.full(shape_of(median), True), np.full(shape_of(median), False))
+        )
+        return below + above
+
+    def _own_summaries(self, letters: str) -> dict[str, Array]:
+        if "moment" in self.refined:
+            return {}
+        options = {"moments": letters} if self.distribution._stats_has_moments else {}
+        found = follow(self.distribution, "_stats", [], self.shapes, **options) or ()
+        return {letter: x for letter, x in zip("mvsk", found) if x is not None}
+
+    def moment(self, n: int) -> Operand:
+        if n == 0:
+            return 1.0
+        if not self.shapes_vary:
+            return self._scipys("moment", n)
+        if "moment" in self.refined:
+            return self.refined["moment"](n, *self.shapes)
+        if n <= 2 and {"m", "v"} <= (known := self._own_summaries("mv")).keys():
+            return known["m"] if n == 1 else known["v"] + known["m"] ** 2
+        if has_own(self.distribution, "_munp"):
+            if (own := follow(self.distribution, "_munp", [], self.shapes, n)) is not None:
+                return own
+        return self._mean_of(lambda z, density: z**n * density)
+
+    def summaries(self, letters: str) -> dict[str, Array]:
+        """The mean, the variance, the skewness and the excess kurtosis, by SciPy's letters."""
+        if not self.shapes_vary:
+            found = constant_call(self.distribution.stats, *self.shapes, moments=letters)
+            return dict(zip(letters, found if len(letters) > 1 else [found]))
+        known, raw = self._own_summaries(letters), functools.cache(self.moment)
+
+        def central(n: int) -> Any:
+            return sum(special.comb(n, k) * raw(k) * (-raw(1)) ** (n - k) for k in range(n + 1))
+
+        from_moments = {
+            "m": lambda: raw(1),
+            "v": lambda: central(2),
+            "s": lambda: central(3) / central(2) ** 1.5,
+            "k": lambda: central(4) / central(2) ** 2 - 3,
+        }
+        return {x: known[x] if x in known else from_moments[x]() for x in letters}
+
+    def entropy(self) -> Operand:
+        """Up to a constant."""
+        if not self.shapes_vary:
+            return 0.0
+        if "entropy" in self.refined:
+            return self.refined["entropy"](*self.shapes)
+        if has_own(self.distribution, "_entropy"):  # which takes one set of shapes at a time
+            if (own := follow(self.distribution, "vecentropy", [], self.shapes)) is not None:
+                return own
+        return self._mean_of(lambda z, density: np.where(density == 0, 0, special.entr(density)))
