@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import stats
@@ -16,6 +16,8 @@ from fwdgrad.rewriting.running import followed
 from fwdgrad.singular.findings import is_quiet, quiet
 from fwdgrad.tracer import is_differentiated
 
+T = TypeVar("T")
+
 # These only test their shapes to choose between forms of one smooth function.
 _WITHOUT_SHORTCUTS = {"truncnorm", "gamma", "chi2", "t", "beta", "binom", "poisson", "bernoulli"}
 
@@ -27,6 +29,17 @@ def has_own(distribution: object, name: str) -> bool:
     formula = getattr(type(distribution), name)
     names = getattr(getattr(formula, "__code__", None), "co_names", ())
     return formula is not getattr(base, name) and "quad" not in names
+
+
+def attempt(compute: Callable[[], T]) -> T | None:
+    """None for a refusal. The caller has another way, so the operator need not hear of it."""
+    token = listener.set(None)
+    try:
+        return compute()
+    except DifferentiationError:
+        return None
+    finally:
+        listener.reset(token)
 
 
 def follow(
@@ -54,16 +67,10 @@ def follow(
         return np.reshape(result, () if np.size(result) == 1 else shape)
 
     # A test of a shape may be a shortcut, which deserves a warning. But one of the point only picks
-    # a piece of the density, and the summaries test which moments exist.
-    is_wary = bool(points) and any(map(is_differentiated, shapes))
+    # a piece of the density, and the moments test whether they exist.
+    is_wary = name not in ("_get_support", "_stats", "_munp") and any(map(is_differentiated, shapes))
     is_wary = is_wary and distribution.name not in _WITHOUT_SHORTCUTS
-    token = listener.set(None)  # we deal with a refusal, so the operator need not hear of it
-    try:
-        with quiet(is_quiet.get() or not is_wary):
-            formula = followed(getattr(distribution, name))
-            results = formula(*leading, *map_leaves(wrapped, vectors), **options)
-    except DifferentiationError:
-        return None
-    finally:
-        listener.reset(token)
+    with quiet(is_quiet.get() or not is_wary):
+        formula = followed(getattr(distribution, name))
+        results = attempt(lambda: formula(*leading, *map_leaves(wrapped, vectors), **options))
     return tuple(map(reshaped, results)) if isinstance(results, tuple | list) else reshaped(results)

@@ -76,6 +76,15 @@ refine(
     sf=lambda *args: -np.expm1(_kappa4_logcdf(*args)),
     logcdf=_kappa4_logcdf,
 )
+
+
+def _tukey_logpdf(z: Array, power: Array) -> Array:
+    p = special.tklmbda(np.where(z > 0, -z, z), power)
+    return -np.log(p ** (power - 1) + (1 - p) ** (power - 1))
+
+
+refine(stats.tukeylambda, logpdf=_tukey_logpdf)
+refine(stats.truncpareto, moment=lambda n, b, c: special.boxcox(c, n - b) / special.boxcox(c, -b))
 refine(
     stats.skewnorm,
     logpdf=lambda z, a: -0.5 * (z * z + math.log(math.pi / 2)) + special.log_ndtr(a * z),

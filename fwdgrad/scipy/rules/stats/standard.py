@@ -24,7 +24,7 @@ from fwdgrad.tracer import Box, is_differentiated
 
 from ..special.partials import GIVE_A_RULE
 from ..special.quadrature import integral, series
-from .following import follow, has_own
+from .following import attempt, follow, has_own
 from .refinements import REFINED
 from .shortcuts import FLAT_NEAR_ZERO
 
@@ -128,7 +128,16 @@ class Standard:
             return tail
         if (other := self._own("_sf" if name == "cdf" else "_cdf", z)) is not None:
             return 1 - other
-        return self._tail_of_density(name, z)
+        return self._numerically(lambda: self._tail_of_density(name, z), f"_{name}", [z])
+
+    def _numerically(
+        self, compute: Callable[[], Array], name: str, points: list[Array], *leading: int
+    ) -> Array:
+        """Our integrals need a smooth density. If it has a kink, we follow SciPy's call of `quad`."""
+        result = attempt(compute)
+        if result is None and not self.is_discrete:
+            result = follow(self.distribution, name, points, self.shapes, *leading)
+        return compute() if result is None else result  # which raises this time
 
     def _density(self, name: str, z: Array) -> Array:
         private = "_" + name.replace("pdf", "pmf" if self.is_discrete else "pdf")
@@ -145,8 +154,8 @@ class Standard:
         return np.log(tail)
 
     def _tail_of_density(self, name: str, z: Array) -> Array:
-        """We add up the smaller of the two tails, in which the slopes do not cancel."""
-        is_lower = self._scipys("cdf", z) < 0.5
+        """The slopes would cancel in a tail that is nearly 1. A sum is finite on the lower side."""
+        is_lower = self._scipys("cdf", z) < (1 - 1e-5 if self.is_discrete else 0.5)
         tail = self._outwards(lambda t: self.at("pdf", t), z, is_lower)
         return np.where(is_lower == (name == "cdf"), tail, 1 - tail)
 
@@ -207,7 +216,7 @@ class Standard:
         if has_own(self.distribution, "_munp"):
             if (own := follow(self.distribution, "_munp", [], self.shapes, n)) is not None:
                 return own
-        return self._mean_of(lambda z, density: z**n * density)
+        return self._numerically(lambda: self._mean_of(lambda z, p: z**n * p), "_munp", [], n)
 
     def summaries(self, letters: str) -> dict[str, Array]:
         """The mean, the variance, the skewness and the excess kurtosis, by SciPy's letters."""
@@ -236,4 +245,4 @@ class Standard:
         if has_own(self.distribution, "_entropy"):  # which takes one set of shapes at a time
             if (own := follow(self.distribution, "vecentropy", [], self.shapes)) is not None:
                 return own
-        return self._mean_of(lambda z, density: np.where(density == 0, 0, special.entr(density)))
+        return self._numerically(lambda: self._mean_of(lambda z, p: special.entr(p)), "vecentropy", [])
