@@ -92,7 +92,8 @@ def test_compiled(case):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (lambda v: special.jv(v, 1.0), "jv in its argument v"),
+        (lambda v: special.jv(v, 1j), "jv in its order, at a complex argument"),
+        (lambda v: special.struve(v, 1.0), "struve in its argument v"),
         (lambda a: special.hyp1f1(a, 2.0, 1.0), "hyp1f1 in its argument a"),
         (lambda n: ours.polygamma(n, 1.0), "polygamma in its argument n"),
         (lambda n: ours.spherical_jn(n, 1.0, True), "spherical_jn in its argument n"),

@@ -41,6 +41,8 @@ CASES = [
     case(lambda x, a: ours.gamma(a, scale=2).logsf(x), X, 2.5),
     case(lambda mu: ours.poisson(mu).logpmf([0, 3]), S),
     case(ours.multivariate_normal.logpdf, real(3, 2), np.ones(2), COV).without(check_spellings),
+    case(ours.gumbel_r.cdf, X, LOC),
+    case(ours.genextreme.ppf, U, LOC),
     case(ours.dirichlet.pdf, np.array([0.2, 0.3]), positive(3)),
 ]
 
@@ -216,17 +218,12 @@ def test_a_discrete_quantile_moves_with_loc_alone():
 @pytest.mark.parametrize(
     "f, message",
     [
-        (lambda x: stats.gumbel_r.pdf(x), "scipy.stats.gumbel_r.pdf"),
-        (lambda x: stats.gumbel_r(1).pdf(x), "scipy.stats.gumbel_r.pdf"),
-        (lambda x: stats.truncnorm(x, 5).a, "scipy.stats.truncnorm"),
-        (lambda x: stats.wishart(3, 1).pdf(x), "scipy.stats.wishart.pdf"),
-        (lambda x: norm.fit([x, 1.0])[0], "scipy.stats.norm.fit"),
-        (lambda x: norm(x).moment(2), "scipy.stats.norm.moment"),
-        (lambda x: norm(x).expect(), "scipy.stats.norm.expect"),
-        (lambda x: stats.poisson(2).expect(lambda k: x * k), "scipy.stats.poisson.expect"),
-        (lambda x: stats.uniform(x).support()[0], "scipy.stats.uniform.support"),
-        (lambda x: JOINT.cdf([x, x]), "multivariate_normal.cdf"),
-        (lambda x: stats.multivariate_normal([x, x]).rvs()[0], "multivariate_normal.rvs"),
+        (lambda x: stats.ksone.pdf(x / 4, 5), "scipy.stats.ksone.pdf"),
+        (lambda x: stats.ksone(5).cdf(x / 4), "scipy.stats.ksone.cdf"),
+        (lambda x: stats.pearson3.pdf(1.0, x - 2), "pearson3.pdf in a shape so near to zero"),
+        (lambda x: stats.zipf.sf(1e6, x), "scipy.stats.zipf.sf"),
+        (lambda x: stats.hypergeom.pmf(1, 9, x, 3), "in n"),
+        (lambda x: stats.multivariate_t(None, x * np.ones((2, 2)), 3, True).pdf(1), "singular"),
         (lambda x: stats.multivariate_normal(0, x).cov_object.log_pdet, "cov_object"),
         (lambda x: stats.poisson.logpmf(x, 1.5), "in k"),
         (lambda x: stats.binom.cdf(1, x, 0.5), "in n"),
@@ -239,8 +236,8 @@ def test_refusals(f, message):
 
 
 def test_jit_records_a_distribution_without_rules():
-    compiled = jit(lambda x: stats.gumbel_r.pdf(x, 1))
-    assert [compiled(1.0), compiled(2.0)] == list(stats.gumbel_r.pdf([1, 2], 1))
+    compiled = jit(lambda x: stats.ksone.pdf(x, 5))
+    assert [compiled(0.1), compiled(0.3)] == list(stats.ksone.pdf([0.1, 0.3], 5))
 
 
 def test_jit_leaves_draws_to_a_frozen_distribution():

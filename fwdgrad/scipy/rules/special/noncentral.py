@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from fwdgrad.numpy.arrays import Array, ArrayLike
+from fwdgrad.numpy.arrays import Array, Operand
 from fwdgrad.numpy.rules.twins import twin_of
 
 from .incomplete import gamma_density
@@ -40,7 +40,7 @@ def _by_smaller_tail(ans: Array, lower: Array, upper: Array) -> Array:
 
 
 @twin_of(special.chndtr)
-def _chndtr(ans: Array, x: ArrayLike, df: ArrayLike, nc: ArrayLike, out: None = None) -> Array:
+def _chndtr(ans: Array, x: Operand, df: Operand, nc: Operand, out: None = None) -> Array:
     def central(j: Array) -> Array:
         shape = df / 2 + j
         return _by_smaller_tail(
@@ -52,7 +52,7 @@ def _chndtr(ans: Array, x: ArrayLike, df: ArrayLike, nc: ArrayLike, out: None = 
 
 @twin_of(special.ncfdtr)
 def _ncfdtr(
-    ans: Array, dfn: ArrayLike, dfd: ArrayLike, nc: ArrayLike, f: ArrayLike, out: None = None
+    ans: Array, dfn: Operand, dfd: Operand, nc: Operand, f: Operand, out: None = None
 ) -> Array:
     def central(j: Array) -> Array:
         args = dfn + 2 * j, dfd, f * dfn / (dfn + 2 * j)
@@ -62,7 +62,7 @@ def _ncfdtr(
 
 
 @twin_of(special.nctdtr)
-def _nctdtr(ans: Array, df: ArrayLike, nc: ArrayLike, t: ArrayLike, out: None = None) -> Array:
+def _nctdtr(ans: Array, df: Operand, nc: Operand, t: Operand, out: None = None) -> Array:
     side = np.where(ans < 0.5, 1, -1)
     return side * chi_mixture(
         lambda s: special.ndtr(side * (t * s - nc)), df, ans, "scipy.special.nctdtr"

@@ -55,7 +55,7 @@ _normal = _refine_symmetric(
     cdf=special.ndtr,
     logcdf=special.log_ndtr,
 )
-refine(stats.logistic, logpdf=lambda z: special.log_expit(z) + special.log_expit(-z))
+_refine_symmetric(stats.logistic, logpdf=lambda z: special.log_expit(z) + special.log_expit(-z), cdf=special.expit, logcdf=special.log_expit)
 _refine_symmetric(
     stats.laplace,
     logpdf=lambda z: -np.abs(z) - math.log(2),
@@ -131,6 +131,7 @@ refine(
 
 refine(
     stats.poisson,
+    logpdf=lambda k, mu: special.xlogy(k, mu) - mu - special.gammaln(k + 1),
     pdf=lambda k, mu: gamma_density(k + 1, mu),
     logcdf=lambda k, mu: log_gammaincc(k + 1, mu),
     logsf=lambda k, mu: log_gammainc(k + 1, mu),

@@ -46,6 +46,15 @@ def _call_univariate(method: Function, distribution: Any, /, *args: Any, **kwarg
     return _call_definition(univariate.definition_of(bound), *args, **kwargs)
 
 
+def _call_users(method: Function, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """To follow SciPy here is slow, since it calls `quad` inside a solver inside `quad`."""
+    bound = types.MethodType(method, distribution)
+    given, named = map_leaves(opened, (args, kwargs))
+    if _boxes(args, kwargs) and univariate.is_plain_density(bound, given, named):
+        return _call_definition(univariate.definition_of(bound), *args, **kwargs)
+    return copy_of(method)(distribution, *args, **kwargs)
+
+
 def _call_multivariate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(distribution) in _FROZEN:
         return Frozen(distribution)._call_unfrozen(name, *args, **kwargs)
@@ -60,10 +69,12 @@ def _call_multivariate(name: str, distribution: Any, /, *args: Any, **kwargs: An
 
 @chooses_for("scipy.stats")
 def _choose(f: Function, args: tuple[object, ...]) -> Function:
-    """All else is followed, such as a subclass of the user's, which may hold traced values."""
+    """What has no definition is followed. That includes a frozen univariate distribution."""
     name, kind = getattr(f, "__name__", "_"), type(args[0] if args else None)
     if univariate.has_definition(f, kind):
         return f if are_inert(args[1:]) else functools.partial(call_seen, _call_univariate, f)
+    if univariate.may_have_definition(f, kind):
+        return functools.partial(call_seen, _call_users, f)
     if name in ("_ppf", "_isf") and univariate.has_definition(getattr(kind, name[1:], f), kind):
         # Other methods, such as `expect`, call these, and they are often an iteration.
         public = functools.partial(call_seen, _call_univariate, getattr(kind, name[1:]))

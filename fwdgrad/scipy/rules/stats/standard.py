@@ -60,7 +60,7 @@ class Standard:
         self.shapes_vary = any(map(is_differentiated, shapes))
         self.refined = REFINED.get(type(distribution), {})
 
-    def _fixed(self) -> Standard:
+    def fixed(self) -> Standard:
         return Standard(self.distribution, self.method, [detach(x) for x in self.shapes])
 
     def _scipys(self, name: str, *points: Operand) -> Array:
@@ -87,7 +87,7 @@ class Standard:
 
     @functools.cached_property
     def fixed_support(self) -> tuple[Array, Array]:
-        return self._fixed().support
+        return self.fixed().support
 
     def is_outside(self, z: Array) -> Array:
         (low, high), kind = self.fixed_support, type(self.distribution)
@@ -176,7 +176,7 @@ class Standard:
         is_pinned = np.isinf(start) if is_differentiated(q) else is_end
         if order := _highest_order(q, *self.shapes):
             z = start = np.where(is_pinned, self.inner_point(), start)
-            rate = sign / self._fixed().at("pdf", start)
+            rate = sign / self.fixed().at("pdf", start)
         for _ in range(order):
             is_traced = self.shapes_vary or is_differentiated(z)
             excess = self.at(tail, z) - q if is_traced else -q
@@ -188,14 +188,17 @@ class Standard:
 
     # ----- Summaries -----
 
+    def mass(self) -> Array:
+        start = self.inner_point() + np.zeros(np.broadcast_shapes(*map(shape_of, self.shapes)))
+        return self._total(lambda z: self.at("pdf", z), start)
+
+    def _total(self, f: Callable[[Array], Array], start: Array) -> Array:
+        below, above = (self._outwards(f, start, np.full(shape_of(start), x)) for x in (True, False))
+        return below + above
+
     def _mean_of(self, weighted: Callable[[Array, Array], Array]) -> Array:
         """The sum or the integral of ``weighted(z, density)`` over the support."""
-        median = self._scipys("ppf", 0.5)
-        below, above = (
-            self._outwards(lambda z: weighted(z, self.at("pdf", z)), median, side)
-            for side in (np.full(shape_of(median), True), np.full(shape_of(median), False))
-        )
-        return below + above
+        return self._total(lambda z: weighted(z, self.at("pdf", z)), self._scipys("ppf", 0.5))
 
     def _own_summaries(self, letters: str) -> dict[str, Array]:
         if "moment" in self.refined:

@@ -19,16 +19,18 @@ from fwdgrad.numpy.arrays import Array, Unconverted, shape_of
 from fwdgrad.numpy.moduli import with_tangent_of
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
-from fwdgrad.rule_types import Function
+from fwdgrad.rule_types import Arguments, Function, Keywords
 from fwdgrad.tracer import is_differentiated, peek
 
 from ..special.partials import double
+from .following import attempt
 from .standard import Standard
 
 _AT_A_POINT = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf")
 # The first parameter of each method. Those that are missing, such as `mean`, are followed to these.
 _FIRST = dict.fromkeys(_AT_A_POINT, "x") | {"ppf": "q", "isf": "q", "moment": "order"}
 _FIRST |= {"stats": "", "entropy": "", "rvs": "", "nnlf": "theta"}
+_NUMERICAL = "cdf logcdf sf logsf ppf isf moment stats entropy".split()
 _SHAPE = "a traced shape"
 _BASES = stats.rv_continuous, stats.rv_discrete
 # These hold their data, which may be traced, or take a vector as one shape.
@@ -44,6 +46,38 @@ def has_definition(f: Function, kind: type) -> bool:
     return is_general and kind.__module__.startswith("scipy.stats")
 
 
+def may_have_definition(f: Function, kind: type) -> bool:
+    """Whether ``f`` is a numerical method, called on a class of the user's that has only a density."""
+    name = getattr(f, "__name__", "")
+    if name not in _NUMERICAL or not issubclass(kind, stats.rv_continuous):
+        return False
+    inherited = [f"_{x}" for x in _NUMERICAL] + ["_munp"]
+    return getattr(stats.rv_continuous, name) is f and all(
+        getattr(kind, x, None) is getattr(stats.rv_continuous, x, None) for x in inherited
+    )
+
+
+def is_plain_density(method: MethodType, args: Arguments, kwargs: Keywords) -> bool:
+    """Whether it is smooth, integrates to 1, and reads no traced value but its arguments."""
+    mass = attempt(_parse(method, args, kwargs)[1].fixed().mass)
+    return mass is not None and not is_differentiated(mass) and bool(np.all(abs(mass - 1) < 1e-9))
+
+
+def _parse(method: MethodType, args: Arguments, kwargs: Keywords) -> tuple[Any, Standard, Array, Array]:
+    """The point (or the order, or the letters of `stats`), the shapes, the location and the scale."""
+    distribution: Any = method.__self__
+    name, kwargs, lead = method.__name__, dict(kwargs), None
+    is_count = name in _AT_A_POINT and isinstance(distribution, stats.rv_discrete)
+    if first := "k" if is_count else _FIRST[name]:
+        lead, args = (kwargs.pop(first), args) if first in kwargs else (args[0], args[1:])
+    if name == "stats":
+        shapes, loc, scale, lead = distribution._parse_args_stats(*args, **kwargs)
+    else:
+        shapes, loc, scale = distribution._parse_args(*args, **kwargs)
+    standard = Standard(distribution, name, [double(asarray(x)) for x in shapes])
+    return lead, standard, asarray(loc), asarray(scale)
+
+
 def definition_of(method: MethodType) -> Function:
     """Such a method, for traced arguments. SciPy computes its value."""
     distribution: Any = method.__self__
@@ -54,21 +88,13 @@ def definition_of(method: MethodType) -> Function:
         return functools.partial(_draw, method, _shape_names(distribution))
     if name == "nnlf":
         return twinned(method, functools.partial(_nnlf, distribution))
-    first = "k" if is_discrete and name in _AT_A_POINT else _FIRST[name]
 
     def twin(ans: Any, *args: Any, **kwargs: Any) -> Any:
-        if first:
-            lead, args = (kwargs.pop(first), args) if first in kwargs else (args[0], args[1:])
-        if name == "stats":
-            shapes, loc, scale, letters = distribution._parse_args_stats(*args, **kwargs)
-        else:
-            shapes, loc, scale = distribution._parse_args(*args, **kwargs)
-        loc, scale = asarray(loc), asarray(scale)
-        standard = Standard(distribution, name, [double(asarray(x)) for x in shapes])
+        lead, standard, loc, scale = _parse(method, args, kwargs)
         if is_discrete:
             _refuse_counts(standard, {"k": lead, "loc": loc} if name.endswith("pmf") else {})
         if name == "stats":
-            return _summaries(standard, ans, loc, scale, letters)
+            return _summaries(standard, ans, loc, scale, lead)
         if name == "entropy":
             return _summary(ans, standard.entropy() + np.log(scale))
         if name == "moment":
