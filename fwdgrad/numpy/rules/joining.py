@@ -42,6 +42,8 @@ _adding_axes(np.atleast_3d)
 def _broadcast_arrays(*args: Unconverted, subok: bool = False) -> tuple[Array, ...]:
     arrays = [placed_with(asarray(arg), *args) for arg in args]
     shape = np.broadcast_shapes(*[array.shape for array in arrays])
+    if not shape:  # a traced Python number has to become an array too
+        return tuple(x if hasattr(peek(x), "dtype") else core.copy(x, "C") for x in arrays)
     return tuple(core.to_shape(array, shape) for array in arrays)
 
 
