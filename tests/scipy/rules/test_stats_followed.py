@@ -76,11 +76,15 @@ def test_quantiles_and_summaries(name):
 )
 def test_where_scipy_takes_a_shortcut(name, shapes):
     d = getattr(stats, name)
-    check(lambda p: [d.logpdf(Q, *p), d.cdf(Q, *p), d.ppf(Q, *p)], shapes)
+    check(lambda p: [d.logpdf(Q, *p), d.cdf(Q, *p), d(*p).ppf(Q)], shapes)
 
 
 def test_the_mean_of_extreme_values_where_they_are_gumbels():
     assert_allclose(grad(stats.genextreme.mean)(0.0), -(np.euler_gamma**2 + np.pi**2 / 6) / 2)
+
+
+def test_a_tail_that_is_an_integral_keeps_its_accuracy():
+    check(lambda p: [stats.skewnorm.logcdf([-3, -8], *p)], [2.9, 0.1, 1.1])
 
 
 def test_a_quantile_to_third_order():
@@ -158,11 +162,15 @@ USES = {
     "shape": lambda x: [stats.skew(x), stats.kurtosis(x), stats.moment(x, 3), stats.sem(x)],
     "means": lambda x: [stats.gmean(x), stats.hmean(x), stats.trim_mean(x, 0.2), stats.circmean(x)],
     "spread": lambda x: [stats.zscore(x), stats.iqr(x), *stats.describe(x)[1:]],
-    "transforms": lambda x: [stats.boxcox(x, x[0]), stats.yeojohnson(x - 1, x[0])],
+    "transforms": lambda x: [stats.boxcox(x, x[0]), stats.yeojohnson(x - 1, x[0] - X[0])],
     "correlations": lambda x: [*stats.pearsonr(x, Y), *stats.spearmanr(x, Y)],
     "regression": lambda x: stats.linregress(x, Y),
     "tests": lambda x: [*stats.ttest_ind(x, Y, equal_var=False), *stats.ttest_1samp(x, 1.0)],
-    "entropy": lambda x: [stats.entropy(x, Y), stats.rice.entropy(x[0]), stats.logser.entropy(x[0])],
+    "entropy": lambda x: [
+        stats.entropy(x, Y),
+        stats.rice.entropy(x[0]),
+        stats.logser.entropy(x[0]),
+    ],
     "kde": lambda x: [stats.gaussian_kde(x)(Y), stats.gaussian_kde(Y, x[0], x).logpdf(x)],
     "kde in a plane": lambda x: stats.gaussian_kde(x[:8].reshape(2, 4))(Y[:4].reshape(2, 2)),
     "fit": lambda x: [*stats.norm.fit(x), stats.gumbel_r.nnlf(x[:2], Y)],

@@ -125,7 +125,9 @@ def_partials(
     analytic=False,
 )
 def_partials(
-    special.kve, _in_v("kve"), lambda *call: _scaled_k(_neighbours(special.kve, -1, -1, *call), *call)
+    special.kve,
+    _in_v("kve"),
+    lambda *call: _scaled_k(_neighbours(special.kve, -1, -1, *call), *call),
 )
 
 # ----- Spherical, and Airy -----

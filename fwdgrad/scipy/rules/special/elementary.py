@@ -153,6 +153,4 @@ def _tukey_slopes(x: Array, power: Array) -> tuple[Array, Array]:
     return density, np.where(p == 0, 0, np.where(x > 0, low - high, high - low) * density)
 
 
-def_partials(
-    special.tklmbda, *[lambda ans, *args, i=i: _tukey_slopes(*args)[i] for i in range(2)]
-)
+def_partials(special.tklmbda, *[lambda ans, *args, i=i: _tukey_slopes(*args)[i] for i in range(2)])

@@ -15,6 +15,7 @@ from fwdgrad.numpy.arrays import Array, is_complex
 from fwdgrad.numpy.linear_core import scale
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import twinned
+from fwdgrad.rule_types import Function
 from fwdgrad.tracer import Primitive
 
 from .partials import GIVE_A_RULE, def_partials, double
@@ -93,7 +94,13 @@ def _legendre_p(ans: Array, n: Array, z: Array, diff_n: int = 0) -> Array:
 
 
 def _assoc_legendre_p(
-    ans: Array, n: Array, m: Array, z: Array, branch_cut: int = 2, norm: bool = False, diff_n: int = 0
+    ans: Array,
+    n: Array,
+    m: Array,
+    z: Array,
+    branch_cut: int = 2,
+    norm: bool = False,
+    diff_n: int = 0,
 ) -> Array:
     if diff_n or is_complex(z) or np.any(branch_cut != 2) or np.any(np.abs(z) > 1):
         raise refusal(
@@ -104,8 +111,8 @@ def _assoc_legendre_p(
     return np.where(np.abs(m) > n, 0, size * special.lpmv(m, n, z))
 
 
-def _tabulated(twin: Any, has_orders: bool) -> Any:
-    """The twin for all degrees up to ``n`` and all orders up to ``m``, of which the negative come last."""
+def _tabulated(twin: Function, has_orders: bool) -> Function:
+    """The twin for all degrees up to ``n`` and orders up to ``m``. Negative orders come last."""
 
     def for_all(ans: Any, n: int, *args: Any, **kwargs: Any) -> Any:
         points = args[has_orders:]
@@ -118,7 +125,7 @@ def _tabulated(twin: Any, has_orders: bool) -> Any:
     return for_all
 
 
-_TWINS = {
+_TWINS: dict[str, Function] = {
     "legendre_p": _legendre_p,
     "assoc_legendre_p": _assoc_legendre_p,
     "sph_legendre_p": _sph_legendre_p,

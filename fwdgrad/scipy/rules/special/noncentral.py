@@ -7,15 +7,17 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from fwdgrad.numpy.arrays import Array, Operand
+from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.rules.twins import twin_of
 
 from .incomplete import gamma_density
 from .partials import double
 from .quadrature import integral, series
 
+Real = Array | float  # a Python number is left as it is, and so does not raise the precision
 
-def poisson_mixture(central: Callable[[Array], Array], nc: Array, ans: Array, what: str) -> Array:
+
+def poisson_mixture(central: Callable[[Array], Array], nc: Real, ans: Array, what: str) -> Array:
     """The mean of ``central(j)``, where ``j`` is a Poisson count whose mean is ``nc / 2``."""
 
     def term(j: Array) -> Array:
@@ -24,7 +26,7 @@ def poisson_mixture(central: Callable[[Array], Array], nc: Array, ans: Array, wh
     return series(term, np.ndim(ans), what, may_start_late=(ans > 1e-290) & (ans != 1))
 
 
-def chi_mixture(normal: Callable[[Array], Array], df: Array, ans: Array, what: str) -> Array:
+def chi_mixture(normal: Callable[[Array], Array], df: Real, ans: Array, what: str) -> Array:
     """The mean of ``normal(s)``, where ``s * s`` is a chi-squared variate over its ``df``."""
 
     def weighted(s: Array) -> Array:
@@ -40,7 +42,7 @@ def _by_smaller_tail(ans: Array, lower: Array, upper: Array) -> Array:
 
 
 @twin_of(special.chndtr)
-def _chndtr(ans: Array, x: Operand, df: Operand, nc: Operand, out: None = None) -> Array:
+def _chndtr(ans: Array, x: Real, df: Real, nc: Real, out: None = None) -> Array:
     def central(j: Array) -> Array:
         shape = df / 2 + j
         return _by_smaller_tail(
@@ -51,9 +53,7 @@ def _chndtr(ans: Array, x: Operand, df: Operand, nc: Operand, out: None = None) 
 
 
 @twin_of(special.ncfdtr)
-def _ncfdtr(
-    ans: Array, dfn: Operand, dfd: Operand, nc: Operand, f: Operand, out: None = None
-) -> Array:
+def _ncfdtr(ans: Array, dfn: Real, dfd: Real, nc: Real, f: Real, out: None = None) -> Array:
     def central(j: Array) -> Array:
         args = dfn + 2 * j, dfd, f * dfn / (dfn + 2 * j)
         return _by_smaller_tail(ans, special.fdtr(*args), special.fdtrc(*args))
@@ -62,7 +62,7 @@ def _ncfdtr(
 
 
 @twin_of(special.nctdtr)
-def _nctdtr(ans: Array, df: Operand, nc: Operand, t: Operand, out: None = None) -> Array:
+def _nctdtr(ans: Array, df: Real, nc: Real, t: Real, out: None = None) -> Array:
     side = np.where(ans < 0.5, 1, -1)
     return side * chi_mixture(
         lambda s: special.ndtr(side * (t * s - nc)), df, ans, "scipy.special.nctdtr"

@@ -56,7 +56,13 @@ def integral(f: Callable[[Array], Array], start: Array, end: Operand, what: str)
     raise refusal(f"{what} here, where its integral does not converge", GIVE_A_RULE)
 
 
-def series(term: Callable[[Array], Array], ndim: int, what: str, count: Operand = np.inf, may_start_late: Array | bool = False) -> Array:
+def series(
+    term: Callable[[Array], Array],
+    ndim: int,
+    what: str,
+    count: Array | float = np.inf,
+    may_start_late: Array | bool = False,
+) -> Array:
     """The sum of ``term(j)`` over the first ``count`` whole numbers. The terms rise, then fall.
 
     Where it ``may_start_late``, terms that have all underflowed do not end it.

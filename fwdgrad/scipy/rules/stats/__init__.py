@@ -1,4 +1,4 @@
-"""`scipy.stats`. Most of it is followed. For a distribution, SciPy computes the value and we the slopes."""
+"""`scipy.stats`. We follow its code, and define the methods of distributions and the kernels."""
 
 from scipy import stats
 

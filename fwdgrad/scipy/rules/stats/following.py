@@ -68,7 +68,9 @@ def follow(
 
     # A test of a shape may be a shortcut, which deserves a warning. But one of the point only picks
     # a piece of the density, and the moments test whether they exist.
-    is_wary = name not in ("_get_support", "_stats", "_munp") and any(map(is_differentiated, shapes))
+    is_wary = name not in ("_get_support", "_stats", "_munp") and any(
+        map(is_differentiated, shapes)
+    )
     is_wary = is_wary and distribution.name not in _WITHOUT_SHORTCUTS
     with quiet(is_quiet.get() or not is_wary):
         formula = followed(getattr(distribution, name))

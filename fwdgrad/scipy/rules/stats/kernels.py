@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special, stats
 
 from fwdgrad.containers import map_leaves
+from fwdgrad.core import detach
 from fwdgrad.errors import refusal
 from fwdgrad.library.numpy_calls import replaces
 from fwdgrad.mutable.opening import opened, wrapped
@@ -31,8 +32,8 @@ Twin = Callable[..., Array]
 _UFUNCS = getattr(special, "_ufuncs", None)
 
 
-def _call_twinned(definition: Function, /, *args: object) -> Any:
-    return wrapped(definition(*map_leaves(opened, args)))
+def _call_twinned(definition: Function, /, *args: object, **options: object) -> Any:
+    return wrapped(definition(*map_leaves(opened, args), **options))
 
 
 def def_kernel(kernel: Function | None, twin: Twin) -> None:
@@ -68,9 +69,7 @@ _ufunc("_nbinom_variance")(lambda ans, n, p: n * (1 - p) / (p * p))
 _ufunc("_nbinom_skewness")(lambda ans, n, p: (2 - p) / np.sqrt(n * (1 - p)))
 _ufunc("_nbinom_kurtosis_excess")(lambda ans, n, p: (6 + p * p / (1 - p)) / n)
 _ufunc("_beta_pdf")(lambda ans, x, a, b: beta_density(a, b, x, 1 - x))
-_ufunc("_log1mexp")(
-    lambda ans, x: np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
-)
+_ufunc("_log1mexp")(lambda ans, x: np.where(x < -1, np.log1p(-np.exp(x)), np.log(-np.expm1(x))))
 
 # ----- Noncentral densities -----
 
@@ -107,13 +106,17 @@ def _nct_pdf(ans: Array, x: Array, df: Array, nc: Array) -> Array:
 @_ufunc("_landau_pdf")
 def _landau_pdf(ans: Array, x: Array, loc: Array, scale: Array) -> Array:
     """Zolotarev's integral for a stable law, whose terms are all positive."""
+    z = (x - loc) / scale
 
     def integrand(angle: Array) -> Array:
         log = np.log(2 / np.pi * angle / np.sin(angle)) - angle / np.tan(angle)
-        log = np.minimum(log - np.pi / 2 * (x - loc) / scale, 100)
+        log = np.minimum(log - np.pi / 2 * z, 100)
         return np.exp(log - np.exp(log))
 
-    return integral(integrand, np.zeros(np.shape(ans)), np.pi, "scipy.stats.landau") / (2 * scale)
+    far = np.maximum(detach(z), 1) + np.zeros(np.shape(ans))
+    peak = np.pi - 2 / (far - 2 / np.pi * np.log(far))  # roughly; it is narrow for a large z
+    below, above = (integral(integrand, peak, end, "scipy.stats.landau") for end in (0.0, np.pi))
+    return (above - below) / (2 * scale)
 
 
 @_ufunc("_kolmogp")
@@ -126,7 +129,9 @@ def _kolmogorov_slope(ans: Array, x: Array) -> Array:
 
 
 def _power_sum(first: Array, last: Array, a: Array, ans: Array) -> Array:
-    return series(lambda j: (first + j) ** -a, np.ndim(ans), "scipy.stats.zipfian", last - first + 1)
+    return series(
+        lambda j: (first + j) ** -a, np.ndim(ans), "scipy.stats.zipfian", last - first + 1
+    )
 
 
 _ufunc("_gen_harmonic")(lambda ans, n, a: _power_sum(np.ones(()), n, a, ans))
@@ -164,3 +169,13 @@ def _upper_quadrant(ans: Array, *args: Array) -> Array:
 _PYTHRAN = getattr(stats, "_stats_pythran", None)
 def_kernel(getattr(_PYTHRAN, "_poisson_binom", None), _poisson_binomial)
 def_kernel(getattr(_PYTHRAN, "_bvnu", None), _upper_quadrant)
+
+# ----- Python code that has a shortcut where the power is 0 or 2 -----
+
+
+def _yeo_johnson(ans: Array, x: Array, power: Array, xp: object = None) -> Array:
+    side = np.where(x < 0, -1, 1)
+    return side * special.boxcox1p(side * x, np.where(x < 0, 2 - power, power))
+
+
+def_kernel(getattr(getattr(stats, "_morestats", None), "_yeojohnson_transform", None), _yeo_johnson)

@@ -55,7 +55,12 @@ _normal = _refine_symmetric(
     cdf=special.ndtr,
     logcdf=special.log_ndtr,
 )
-_refine_symmetric(stats.logistic, logpdf=lambda z: special.log_expit(z) + special.log_expit(-z), cdf=special.expit, logcdf=special.log_expit)
+_refine_symmetric(
+    stats.logistic,
+    logpdf=lambda z: special.log_expit(z) + special.log_expit(-z),
+    cdf=special.expit,
+    logcdf=special.log_expit,
+)
 _refine_symmetric(
     stats.laplace,
     logpdf=lambda z: -np.abs(z) - math.log(2),

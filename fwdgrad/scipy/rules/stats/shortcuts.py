@@ -1,4 +1,4 @@
-"""More refinements: for formulas that SciPy cuts short at one value of a shape, or hands to compiled code."""
+"""More refinements, where SciPy has a shortcut for one value of a shape, or compiled code."""
 
 from __future__ import annotations
 
@@ -88,8 +88,6 @@ refine(stats.truncpareto, moment=lambda n, b, c: special.boxcox(c, n - b) / spec
 refine(
     stats.skewnorm,
     logpdf=lambda z, a: -0.5 * (z * z + math.log(math.pi / 2)) + special.log_ndtr(a * z),
-    cdf=lambda z, a: special.ndtr(z) - 2 * special.owens_t(z, a),
-    sf=lambda z, a: special.ndtr(-z) + 2 * special.owens_t(z, a),
 )
 
 # ----- A periodic density, which has no tail to integrate -----
@@ -133,7 +131,9 @@ def _gauss_hypergeometric_logpdf(x: Array, a: Array, b: Array, c: Array, z: Arra
         return np.exp(log_weight(t, 1 - t)) + np.exp(log_weight(1 - t, t))
 
     start = np.zeros(np.shape(a + b + c + z))
-    return log_weight(x, 1 - x) - np.log(integral(both_halves, start, 0.5, "scipy.stats.gausshyper"))
+    return log_weight(x, 1 - x) - np.log(
+        integral(both_halves, start, 0.5, "scipy.stats.gausshyper")
+    )
 
 
 refine(stats.gausshyper, logpdf=_gauss_hypergeometric_logpdf)
@@ -147,12 +147,16 @@ def _inverse_chi_moment(n: float, df: Array) -> Array:
 
 
 def _ncf_moment(n: int, dfn: Array, dfd: Array, nc: Array) -> Array:
-    terms = (math.comb(n, k) * (nc / 2) ** k * special.poch(dfn / 2 + k, n - k) for k in range(n + 1))
+    terms = (
+        math.comb(n, k) * (nc / 2) ** k * special.poch(dfn / 2 + k, n - k) for k in range(n + 1)
+    )
     return sum(terms) * (2 / dfn) ** n * _inverse_chi_moment(n, dfd)
 
 
 def _nct_moment(n: int, df: Array, nc: Array) -> Array:
-    terms = (math.comb(n, k) * math.prod(range(1, k, 2)) * nc ** (n - k) for k in range(0, n + 1, 2))
+    terms = (
+        math.comb(n, k) * math.prod(range(1, k, 2)) * nc ** (n - k) for k in range(0, n + 1, 2)
+    )
     return sum(terms) * _inverse_chi_moment(n / 2, df)
 
 

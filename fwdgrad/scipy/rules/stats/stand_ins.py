@@ -20,6 +20,7 @@ from fwdgrad.rewriting.choosers import chooses_for, class_member
 from fwdgrad.rewriting.contents import are_inert
 from fwdgrad.rewriting.unfollowed import call_seen, choose_original
 from fwdgrad.rule_types import Arguments, Function, Keywords
+from fwdgrad.singular.findings import quiet
 from fwdgrad.tracer import peek
 
 from ..refusals import call_or_refuse, constants
@@ -55,6 +56,12 @@ def _call_users(method: Function, distribution: Any, /, *args: Any, **kwargs: An
     return copy_of(method)(distribution, *args, **kwargs)
 
 
+def _call_quietly(f: Function, /, *args: object, **kwargs: object) -> Any:
+    """Freezing a distribution tests its shapes, but only to learn whether the support ends."""
+    with quiet():
+        return f(*args, **kwargs)
+
+
 def _call_multivariate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(distribution) in _FROZEN:
         return Frozen(distribution)._call_unfrozen(name, *args, **kwargs)
@@ -75,6 +82,8 @@ def _choose(f: Function, args: tuple[object, ...]) -> Function:
         return f if are_inert(args[1:]) else functools.partial(call_seen, _call_univariate, f)
     if univariate.may_have_definition(f, kind):
         return functools.partial(call_seen, _call_users, f)
+    if name == "_get_support":
+        return f if are_inert(args[1:]) else functools.partial(_call_quietly, copy_of(f))
     if name in ("_ppf", "_isf") and univariate.has_definition(getattr(kind, name[1:], f), kind):
         # Other methods, such as `expect`, call these, and they are often an iteration.
         public = functools.partial(call_seen, _call_univariate, getattr(kind, name[1:]))

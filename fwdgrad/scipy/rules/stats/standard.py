@@ -146,12 +146,10 @@ class Standard:
         return result
 
     def _log_tail(self, name: str, z: Array) -> Array:
-        """SciPy's value of the tail is the more accurate where ours is a difference."""
+        """We take the tail relative to SciPy's value, since its square may underflow."""
         tail = self.at(name, z)
-        if self.shapes_vary:
-            value = self._scipys(name, z)
-            tail = with_tangent_of(value, tail + np.zeros(shape_of(value)))
-        return np.log(tail)
+        value = self._scipys(name, z) if self.shapes_vary else detach(tail)
+        return np.log(value) + np.log(with_tangent_of(np.ones(shape_of(value)), tail / value))
 
     def _tail_of_density(self, name: str, z: Array) -> Array:
         """The slopes would cancel in a tail that is nearly 1. A sum is finite on the lower side."""
@@ -193,7 +191,9 @@ class Standard:
         return self._total(lambda z: self.at("pdf", z), start)
 
     def _total(self, f: Callable[[Array], Array], start: Array) -> Array:
-        below, above = (self._outwards(f, start, np.full(shape_of(start), x)) for x in (True, False))
+        below, above = (
+            self._outwards(f, start, np.full(shape_of(start), x)) for x in (True, False)
+        )
         return below + above
 
     def _mean_of(self, weighted: Callable[[Array, Array], Array]) -> Array:
@@ -216,9 +216,12 @@ class Standard:
             return self.refined["moment"](n, *self.shapes)
         if n <= 2 and {"m", "v"} <= (known := self._own_summaries("mv")).keys():
             return known["m"] if n == 1 else known["v"] + known["m"] ** 2
-        if has_own(self.distribution, "_munp"):
-            if (own := follow(self.distribution, "_munp", [], self.shapes, n)) is not None:
-                return own
+        has_formula = has_own(self.distribution, "_munp")
+        if (
+            has_formula
+            and (own := follow(self.distribution, "_munp", [], self.shapes, n)) is not None
+        ):
+            return own
         return self._numerically(lambda: self._mean_of(lambda z, p: z**n * p), "_munp", [], n)
 
     def summaries(self, letters: str) -> dict[str, Array]:
@@ -245,7 +248,12 @@ class Standard:
             return 0.0
         if "entropy" in self.refined:
             return self.refined["entropy"](*self.shapes)
-        if has_own(self.distribution, "_entropy"):  # which takes one set of shapes at a time
-            if (own := follow(self.distribution, "vecentropy", [], self.shapes)) is not None:
-                return own
-        return self._numerically(lambda: self._mean_of(lambda z, p: special.entr(p)), "vecentropy", [])
+        has_formula = has_own(self.distribution, "_entropy")  # for one set of shapes at a time
+        if (
+            has_formula
+            and (own := follow(self.distribution, "vecentropy", [], self.shapes)) is not None
+        ):
+            return own
+        return self._numerically(
+            lambda: self._mean_of(lambda z, p: special.entr(p)), "vecentropy", []
+        )

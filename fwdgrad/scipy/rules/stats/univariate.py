@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
 
@@ -63,7 +63,9 @@ def is_plain_density(method: MethodType, args: Arguments, kwargs: Keywords) -> b
     return mass is not None and not is_differentiated(mass) and bool(np.all(abs(mass - 1) < 1e-9))
 
 
-def _parse(method: MethodType, args: Arguments, kwargs: Keywords) -> tuple[Any, Standard, Array, Array]:
+def _parse(
+    method: MethodType, args: Arguments, kwargs: Keywords
+) -> tuple[Any, Standard, Array, Array]:
     """The point (or the order, or the letters of `stats`), the shapes, the location and the scale."""
     distribution: Any = method.__self__
     name, kwargs, lead = method.__name__, dict(kwargs), None
@@ -186,17 +188,18 @@ def _summaries(standard: Standard, ans: Any, loc: Array, scale: Array, letters: 
         found["m"] = loc + scale * found["m"]
     if "v" in found:
         found["v"] = scale * scale * found["v"]
-    return list(map(_summary, ans if type(ans) is tuple else [ans], found.values()))
+    values: Sequence[Array] = ans if len(found) > 1 else [ans]
+    return list(map(_summary, values, found.values()))
 
 
 def _moment(standard: Standard, loc: Array, scale: Array, n: int) -> Any:
-    terms = (
-        math.comb(n, k) * loc ** (n - k) * scale**k * standard.moment(k) for k in range(n + 1)
-    )
+    terms = (math.comb(n, k) * loc ** (n - k) * scale**k * standard.moment(k) for k in range(n + 1))
     return sum(terms)
 
 
-def _draw(rvs: Callable[..., Array], shapes: list[str], /, *args: object, **kwargs: object) -> Array:
+def _draw(
+    rvs: Callable[..., Array], shapes: list[str], /, *args: object, **kwargs: object
+) -> Array:
     """SciPy draws a standard variate, then scales and shifts it. We do the last two."""
     names = [*shapes, "loc", "scale", "size"]
     if len(args) > len(names) or kwargs.keys() & names[: len(args)]:
