@@ -87,6 +87,11 @@ def test_a_tail_that_is_an_integral_keeps_its_accuracy():
     check(lambda p: [stats.skewnorm.logcdf([-3, -8], *p)], [2.9, 0.1, 1.1])
 
 
+def test_the_variance_of_a_narrow_lognormal():
+    assert_allclose(grad(stats.lognorm.var)(1e-9), 2e-9, rtol=1e-12)
+    assert_allclose(hessian(stats.lognorm.var)(1e-9), 2, rtol=1e-12)
+
+
 def test_a_quantile_to_third_order():
     def closed(p):
         return (-np.log(p[0])) ** (-1 / p[1])

@@ -116,6 +116,7 @@ def _refine_gamma(distribution: object, unit: int) -> None:
 
 _refine_gamma(stats.gamma, 1)
 _refine_gamma(stats.chi2, 2)
+refine(stats.lognorm, var=lambda s: np.exp(s * s) * np.expm1(s * s))  # SciPy's cancels near 0
 _weibull: dict[str, Formula] = refine(
     stats.weibull_min,
     logpdf=lambda z, c: np.log(c) + special.xlogy(c - 1, z) - z**c,

@@ -205,7 +205,8 @@ class Standard:
             return {}
         options = {"moments": letters} if self.distribution._stats_has_moments else {}
         found = follow(self.distribution, "_stats", [], self.shapes, **options) or ()
-        return {letter: x for letter, x in zip("mvsk", found) if x is not None}
+        known = {letter: x for letter, x in zip("mvsk", found) if x is not None}
+        return known | {"v": self.refined["var"](*self.shapes)} if "var" in self.refined else known
 
     def moment(self, n: int) -> Operand:
         if n == 0:

@@ -172,7 +172,7 @@ def _at_count(
     return np.where(is_flat & ~np.isnan(ans), 0, result)
 
 
-def _nnlf(distribution: Any, ans: Array, theta: Unconverted, x: Unconverted) -> Array:
+def _nnlf(distribution: Any, ans: Array, theta: Sequence[Unconverted], x: Unconverted) -> Array:
     name = "logpmf" if isinstance(distribution, stats.rv_discrete) else "logpdf"
     logs = definition_of(getattr(distribution, name))(x, *map(asarray, theta))
     return np.where(np.isinf(ans), 0, -np.sum(logs, axis=0))
