@@ -136,7 +136,8 @@ def _real_kernel(
     return transformed if out is None else store(out, transformed, func)
 
 
-if _kernels := getattr(getattr(fft, "_pocketfft", None), "pypocketfft", None):
-    def_on_handles(_kernels.c2c, _complex_kernel)
-    def_on_handles(_kernels.dct, functools.partial(_real_kernel, fft.dctn))
-    def_on_handles(_kernels.dst, functools.partial(_real_kernel, fft.dstn))
+for _backend in ("pocketfft", "duccfft"):  # before SciPy 1.18, and from then on
+    if _kernels := getattr(getattr(fft, f"_{_backend}", None), f"py{_backend}", None):
+        def_on_handles(_kernels.c2c, _complex_kernel)
+        def_on_handles(_kernels.dct, functools.partial(_real_kernel, fft.dctn))
+        def_on_handles(_kernels.dst, functools.partial(_real_kernel, fft.dstn))

@@ -117,7 +117,8 @@ OPERATIONS = [
     lambda K: sp.bmat([[K, None], [A, A @ K]], format="csr"),
     lambda K: sp.triu(K),
     lambda K: K.multiply(K.T) + SQUARE.multiply(K) + K.power(3) + K**2,
-    lambda K: (1j * K).conj().imag.reshape(1, 9) * K.mean(),
+    lambda K: (1j * K).conj().imag.reshape(1, 9),
+    lambda K: np.sum(K.mean()),
     lambda K: sp.kronsum(K, K) * sp.linalg.norm(K),
 ]
 

@@ -18,6 +18,8 @@ from fwdgrad.tracer import primitive
 
 from .calls import linalg_rule, linalg_twin
 
+_CONJUGATES = linalg.orthogonal_procrustes([[1j]], [[1j]])[0].real[0, 0] > 0  # older SciPy does not
+
 
 @primitive
 def spin(c: Array, p: Array) -> Array:
@@ -60,5 +62,5 @@ def _polar(gs: Sequence[Array], ans: Sequence[Array], a: Array, *, side: str = "
 
 @linalg_twin(linalg.orthogonal_procrustes)
 def _procrustes(ans: Sequence[Array], A: Array, B: Array) -> tuple[Array, Array]:
-    rotation, stretch = dispatch(linalg.polar, (adjoint(A) @ B,), {})
+    rotation, stretch = dispatch(linalg.polar, ((adjoint(A) if _CONJUGATES else A.mT) @ B,), {})
     return rotation, np.real(np.trace(stretch, axis1=-2, axis2=-1))

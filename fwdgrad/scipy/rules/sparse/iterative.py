@@ -48,10 +48,11 @@ class _Iteration:
         asked = min(self._options.get("rtol") or 1, 1e-5)
         if shift := self._options.get("shift"):
             matrix = matrix - shift * sparse.eye_array(len(sides))
-        preconditioner = {"M": self._options["M"]} if "M" in self._options else {}
+        options = {"M": self._options["M"]} if "M" in self._options else {}
         for solver in self._solver, linalg.lgmres:  # some methods break down at a unit vector
             rtol = min(_TIGHT * eps, asked)
-            x, _ = solver(matrix, sides / size, rtol=rtol, **preconditioner)
+            options |= {} if solver is linalg.minres else {"atol": 0.0}  # SciPy 1.13 asks for it
+            x, _ = solver(matrix, sides / size, rtol=rtol, **options)
             if np.linalg.norm(matrix @ x - sides / size) <= max(asked, np.sqrt(eps)):
                 return (x * size).astype(matrix.dtype)
         raise _not_converged(self._solver, "a derivative")
