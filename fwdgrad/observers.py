@@ -18,7 +18,7 @@ from .tracer import Primitive, Trace
 class Observation(NamedTuple):
     """One step of a JVP trace. Its arguments and its result are in the boxes of that trace."""
 
-    kind: Literal["input", "primitive", "custom rule", "solver", "result"]
+    kind: Literal["input", "primitive", "custom rule", "solver", "doubt", "result"]
     trace: Trace
     args: Arguments = ()
     result: Value = None
@@ -41,6 +41,8 @@ class Phase(NamedTuple):
 
 
 class Observer:
+    needs_whole_tape = False  # which `checkpoint` would cut
+
     def notice(self, step: Observation) -> None:
         raise NotImplementedError
 

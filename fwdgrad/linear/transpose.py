@@ -106,9 +106,14 @@ def _ask_user(step: Step, ct: Any, args: list[Any]) -> list[Any]:
     return batches[0].one_by_one(pull, cts)
 
 
-def transposed(recording: Recording, cts: Sequence[Array | None], once: bool = False) -> list[Any]:
+def transposed(
+    recording: Recording,
+    cts: Sequence[Array | None],
+    once: bool = False,
+    found: Cotangents | None = None,
+) -> list[Any]:
     """The cotangents of the inputs. With ``once``, each step is freed as soon as it is passed."""
-    found = Cotangents()
+    found = found or Cotangents()
     with np.errstate(all="ignore"):
         for step, ct in zip(recording.outputs, cts):
             if step is not None and ct is not None:

@@ -18,7 +18,7 @@ from ..mutable.opening import CONSTANT_TYPES, opened
 from ..mutable.scopes import open_scope
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, zeros
-from ..observers import Observation, Observer, observing
+from ..observers import Observation, Observer, observers, observing
 from ..rewriting.calls import call
 from ..rule_types import Arguments, Function, Keywords, TransposeRule, Value
 from ..tracer import Primitive, Trace, active_traces, current
@@ -49,7 +49,8 @@ class Checkpointed(FunctionLike):
     def __call__(self, /, *args: Value, **kwargs: Value) -> Value:
         if open_scope() is None:
             return self._f(*args, **kwargs)
-        if not all(trace.differentiates for trace in active_traces.get()):  # jit has its own plan
+        is_compiled = not all(trace.differentiates for trace in active_traces.get())
+        if is_compiled or any(x.needs_whole_tape for x in observers.get()):  # jit has its own plan
             return call(self._f, *args, **kwargs)
         with observing(notes := _Notes()):
             result = call(self._f, *args, **kwargs)

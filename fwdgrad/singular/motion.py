@@ -53,7 +53,7 @@ def marked(box: JVPBox) -> MarkedNode:
 
 def recipe_of(x: Value) -> Recipe | None:
     node = x._node if isinstance(x, JVPBox) else None
-    return node.recipe if type(node) is MarkedNode else None
+    return node.recipe if isinstance(node, MarkedNode) else None
 
 
 def remember(box: JVPBox, op: Primitive, args: Arguments, kwargs: Keywords) -> None:

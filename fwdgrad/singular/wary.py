@@ -15,6 +15,7 @@ from ..containers import flatten, leaves_like, map_leaves
 from ..core import ZERO, JVPBox, JVPTrace
 from ..numpy.arrays import SCALAR_TYPES, Array
 from ..numpy.linear_core import has_met_pole
+from ..observers import Observation, report
 from ..rule_types import Arguments, Function, Keywords, Rules, Tangent, Value
 from ..source_lines import only_validates
 from ..tracer import Box, Primitive, current, peek
@@ -98,6 +99,7 @@ class WaryTrace(JVPTrace):
         if not np.any(holds := motion.has_to_wait or _ask(question, motion)):
             return False
         finding, namespace = found_here(cause)
+        report(Observation("doubt", self, question.operands, finding))
         doubt = self._doubts.get(finding) or self._doubts.setdefault(
             finding, Doubt(namespace, if_curved, if_kinked)
         )
@@ -127,7 +129,7 @@ class WaryTrace(JVPTrace):
     def inspect(self, op: Primitive, args: Arguments, kwargs: Keywords, result: Value) -> None:
         if self.is_alert:
             for x in args:
-                if isinstance(x, JVPBox) and type(x._node) is MarkedNode and x._trace is self:
+                if isinstance(x, JVPBox) and isinstance(x._node, MarkedNode) and x._trace is self:
                     self._pass_marks_on(op, args, kwargs, result)
                     break
         if (look := self.checks.get(op.rules)) is not None:
@@ -169,7 +171,7 @@ class WaryTrace(JVPTrace):
 
     def unbox(self, x: Value) -> tuple[Value, Tangent]:
         """For the result, and for a custom rule or a solver, in which a taint would be lost."""
-        if self.is_alert and self.owns(x := current(x)) and type(x._node) is MarkedNode:
+        if self.is_alert and self.owns(x := current(x)) and isinstance(x._node, MarkedNode):
             for doubt in x._node.doubts:
                 if len(doubt.results) < _MOST_TAINTED_STEPS:
                     doubt.results.append(

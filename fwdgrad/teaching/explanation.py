@@ -11,7 +11,7 @@ from .steps import Report
 
 
 class Explanation:
-    """The steps of a JVP. It prints as a table."""
+    """The steps of a JVP or a VJP. It prints as a table."""
 
     def __init__(self, report: Report) -> None:
         self._report = report

@@ -2,23 +2,74 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
+import numpy as np
+
 from .. import core
-from ..numpy.linear_core import scale_primitive, where
+from ..numpy.linear_core import where
 from ..rule_types import Arguments, Function, Term
 from ..tracer import Primitive
 from .notation import short_name
 from .sources import expression, location, parameters
 
+_PLACEHOLDER = re.compile(r"\b_(g?)(\d+|ans)_\b")
 
-def formula(op: Primitive, argnums: list[int], args: Arguments) -> tuple[str, str]:
-    """What the rule of ``op`` does with tangents at ``argnums``."""
+
+def formula(
+    op: Primitive, argnums: list[int], args: Arguments, texts: list[str], name: str
+) -> tuple[str, str]:
+    """What the rule of ``op`` does with tangents at ``argnums``, in terms of the step's own names."""
+    text, at = _with_placeholders(op, argnums, args)
+    gs = [f"g_{x}" if len(argnums) > 1 else "g" for x in texts]
+    return _filled(text, texts, gs, name), at
+
+
+def backward_formula(
+    op: Primitive, argnums: list[int], args: Arguments, texts: list[str], name: str
+) -> tuple[str, str]:
+    """What the step adds to the adjoint of each traced operand."""
+    terms, at, adjoint = [], "", f"bar({name})"
+    is_elementwise = op.rules.linearity.elementwise if op.rules.linearity else _is_elementwise(op)
+    for i in argnums:
+        text, at = _with_placeholders(op, [i], args)
+        if op.rules.jvp is core.CONSTANT:
+            return text, at
+        if is_elementwise and (
+            f"_g{i}_" in text or text == "0"
+        ):  # such a rule is its own transpose
+            text = _filled(text, texts, [adjoint] * len(texts), name)
+            is_broadcast = np.shape(args[i]) != np.broadcast_shapes(*map(np.shape, args))
+            text = f"sum({text})" if is_broadcast else text
+        else:
+            text = f"transpose of {_filled(text, texts, ['g'] * len(texts), name)}"
+        terms.append(f"bar({texts[i]}) += {text}")
+    return "; ".join(terms), at
+
+
+def _is_elementwise(op: Primitive) -> bool:
+    ufunc = getattr(op, "ufunc", op.fun)
+    return isinstance(ufunc, np.ufunc) and ufunc.signature is None and ufunc.nout == 1
+
+
+def _filled(text: str, texts: list[str], gs: list[str], name: str) -> str:
+    def spelled(found: re.Match[str]) -> str:
+        is_tangent, which = found.groups()
+        part = name if which == "ans" else (gs if is_tangent else texts)[int(which)]
+        needs_brackets = text[: found.start()].endswith("-") or text[found.end() :].startswith(
+            " **"
+        )
+        return f"({part})" if part.startswith("-") and needs_brackets else part
+
+    return _PLACEHOLDER.sub(spelled, text)
+
+
+def _with_placeholders(op: Primitive, argnums: list[int], args: Arguments) -> tuple[str, str]:
+    """The formula is parsed on the way, which a text such as ``const<3x3>`` would not survive."""
     rule = op.rules.jvp
     assert rule is not None
-    # Where a rule has no names of its own, arguments are x and y, and tangents g, or g_x and g_y.
-    names = list("xyz")[: len(args)] if len(args) <= 3 else [f"x{i}" for i in range(len(args))]
-    gs = {i: f"g_{names[i]}" if len(argnums) > 1 else "g" for i in argnums}
+    names, gs = [f"_{i}_" for i in range(len(args))], {i: f"_g{i}_" for i in argnums}
     first = rule.written(argnums[0])
     match rule.form:
         case "constant":
@@ -31,15 +82,13 @@ def formula(op: Primitive, argnums: list[int], args: Arguments) -> tuple[str, st
             return _sum([_scaled(g, rule.written(i), names) for i, g in gs.items()])
         case "any argument":
             return _sum([_read(first, {}, {})] * len(gs))
-        case "by argument" if op is scale_primitive:  # its own first argument is called g
-            terms = [f"scale({g}, {names[1 - i]})" for i, g in gs.items()]
-            return " + ".join(terms), location(first)
         case "by argument":
             return _sum([_term(op, rule.written(i), i, g, names, args) for i, g in gs.items()])
         case "joint" if op is where:
-            return f"where(x, {gs.get(1, 0)}, {gs.get(2, 0)})", location(first)
-    spelled = dict(zip(parameters(first), [argnums, list(gs.values()), None, names]))
-    return _read(first, {name: x for name, x in spelled.items() if x is not None}, {})
+            return f"where(_0_, {gs.get(1, 0)}, {gs.get(2, 0)})", location(first)
+    return _read(
+        first, dict(zip(parameters(first), [argnums, list(gs.values()), "_ans_", names])), {}
+    )
 
 
 def custom_formula(rules: tuple[Function, ...]) -> tuple[str, str]:
@@ -62,10 +111,8 @@ def _term(
         return _applied(op, operands), location(core.same_function)
     if rule is None:
         return "0", ""
-    own, renamed = parameters(rule), {}
-    if g != "g" and len(own) > 2 + argnum and own[0] == "g":
-        renamed["g"] = f"g_{own[2 + argnum]}"
-    return _read(rule, renamed, dict(zip(own[2:], args)))
+    own = parameters(rule)
+    return _read(rule, dict(zip(own, [g, "_ans_", *names])), dict(zip(own[2:], args)))
 
 
 def _applied(op: Primitive, operands: list[str]) -> str:
@@ -73,14 +120,14 @@ def _applied(op: Primitive, operands: list[str]) -> str:
     if op.name == "matmul":
         return " @ ".join(operands)
     if op.name == "getitem":
-        return "g[...]"
-    if operands[0] == "g" and len(operands) > 1:
-        return f"{short_name(op.name)}(g, ...)"
+        return f"{operands[0]}[...]"
+    if operands[0] == "_g0_" and len(operands) > 1:
+        return f"{short_name(op.name)}(_g0_, ...)"
     return f"{op.name}({', '.join(operands)})"
 
 
 def _scaled(g: str, partial: object, names: list[str]) -> tuple[str, str]:
-    text, at = _read(partial, dict(zip(parameters(partial)[1:], names)), {})
+    text, at = _read(partial, dict(zip(parameters(partial), ["_ans_", *names])), {})
     return f"scale({g}, {text})", at
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator
 
-from ..containers import Structure
+from ..containers import Structure, Wrapper
 from ..jit.function import Jitted
 from ..operators.boundary import Call, Derived
 
@@ -27,7 +27,7 @@ def input_names(call: Call) -> list[str]:
 
 
 def _paths(name: str, structure: Structure | None) -> Iterator[str]:
-    if structure is None:
+    if structure is None or (structure.kind is Wrapper and len(structure.children) == 1):
         yield name
         return
     fields = structure.keys or getattr(structure.kind, "_fields", ())

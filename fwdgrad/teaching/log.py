@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,14 +12,18 @@ import numpy as np
 
 from ..containers import leaves_of
 from ..core import JVPNode
-from ..numpy.linear_core import getitem
+from ..linear.tape import Step, TapeBox
+from ..numpy.linear_core import getitem, positive
 from ..operators.boundary import Call
 from ..rule_types import Keywords, Tangent
+from ..singular.findings import Finding
+from ..singular.motion import MarkedNode
 from ..tracer import Trace, peek
 from ..wrappers import name_of
 from . import notation
 from .inputs import input_names
 from .origins import Origin
+from .sources import place
 from .steps import STEP_LIMIT, ListedStep, Report, equation
 
 
@@ -29,21 +35,24 @@ class Fault(NamedTuple):
     cause: Fault | None  # of a tangent's: that of the value of an operand
 
 
-class NamedNode(JVPNode):
+class NamedNode(MarkedNode):
     """It has the faults from which its value and its tangent are NaN or infinite, if they are."""
 
     __slots__ = ("name", "tangent_fault", "value_fault")
 
     def __init__(
-        self, g: Tangent, name: str, value_fault: Fault | None, tangent_fault: Fault | None
+        self, old: JVPNode, name: str, value_fault: Fault | None, tangent_fault: Fault | None
     ) -> None:
-        self.g, self.name = g, name
+        super().__init__(old.g)
+        if isinstance(old, MarkedNode):
+            self.recipe, self.taint, self.doubts = old.recipe, old.taint, old.doubts
+        self.name = name
         self.value_fault, self.tangent_fault = value_fault, tangent_fault
 
 
 class Log:
-    def __init__(self, trace: Trace, call: Call) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, call: Call, is_reverse: bool) -> None:
+        self._trace, self.is_reverse = trace, is_reverse
         self._title = name_of(call.f)
         self._inputs = input_names(call)
         self._prefix = "_v" if any(re.fullmatch(r"v\d+", x) for x in self._inputs) else "v"
@@ -51,14 +60,18 @@ class Log:
         self._count = 0  # of the steps, also of those that are not kept
         self._first_fault: Fault | None = None  # of a tangent
         self._results: list[NamedNode] = []
+        self._on_tape: dict[Step, int] = {}  # the number of each listed step
+        self._bad_adjoint: Fault | None = None
+        self._doubts: dict[Finding, tuple[int, set[str]]] = {}  # when, and about which steps
 
     def add(
         self,
         result: Any,
         operands: list[Any],
         origin: Origin,
-        describe: Callable[[], tuple[str, str, str]],
+        describe: Callable[[str], tuple[str, str, str]],
         written: Sequence[object] | None = None,
+        was_read: bool = False,
     ) -> None:
         """``describe`` gives the operation, the rule and its place. ``written`` is a write's index."""
         number, name = self._count, self._next_name()
@@ -75,7 +88,7 @@ class Log:
         if number < STEP_LIMIT or value_begins or tangent_begins:
             given = {x._node.name: peek(x) for x in operands}
             with np.errstate(all="ignore"):
-                step = _step(number, name, value, g, tuple(given), origin, *describe())
+                step = _step(number, name, value, g, tuple(given), origin, *describe(name))
             if number < STEP_LIMIT:
                 self._steps.append(step)
             if tangent_begins:
@@ -85,8 +98,35 @@ class Log:
                 value_fault = Fault(step, _in_words(bad_value, step, given), None)
         if g is not None:
             result._node = NamedNode(
-                g, name, value_fault if bad_value else None, tangent_fault if bad_tangent else None
+                result._node,
+                name,
+                value_fault if bad_value else None,
+                tangent_fault if bad_tangent else None,
             )
+        if type(g) is TapeBox and number < STEP_LIMIT:
+            # x + 1 shares the tangent of x, but needs a step of the tape for an adjoint of its own.
+            result._node.g = g if was_read else positive(g)
+            self._on_tape[result._node.g._step] = number
+
+    def add_adjoint(self, on_tape: Step, adjoint: Tangent) -> None:
+        if (number := self._on_tape.get(on_tape)) is not None:
+            step = dataclasses.replace(self._steps[number], tangent=notation.summary(adjoint))
+            self._steps[number] = step
+            if not self._bad_adjoint and (flaw := _flaw(adjoint, None)):
+                self._bad_adjoint = Fault(step, _in_words(flaw, step, {}), None)
+
+    def add_doubt(self, finding: Finding, operands: list[Any]) -> None:
+        nodes = [x._node for x in operands if self._trace.owns(x)]
+        self._doubts.setdefault(
+            finding, (self._count, {x.name for x in nodes if isinstance(x, NamedNode)})
+        )
+
+    def _step_in_doubt(self, finding: Finding) -> ListedStep | None:
+        """It is listed just before or after the doubt is raised, and reads what that is about."""
+        count, names = self._doubts.get(finding, (math.inf, set()))
+        steps = [x for x in self._steps if x.role == "function" and count <= STEP_LIMIT]
+        steps = [x for x in steps if names.intersection(x.operands)] or steps
+        return min(steps, key=lambda step: abs(step.number + 0.25 - count), default=None)
 
     def add_result(self, box: Any) -> None:
         self._results.append(box._node)
@@ -96,7 +136,7 @@ class Log:
         self._count += 1
         return self._inputs[number] if number < inputs else f"{self._prefix}{number - inputs + 1}"
 
-    def report(self) -> Report:
+    def report(self, findings: Iterable[Finding]) -> Report:
         results, self._results = self._results, []
         first, last = self._first_fault, _earliest(node.tangent_fault for node in results)
         cause = (last and last.cause) or _earliest(node.value_fault for node in results)
@@ -104,7 +144,15 @@ class Log:
         if self._count > STEP_LIMIT:
             notes.append(f"The list is cut at {STEP_LIMIT} of {self._count} steps.")
         if not results:
-            notes.append("No tangent reaches the result, so its own is zero.")
+            notes.append(
+                "No input reaches the result, so every adjoint is zero."
+                if self.is_reverse
+                else "No tangent reaches the result, so its own is zero."
+            )
+        in_doubt = {finding: self._step_in_doubt(finding) for finding in findings}
+        for finding, step in in_doubt.items():
+            at = f"{equation(step)} at " if step else ""
+            notes.append(f"{at}{place(*finding.line)} is in doubt: {finding.cause}")
         if first:
             notes.append(f"A tangent first becomes {first.text}.")
         if first and not last:
@@ -113,13 +161,18 @@ class Log:
             notes.append(f"The one that reaches the result becomes {last.text}.")
         if cause and not (last and cause.step is last.step):
             notes.append(f"On the way to the result, a value becomes {cause.text}.")
-        marked = {fault.step.number: fault.step for fault in (first, last, cause) if fault}
+        if self._bad_adjoint:
+            notes.append(f"Going backwards, an adjoint is first {self._bad_adjoint.text}.")
+        faults = (first, last, cause, self._bad_adjoint)
+        marked = {fault.step.number: fault.step for fault in faults if fault}
         return Report(
             self._title,
             (*self._steps, *[marked[number] for number in sorted(marked) if number >= STEP_LIMIT]),
             frozenset(node.name for node in results),
             frozenset(step.name for step in marked.values()),
+            frozenset(step.name for step in in_doubt.values() if step),
             tuple(notes),
+            self.is_reverse,
         )
 
 
@@ -140,7 +193,7 @@ def _step(
         operation=operation,
         operands=operands,
         value=notation.summary(value),
-        tangent="none" if g is None else notation.summary(g),
+        tangent="none" if g is None else "0" if type(g) is TapeBox else notation.summary(g),
         rule=rule,
         rule_location=rule_location,
         source=origin.source,

@@ -37,7 +37,7 @@ class Solve:
     origin: Origin
     reads: dict[str, JVPBox] = field(default_factory=dict)  # by the names of their steps
 
-    def describe(self) -> tuple[str, str, str]:
+    def describe(self, name: str) -> tuple[str, str, str]:
         operation = f"{self.name}({', '.join(self.reads) or '...'})"
         # For an inner operator, a solver also finds that operator's tangents.
         prefix = "part of " if self.origin.level > 1 else ""

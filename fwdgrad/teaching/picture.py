@@ -56,13 +56,13 @@ class _Drawing:
         rows, (width, height) = lay_out(operands, phases, sizes, _tag_size)
 
         kinds = [kind for kind in COLOURS if kind in map(report.kind, report.steps)]
-        title = "JVP of " + shortened(report.title, 60)
+        title = ("VJP of " if report.is_reverse else "JVP of ") + shortened(report.title, 60)
         legend_width = sum(len(kind) * _LETTER + 28 for kind in [*kinds, "result"])
         width = max(width, len(title) * _LETTER * 1.3 + 30 + legend_width)
         notes = [
             line
             for note in report.notes
-            for line in textwrap.wrap(shortened(note, 300), int(width / _LETTER))
+            for line in textwrap.wrap(shortened(note, 400), int(width / _LETTER))
         ]
         top, bottom = -_MARGIN - 34, height + _MARGIN + (len(notes) + bool(notes)) * _LINE
         self.figure = Figure(((width + 2 * _MARGIN) / 72, (bottom - top) / 72))
@@ -104,7 +104,7 @@ class _Drawing:
         self._text(x, top + 10, head, "white" if is_result else dark, weight="bold")
         if role:
             self._text(x, top + 21.5, role, "white" if is_result else dark, size=0.8 * _FONT)
-        rows = [("value", value, _INK), ("tangent", tangent, _TANGENT)]
+        rows = [("value", value, _INK), (self.report.derivative, tangent, _TANGENT)]
         for i, (label, text, colour) in enumerate(rows):
             is_finite = not ("nan" in text or "inf" in text)
             colour, weight = (colour, "normal") if is_finite else (_ALARM, "bold")
@@ -129,6 +129,9 @@ class _Drawing:
             points = [(x0, y0), (middle, y0), (middle, y1), (x1, y1), (end, y1)]
             path = Path(points, [Path.MOVETO, *[Path.CURVE4] * 3, Path.LINETO])
             self._add(PathPatch(path, fill=False, edgecolor=_EDGE, linewidth=1.1))
+            if self.report.is_reverse and start.kind != "wire":  # the adjoint goes the other way
+                tip = [(x0 + 7, y0 - 3.2), (x0 + 1, y0), (x0 + 7, y0 + 3.2)]
+                self._add(Polygon(tip, facecolor=_TANGENT, edgecolor="none", zorder=2))
             if not is_wire:
                 tip = [(x1, y1 - 2.8), (x1 + 6, y1), (x1, y1 + 2.8)]
                 self._add(Polygon(tip, facecolor=_EDGE, edgecolor="none"))

@@ -21,6 +21,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Our rules take care over dtypes, signed zeros and rounding, which would hide their calculus.
 _TEXTBOOK: dict[str, Callable[..., str]] = {
     "like": lambda x, ans: x,
+    "unless_vanishing": lambda quotient, divisor: quotient,
     "inverse": lambda x, numerator="1": f"{numerator} / {x}",
     "np.reciprocal": lambda x: f"1 / {x}",
     "along_base": lambda g, ans, x, y: f"scale({g}, {y} * {x} ** ({y} - 1))",
@@ -99,7 +100,7 @@ class _Folder(ast.NodeTransformer):
     def __init__(self, spelled: dict[str, Any], values: dict[str, object], is_ours: bool) -> None:
         self._is_ours = is_ours
         self._spelled = spelled  # a new name for a parameter, or a list of names or numbers
-        self._known = {"__builtins__": {"len": len}, "is_complex": is_complex, **values, **spelled}
+        self._known = {"__builtins__": {"len": len}, "is_complex": is_complex, **spelled, **values}
         self._variables: dict[str, ast.expr] = {}
 
     def returned(self, body: list[ast.stmt]) -> ast.expr | None:

@@ -31,7 +31,14 @@ class Report(NamedTuple):
     steps: tuple[ListedStep, ...]
     results: frozenset[str]
     faults: frozenset[str]  # the steps that are pointed out
+    in_doubt: frozenset[str]  # those behind a SingularPointWarning
     notes: tuple[str, ...]
+    is_reverse: bool
+
+    @property
+    def derivative(self) -> str:
+        """What the ``tangent`` of a step holds."""
+        return "adjoint" if self.is_reverse else "tangent"
 
     @property
     def is_nested(self) -> bool:
@@ -41,6 +48,8 @@ class Report(NamedTuple):
         """The key of its colours."""
         if step.name in self.faults:
             return "NaN or infinite"
+        if step.name in self.in_doubt:
+            return "singular"
         return step.role.partition(" of ")[0]
 
 
@@ -50,6 +59,7 @@ COLOURS = {
     "function": ("#1d5fa8", "#e1eefb"),
     "rule": ("#1a7a55", "#def4e8"),
     "backward pass": ("#7443b0", "#eee5fa"),
+    "singular": ("#a35a00", "#fdf0d5"),
     "NaN or infinite": ("#c62828", "#fde3e1"),
 }
 

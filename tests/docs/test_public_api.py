@@ -13,7 +13,7 @@ from api_reference import public, signature
 import fwdgrad
 from fwdgrad import extend, test_util
 
-OPERATORS = """deriv elementwise_grad explain hessian_diagonal jacobian_sparsity linearize
+OPERATORS = """deriv elementwise_grad hessian_diagonal jacobian_sparsity linearize
     make_hvp make_jvp make_vjp sparse_hessian sparse_jacobian""".split()
 API = {
     fwdgrad: dict.fromkeys(OPERATORS, "(f, argnum=0)")
@@ -25,6 +25,7 @@ API = {
         "curve_fit_jacobian": "(model)",
         "custom_jvp": "(f, nondiff_argnums=())",
         "custom_vjp": "(f, nondiff_argnums=())",
+        "explain": "(f, argnum=0, *, mode='forward')",
         "flatten": "(tree)",
         "grad": "(f, argnum=0, *, has_aux=False)",
         "hvp": "(f)",
@@ -83,7 +84,18 @@ def test_the_error_is_a_type_error():
 
 
 @pytest.mark.parametrize(
-    "name", [*OPERATORS, "grad", "hessian", "hvp", "jacfwd", "jacobian", "jacrev", "value_and_grad"]
+    "name",
+    [
+        *OPERATORS,
+        "explain",
+        "grad",
+        "hessian",
+        "hvp",
+        "jacfwd",
+        "jacobian",
+        "jacrev",
+        "value_and_grad",
+    ],
 )
 def test_a_derivative_has_no_public_attribute(name):
     assert names(getattr(fwdgrad, name)(square)) == set()

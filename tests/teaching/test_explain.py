@@ -65,11 +65,11 @@ def test_steps_of_a_textbook_function():
     assert_shows(column(explained, "tangent"), [1, 3, 0.5, 11, 11.5, slope, 11.5 - slope])
     assert steps(explained)[3].rule == "scale(g_x, y) + scale(g_y, x)"
     sine = steps(explained)[5]
-    assert (sine.rule, sine.source) == ("scale(g, np.cos(x))", "return a - np.sin(y)")
+    assert (sine.rule, sine.source) == ("scale(g, np.cos(y))", "return a - np.sin(y)")
     assert sine.source_location == f"test_explain.py:{textbook.__code__.co_firstlineno + 2}"
     file, line = sine.rule_location.split(":")
     with open(f"{fwdgrad.__path__[0]}/../{file}") as source:
-        assert sine.rule in source.readlines()[int(line) - 1]
+        assert sine.rule.replace("(y)", "(x)") in source.readlines()[int(line) - 1]
     header, *rows = [row for row in str(explained).splitlines() if row.startswith(" ")]
     assert rows[5][header.index("value") :].startswith("-0.958924")
     assert rows[5][header.index("rule") :].startswith(sine.rule)
@@ -178,7 +178,7 @@ def test_rules_of_the_user():
     rounded = fwdgrad.custom_jvp(np.round)
     rounded.defjvp(lambda xs, gs: (np.round(xs[0]), 7 * gs[0]))
     explained = explain(lambda x: rounded(product(2.0, x)))(1.2)(1.0)
-    assert column(explained, "rule")[1:] == ["a * w", "(np.round(xs[0]), 7 * gs[0])"]
+    assert column(explained, "rule")[1:] == ["2 * g", "(np.round(xs[0]), 7 * gs[0])"]
     assert steps(explained)[2].operation == "round(v1)"
     assert_result(explained, 2, 14)
     backward = steps(explain(grad(lambda x: rounded(x) * x))(1.2)(1.0))[-1]
@@ -197,18 +197,20 @@ def test_only_our_own_helpers_are_spelled_out():
 @pytest.mark.parametrize(
     ("f", "rule"),
     [
-        (lambda x: 1 / x, "scale(g, -ans / y)"),
+        (lambda x: 1 / x, "scale(g, -v1 / x)"),
         (lambda x: 1 - x, "-g"),
-        (lambda x: x @ x, "g_x @ y + x @ g_y"),
-        (lambda x: np.where(x > 1, 0.0, x), "where(x, 0, g)"),
+        (lambda x: x @ x, "g_x @ x + x @ g_x"),
+        (lambda x: np.where(x[0] > 1, 0.0, x), "where(False, 0, g)"),
         (np.abs, "scale(g, np.sign(x))"),
         (np.floor, "piecewise constant"),
         (np.log, "scale(g, 1 / x)"),
-        (np.sqrt, "scale(g, 0.5 / ans)"),
-        (np.tanh, "scale(g, 1 - ans ** 2)"),
-        (lambda x: np.arcsin(x / 3), "scale(g, 1 / np.sqrt(1 - x ** 2))"),
-        (lambda x: x**3, "scale(g, y * x ** (y - 1))"),
-        (lambda x: extend.scale(x, 2 * x), "scale(g_x, y) + scale(g_y, x)"),
+        (np.sqrt, "scale(g, 0.5 / v1)"),
+        (np.tanh, "scale(g, 1 - v1 ** 2)"),
+        (lambda x: np.arcsin(x / 3), "scale(g, 1 / np.sqrt(1 - v1 ** 2))"),
+        (lambda x: x**3, "scale(g, 3 * x ** (3 - 1))"),
+        (lambda x: extend.scale(x, 2 * x), "scale(g_x, v1) + scale(g_v1, x)"),
+        (lambda y: 0.1 * y, "scale(g, 0.1)"),
+        (lambda y: y**-1.5, "scale(g, -1.5 * y ** (-1.5 - 1))"),
         (special.gammaln, "scale(g, special.psi(x))"),
     ],
 )
@@ -239,6 +241,7 @@ def kink(x):
     return np.sqrt(x - stop_gradient(x))
 
 
+@pytest.mark.filterwarnings("ignore::fwdgrad.SingularPointWarning")
 def test_the_first_bad_tangent_is_found_beyond_the_limit():
     def long(x):
         for _ in range(300):

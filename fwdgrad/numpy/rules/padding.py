@@ -41,7 +41,7 @@ def _pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: An
         )
         if before or after:
             padded = np.concatenate([*before, padded, *after], axis)
-    order: Order = "F" if np.isfortran(layout_of(array)) else "C"
+    order: Order = "F" if layout_of(array).flags.fnc else "C"
     return core.copy(array, order) if padded is array else in_order(padded, order)
 
 
