@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -15,6 +16,7 @@ from ..mutable.real_arrays import like
 from ..mutable.sequences import is_subclass
 from ..names import dotted_name
 from ..numpy.arrays import Array
+from ..rewriting.calls import call
 from ..rewriting.running import Running
 from ..rule_types import Value
 from ..tracer import Box, plain
@@ -84,10 +86,14 @@ class _Instance(Labels):
     def _aligned(self, other: Value, name: str) -> list[Array] | None:
         if not isinstance(other, type(self._template)):
             return None
+        if other.shape != self.shapes[0]:
+            return [without_class(other)]  # for the usual error
+        own = like(self._template, np.zeros(other.shape, np.result_type(other.dtype, float)))
+        call(operator.setitem, own, ..., other)  # by which a class with units converts them
         return [
-            np.where(other.mask, 0, without_class(other))
+            np.where(other.mask, 0, without_class(own))
             if hasattr(other, "mask")
-            else without_class(other)
+            else without_class(own)
         ]
 
     def __eq__(self, other: object) -> bool:

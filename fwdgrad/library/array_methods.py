@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..containers import map_leaves
 from ..mutable.calls import call_function
 from ..mutable.flat import put
 from ..mutable.handles import HANDLES
 from ..mutable.objects import holds_handles
 from ..mutable.opening import boxes_in, opened, seen, without_class
+from ..mutable.real_arrays import real_array
 from ..mutable.sequences import is_subclass, listed
 from ..mutable.shadows import any_shadow_of, note_overwritten
 from ..mutable.subscripts import assign
@@ -31,6 +33,8 @@ from .subclass_methods import call_inherited
 
 @chooses_for("numpy.ndarray numpy.generic")
 def choose_array_method(f: Function, args: tuple[Any, ...]) -> Function:
+    if f.__name__ == "__new__" and boxes_in(args):
+        return functools.partial(_on_real_memory, f)
     if args and is_subclass(type(args[0])) and type(f) is not type:
         return f if are_inert(args) else functools.partial(call_inherited, f)
     if f.__name__ in _ON_REAL_ARRAYS and args and type(args[0]) in ARRAY_TYPES:
@@ -51,17 +55,8 @@ def _call_method(method: Function, array: Array, /, *args: Value, **kwargs: Valu
         return call_inherited(method, array, *args, **kwargs)
     if type(array) in HANDLES and hasattr(type(array), name):
         return getattr(array, name)(*args, **kwargs)
-    if (
-        name == "astype"
-        and holds_handles(array)
-        and np.dtype(args[0] if args else kwargs["dtype"]) != object
-    ):
-        array = as_traced_array(array)
-        return (
-            _call_method(method, array, *args, **kwargs)
-            if type(array) in HANDLES
-            else call_unseen(method, array, *args, **kwargs)
-        )
+    if name == "astype" and holds_handles(array):
+        return call(np.array, array, args[0] if args else kwargs["dtype"])
     if type(array) in ARRAY_TYPES:
         if name.startswith("__") and hasattr(operator, name):
             return call(getattr(operator, name), array, *args)
@@ -72,6 +67,12 @@ def _call_method(method: Function, array: Array, /, *args: Value, **kwargs: Valu
             if name in ("clip", "compress"):
                 return getattr(ArrayMethods, name)(array, *given, **kwargs)
     return call_unseen(method, array, *args, **kwargs)
+
+
+def _on_real_memory(new: Function, /, *args: Value, **kwargs: Value) -> Array:
+    """For ``ndarray.__new__(cls, shape, buffer=traced)``."""
+    args, kwargs = map_leaves(lambda x: real_array(x) if type(x) in HANDLES else x, (args, kwargs))
+    return new(*args, **kwargs)
 
 
 def _fill(array: Array, value: object) -> None:

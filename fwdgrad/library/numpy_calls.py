@@ -18,8 +18,11 @@ from ..containers import leaves_of, map_leaves
 from ..definitions import Kind, define, definition_of
 from ..mutable.calls import call_function, call_ufunc
 from ..mutable.handles import NUMBER_TYPES
-from ..mutable.opening import boxes_in, opened, seen_inside, wrapped
+from ..mutable.objects import holds_handles
+from ..mutable.opening import boxes_in, opened, seen, seen_inside, wrapped
+from ..mutable.scopes import open_scope
 from ..mutable.sequences import followed_call, listed
+from ..mutable.shadows import refuse_poison
 from ..names import dotted_name
 from ..numpy.arrays import SCALAR_TYPES, array_module
 from ..numpy.devices import any_on_device
@@ -53,6 +56,8 @@ _UFUNC_OPTIONS = {
 
 @chooses_for("numpy scipy")
 def choose_for_library(f: Function, args: tuple[object, ...]) -> Function:
+    if (f is np.isnan or f is np.isfinite or f is np.nan_to_num) and args:
+        _refuse_poison_as_missing(args[0])
     if NUMBER_TYPES.issuperset(map(type, args)):  # the commonest call, in which nothing can hide
         is_traced = not SCALAR_TYPES.issuperset(map(type, args))
         if type(f) is np.ufunc:
@@ -72,6 +77,12 @@ choosers_by_type.add(choose_for_library)
 followed_call.append(call)
 
 
+def _refuse_poison_as_missing(x: object) -> None:
+    """Code that skips NaN would wipe out the sign that compiled code has read a shadowed array."""
+    if (scope := open_scope()) and scope.has_shadowed and type(x := seen(x)) is np.ndarray:
+        refuse_poison(x)
+
+
 def has_definition(f: Function) -> bool:
     return definition_of(f).takes_traced_values
 
@@ -88,6 +99,10 @@ def _call_library(f: Function, /, *args: object, **kwargs: object) -> Any:
             args = tuple(map(_with_traced_arrays, args))
             kwargs = {name: _with_traced_arrays(x) for name, x in kwargs.items()}
             break
+    if f in (np.array, np.asarray, np.asanyarray) and args and holds_handles(args[0]):
+        dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+        if dtype is not None and np.dtype(dtype) != object:  # type: ignore[call-overload]
+            return call(np.array, args[0].tolist(), dtype)  # type: ignore[attr-defined]
     if not boxes_in(listed((*args, *kwargs.values()))):
         return call_unseen(checking_text(f, args), *args, **kwargs)
     if type(f) is np.ufunc:

@@ -14,15 +14,18 @@ import numpy as np
 from ..containers import flatten, map_leaves, unflatten
 from ..errors import refusal
 from ..mutable.calls import call_function, call_ufunc
+from ..mutable.objects import holds_handles
 from ..mutable.opening import boxes_in, opened, seen, without_class
 from ..mutable.real_arrays import like, real_array
 from ..mutable.sequences import has_a_say, is_subclass
 from ..names import full_name
+from ..numpy.numpy_wrapper import given_keywords
 from ..rewriting import copies
 from ..rewriting.calls import call
 from ..rewriting.members import python_method
 from ..rewriting.operations import as_traced_array
 from ..rewriting.reach import names_in
+from ..rewriting.unfollowed import call_unseen
 from ..rule_types import Arguments, Function, Keywords, Value
 from ..tracer import Box, peek
 
@@ -77,7 +80,7 @@ def ufunc_with_overrides(
     out = kwargs.get("out")
     outs = out if type(out) is tuple else () if out is None or out is ... else (out,)
     if asked := _overriding([*inputs, *outs], "__array_ufunc__"):
-        kwargs = {name: x for name, x in kwargs.items() if name != "out"}
+        kwargs = {name: x for name, x in given_keywords(kwargs).items() if name != "out"}
         kwargs |= {"out": outs} if any(x is not None for x in outs) else {}
         return _first_answer(asked, "__array_ufunc__", ufunc, method, *inputs, **kwargs)
     options = {name: as_plain_class(x) for name, x in kwargs.items()}
@@ -119,22 +122,23 @@ def function_without_overrides(f: Function, args: Arguments, kwargs: Keywords) -
     code = getattr(f, "_implementation", f)
     subclasses = [x for x in operands_of(args, kwargs) if is_subclass(type(x))]
     if type(code) is FunctionType and str(code.__module__).startswith("numpy"):
-        is_asked = (
-            code.__globals__["__name__"] in _ASKING_MODULES and args and has_a_say(type(args[0]))
-        )
-        if is_asked or (subclasses and _keeps_subclasses(code)):
+        if code.__globals__["__name__"] in _ASKING_MODULES:
+            is_followed = has_a_say(type(args[0] if args else next(iter(kwargs.values()))))
+        else:
+            is_followed = bool(subclasses) and _keeps_subclasses(code)
+        if is_followed:
             return copies.copy_of(code, is_library=True)(*args, **kwargs)
     return by_plain_arrays(f, functools.partial(_call_converted, f), args, kwargs)
 
 
 def _call_converted(f: Function, /, *args: Value, **kwargs: Value) -> Value:
-    if boxes_in((*args, *kwargs.values())):
+    if boxes_in((*args, *kwargs.values())) or any(map(holds_handles, args)):
         return (
             call(f, *args, **kwargs)
             if not any_has_a_say(args, kwargs)
             else call_function(f, args, kwargs)
         )
-    return f(*args, **kwargs)
+    return call_unseen(f, *args, **kwargs)
 
 
 @functools.cache
@@ -157,8 +161,8 @@ def by_plain_arrays(native: Function, ours: Function, args: Arguments, kwargs: K
     """We compute on plain arrays, and NumPy shows on untraced copies what class the result has."""
     given = as_plain_class(tuple(args))
     named = {name: as_plain_class(x) for name, x in kwargs.items()}
-    if not boxes_in((*given, *named.values())):
-        return native(*args, **kwargs)
+    if not (boxes_in((*given, *named.values())) or any(map(holds_handles, given))):
+        return call_unseen(native, *args, **kwargs)
     if native is np.asarray or not any(is_subclass(type(x)) for x in operands_of(args, kwargs)):
         return ours(*given, **named)
     originals: dict[int, Value] = {}

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..mutable.opening import opened
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array, zeros
 from .boundary import Argnum, Call, Derived, Results
@@ -31,7 +32,8 @@ def hessian_diagonal(f: Callable[..., Any], argnum: Argnum = 0) -> Callable[...,
 
 def _hessian_diagonal(call: Call) -> Any:
     spaces = real_spaces(call)
-    recording = record(call.of(grad)).recording
+    gradient = grad(lambda leaves: call.run(map(opened, leaves)))  # one for each of our leaves
+    recording = record(Call(gradient, 0, [call.leaves], {})).recording
     pieces: list[list[Array]] = [[zeros((0,), space._example)] for space in spaces]
     for start, size, stacks in in_turn(recording, spaces):
         offset = 0

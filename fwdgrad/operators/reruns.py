@@ -14,8 +14,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..containers import leaves_of
+from ..containers import flatten
 from ..errors import DifferentiationError, Suspicion, listener
+from ..labelled.wrappers import open_any
 from ..mutable.opening import opened
 from ..numpy.arrays import SCALAR_TYPES, Array, array_module, shape_of
 from ..numpy.devices import is_array
@@ -29,7 +30,7 @@ _CONVERSIONS = ("__int__", "__float__", "__complex__")
 
 def numbers_of(tree: Any) -> list[Array]:
     """Copies, since ``f`` may return the same buffer each time."""
-    leaves = [peek(opened(leaf)) for leaf in leaves_of(tree)]
+    leaves = [peek(opened(leaf)) for leaf in flatten(tree, open_any)[0]]
     arrays = [np.copy(x) for x in leaves if type(x) in SCALAR_TYPES or is_array(x)]
     return [x if x.dtype.kind in "fc" else x * 1.0 for x in arrays if x.dtype.kind in "biufc"]
 

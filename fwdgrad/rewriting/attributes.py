@@ -12,6 +12,7 @@ import numpy as np
 from ..mutable.flat import Flat, put
 from ..mutable.leftovers import MARKED_TYPES
 from ..mutable.opening import boxes_in, seen
+from ..mutable.sequences import is_subclass
 from ..mutable.subscripts import assign
 from ..numpy.devices import ARRAY_TYPES
 from ..rule_types import Function
@@ -137,7 +138,7 @@ def _setattr_hook(name: str) -> Hook:
             return functools.partial(call, method)
         elif _accessor(class_member(kind, name), "set"):
             return _setattr
-        elif kind in ARRAY_TYPES and name in _STORE_VALUES:
+        elif (kind in ARRAY_TYPES or is_subclass(kind)) and name in _STORE_VALUES:
             return _store_values if boxes_in([x, as_traced_array(value)]) else setattr
         else:
             learn_plain(plain, kind)

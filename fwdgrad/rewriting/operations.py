@@ -9,7 +9,6 @@ from __future__ import annotations
 import collections
 import functools
 import operator
-from numbers import Number
 from types import FunctionType
 from typing import Any
 
@@ -59,13 +58,11 @@ def as_traced_array(x: Any) -> Any:
     if isinstance(x, SEQUENCES):
         parts = listed(x)
         return call_function(np.asarray, (parts,), {}) if boxes_in([parts]) else x
-    if holds_handles(x):
-        return as_traced_array(x.tolist()) if all(isinstance(y, Number) for y in x.flat) else x
     if is_subclass(type(x)):
         return without_class(x) if is_traced_instance(x) else x
     if method := python_method(type(x), "__array__"):
         array = as_traced_array(call(method, x))
-        return array if boxes_in([array]) else x
+        return array if boxes_in([array]) or holds_handles(array) else x
     return unflat(seen_flat(x))
 
 

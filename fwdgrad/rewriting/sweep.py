@@ -24,6 +24,7 @@ from ..mutable.leftovers import MARKED_TYPES, is_left_over, left_over, marked
 from ..mutable.opening import CONSTANT_TYPES, buffer_of, contents
 from ..mutable.scopes import Scope
 from ..mutable.shadows import Shadow, has_same_form, leave, same_view
+from ..mutable.windows import Window
 from ..names import dotted_name
 from ..numpy.arrays import Array, array_module
 from ..tracer import Box, true_value
@@ -95,6 +96,11 @@ class _Search:
         buffer = buffer_of(handle)
         if isinstance(buffer, Shadow) and (view := buffer.real_view(handle._array)) is not None:
             return view
+        if type(buffer) is Window:  # it has no memory for other views to share
+            array = np.array(true_value(contents(handle)))
+            if is_traced and array.size:
+                leave(array, self._scope)
+            return array
         layout = buffer.layout
         if id(buffer) not in self._arrays:
             array = array_module(layout).empty_like(layout)

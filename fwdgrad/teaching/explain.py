@@ -57,8 +57,8 @@ class AwaitingVector:
 
     def __repr__(self) -> str:
         if self._mode == "forward":
-            return "explain needs a tangent, shaped like x, too: call explain(f)(x)(v)."
-        return 'explain needs a cotangent, shaped like f(x), too: call explain(f, mode="reverse")(x)(u).'
+            return "explain needs a tangent, shaped like x, too: explain(f)(x)(v)."
+        return 'explain needs a cotangent, shaped like f(x), too: explain(f, mode="reverse")(x)(u).'
 
     def save(self, path: object) -> NoReturn:
         raise TypeError(repr(self))

@@ -11,6 +11,7 @@ from fwdgrad import (
     flatten,
     grad,
     hessian,
+    hessian_diagonal,
     jacfwd,
     jit,
     make_jvp,
@@ -60,6 +61,12 @@ def in_place(p):
     return x + before
 
 
+def grown(p):
+    x = pd.Series(dtype=float)
+    x["a"], x["b"] = p[0], p[0] * p[1]
+    return x
+
+
 MODELS = {
     "reflected": lambda p: 1 / (p[0] + TABLE.t) ** p[1] - TABLE.n / p[0],
     "array and column": lambda p: (p[0] * np.arange(7) - TABLE.q) * np.cos(p[1] * TABLE.t.values),
@@ -96,7 +103,8 @@ MODELS = {
         + TABLE.q.mask(TABLE.n > 3, p[0])
     ),
     "shifts": lambda p: (
-        curve(p).shift(2, fill_value=p[0]) * curve(p).diff() + curve(p).pct_change(-1)
+        curve(p).shift(2, fill_value=p[0]) * curve(p).diff()
+        + curve(p).pct_change(-1, fill_method=None)
     ),
     "shifts of a frame": lambda p: (
         fitted(p)[["fit", "other"]].diff(-2) + fitted(p)[["fit", "other"]].shift()
@@ -172,6 +180,8 @@ MODELS = {
         fitted(p)[["fit", "n"]].T.sum() + fitted(p).melt("site", ["other"]).value.sum()
     ),
     "written": written,
+    "grown": grown,
+    "nullable": lambda p: (TABLE.q.convert_dtypes() * p[0]).fillna(p[1]),
     "in place": in_place,
 }
 
@@ -231,6 +241,27 @@ def test_a_tangent_keeps_its_labels_and_is_aligned():
     assert slope.site.equals(TABLE.site) and not slope.n.any()
     with pytest.raises(ValueError, match="labels"):
         make_jvp(np.sum)(NAMED)(pd.Series({"top": 1.0, "other": 0.0}))
+
+
+def test_nullable_columns_vary_too():
+    table = pd.DataFrame({"a": [1.5, None], "n": [2, 3]}).convert_dtypes()
+    assert_frame_equal(make_jvp(lambda k: table * k)(2.0)(1.0)[1], table.astype("Float64"))
+    expected = pd.DataFrame({"a": [6, None], "n": [2.25, 0]}, dtype="Float64")
+    assert_frame_equal(grad(lambda x: (x.a**2 * x.n).sum())(table), expected)
+    assert_series_equal(grad(lambda x: (x**2).sum())(table.a), 2 * table.a)
+
+
+@pytest.mark.parametrize("x", [NAMED, NAMED.to_frame()])
+def test_attrs_stay(x):
+    compiled = jit(grad(lambda x: x.attrs["gain"] * x.to_numpy().sum()))
+    for gain in (2, 3):
+        (x := x.copy()).attrs["gain"] = gain
+        assert_allclose(compiled(x), gain)
+
+
+def test_the_diagonal_of_a_hessian_has_the_labels():
+    found = hessian_diagonal(lambda x: (x.t**2 * x.n).sum())(TABLE[["t", "n"]])
+    assert_frame_equal(found, pd.DataFrame({"t": 2.0 * TABLE.n, "n": 0.0}))
 
 
 def test_a_jacobian_is_an_array():

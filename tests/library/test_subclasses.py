@@ -84,6 +84,12 @@ def pairs(p):
     return abs(z).sum() + x[0] + (z * z).view(float)[1]
 
 
+def imaginary_part(p):
+    z = (p + 0j).view(Tagged)
+    z.imag = p**2
+    return abs(z.conj()).sum()
+
+
 LOSSES = {
     "own method": lambda p: (Tagged(p, 3.0)[::-1] + 1).power(),
     "traced attribute": lambda p: Tagged(p, p[0]).reshape(3, 1).T.copy().power(),
@@ -120,6 +126,9 @@ LOSSES = {
     "array times matrix": lambda p: (
         (p * matrix(SQUARE)).max() + np.linalg.inv(matrix(SQUARE + p)).A1[0]
     ),
+    "matrix of numbers": lambda p: (np.matrix([[p[0], 1.0], [0, p[1]]]) ** 2).sum(),
+    "as an output": lambda p: np.cumsum(p, out=np.zeros_like(WEIGHTS)).power(),
+    "imaginary part": imaginary_part,
     "pairs as complex numbers": pairs,
 }
 
@@ -159,6 +168,19 @@ def test_one_that_is_kept_holds_plain_values_and_is_a_leftover():
         grad(lambda p: (kept[0] * p).power())(P)
 
 
+def test_a_tangent_is_converted_as_its_class_stores_it():
+    class Scaled(Tagged):
+        def __setitem__(self, index, other):
+            super().__setitem__(index, np.asarray(other) * other.tag / self.tag)
+
+    assert make_jvp(np.asarray)(Scaled(P, 1.0))(Scaled([1, 2, 3], 10.0))[1].tolist() == [10, 20, 30]
+
+
+def test_a_masked_one_can_be_printed(capsys):
+    grad(lambda k: print(k * GAPS) or k)(2.0)
+    assert "--" in (text := capsys.readouterr().out) and "6.0" in text
+
+
 def test_compiled_code_cannot_read_one():
     with pytest.raises(DifferentiationError):
         grad(lambda p: np.frombuffer(Tagged(p, 1.0).tobytes())[0])(P)
@@ -188,3 +210,14 @@ def test_a_method_has_its_name_and_a_special_one_may_be_a_property():
         return {"std": 2, "var": 3}[p.std.__name__] * cell.array.sum()
 
     assert grad(f)(P).tolist() == [2, 2, 2]
+
+
+def test_what_compiled_code_has_read_cannot_pass_for_missing():
+    def f(p):
+        tagged = Tagged(p, 1.0)
+        view = memoryview(buffer := np.zeros(3))
+        buffer[:] = tagged
+        return np.nan_to_num(np.array(view.tolist())).sum()
+
+    with pytest.raises(DifferentiationError):
+        grad(f)(P)

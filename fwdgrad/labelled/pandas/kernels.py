@@ -17,7 +17,7 @@ from pandas.core.computation import expressions
 
 from ...containers import map_leaves
 from ...definitions import define
-from ...mutable.handles import HANDLES
+from ...mutable.handles import HANDLES, Handle
 from ...mutable.objects import holds_handles, object_array
 from ...mutable.opening import boxes_in, opened, seen, seen_inside
 from ...mutable.real_arrays import real_array
@@ -90,11 +90,21 @@ def _choose_backed(f: Function, args: tuple[Value, ...]) -> Function:
         return lambda *args, **kwargs: f(
             *[real_array(x) if type(x) in HANDLES else x for x in args], **kwargs
         )
-    if not (args and isinstance(args[0], arrays.NDArrayBacked) and boxes_in([args[0]._ndarray])):
+    name = getattr(f, "__name__", "")
+    if name == "_concat_same_type":
+        return _joined
+    if name in ("_from_backing_data", "_simple_new", "__init__", "__len__"):
         return f
-    if f.__name__ in ("copy", "ravel", "reshape", "repeat", "swapaxes", "transpose"):
+    is_traced = args and isinstance(args[0], arrays.NDArrayBacked) and boxes_in([args[0]._ndarray])
+    if is_traced and name in ("copy", "ravel", "reshape", "repeat", "swapaxes", "transpose"):
         return method
-    return f if f.__name__ in ("_from_backing_data", "__len__") else choose_unseen(f, args)
+    return choose_unseen(f, args)
+
+
+def _joined(kind: type, parts: list[Value], axis: int = 0) -> Value:
+    return call(
+        parts[0]._from_backing_data, call(np.concatenate, [x._ndarray for x in parts], axis)
+    )
 
 
 def _cached_property(member: Value, owner: Value, kind: type) -> Value:
@@ -152,15 +162,17 @@ def _about_type(f: Function, /, *args: Value, **kwargs: Value) -> Value:
     return f(*map(untraced, args), **kwargs)
 
 
-kernel(missing, "checknull")(lambda f, x, *_: not np.ndim(x) and bool(x != x))
-kernel(missing, "isnaobj")(lambda f, x, *args: f(np.frompyfunc(_nan_or_zero, 1, 1)(x), *args))
+kernel(missing, "checknull")(lambda f, x, *_, **__: not np.ndim(x) and bool(x != x))
+kernel(missing, "isnaobj")(
+    lambda f, x, *args, **kwargs: f(np.frompyfunc(_nan_or_zero, 1, 1)(x), *args, **kwargs)
+)
 kernel(lib, "has_infs")(lambda f, x: bool(np.isinf(x).any()))
 kernel(lib, "has_nans")(lambda f, x: bool(np.isnan(x).any()))
 kernel(lib, "all_nans")(lambda f, x: bool(np.isnan(x).all()))
 
 
 def _nan_or_zero(x: Value) -> Value:
-    return (np.nan if np.isnan(x) else 0.0) if type(x) in HANDLES else x
+    return (np.nan if np.isnan(x) else 0.0) if type(x) is Handle else x
 
 
 @kernel(algos, "rank_1d rank_2d is_monotonic")
