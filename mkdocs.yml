@@ -43,3 +43,5 @@ nav:
       - tutorial/transposition.md
       - tutorial/hvp.md
       - tutorial/jit.md
+      - tutorial/rewriting.md
+      - tutorial/loops.md
