@@ -106,7 +106,7 @@ def _reshape(
         shape = np.broadcast_to(False, a.shape).reshape(shape).shape
     if order not in ("C", None):
         np.empty(1).reshape(1, order=order)  # NumPy's error for an unknown order
-        if order.upper() == "F" or (order.upper() == "A" and layout_of(a)).flags.fnc:
+        if order.upper() == "F" or (order.upper() == "A" and layout_of(a).flags.fnc):
             return core.reshape(a.T, shape[::-1]).T
     return core.reshape(a, shape)
 
