@@ -11,6 +11,7 @@ from .. import speed_ups
 from ..containers import flatten, leaves_of, unflatten
 from ..numpy import linear_core as core
 from ..numpy.arrays import Array
+from ..numpy.devices import ARRAY_TYPES
 from ..numpy.indexing import is_basic
 from ..numpy.numpy_wrapper import asarray
 from ..rule_types import Arguments, Function, Keywords, Tangent, Value
@@ -43,11 +44,11 @@ class BatchBox(TangentBox):
         batch, like, stacks = self._trace, self._value, []
         for g in gs:
             if type(g) is BatchBox and g._trace is batch and g._value is like:  # noqa: SIM102
-                if type(g._rows) is np.ndarray and len(g._rows) == batch.size:
+                if type(g._rows) in ARRAY_TYPES and len(g._rows) == batch.size:
                     stacks.append(g._rows)
         if len(stacks) == len(gs) and getattr(ans, "shape", ()) == self.shape and not batch.ended:
             found = rule(argnums, stacks, ans, args, {})
-            if type(found) is np.ndarray and found.dtype is like.dtype:
+            if type(found) in ARRAY_TYPES and found.dtype is like.dtype:
                 return BatchBox(like, batch, found)
         return rule(argnums, gs, ans, args, {})
 
