@@ -10,5 +10,15 @@
    `device` compiles and runs the CUDA. Both go through `steps`, with `python_calls` between kernels.
 
 `function` is the front: it keeps the recorded `paths` for each signature of the `arguments`, and
-loads the rest on use.
+loads the rest on use. `formulas` puts the first two stages to work for eager calls on a GPU.
 """
+
+from ..numpy.kernels import fusing
+from ..rule_types import Function
+
+
+@fusing.compilers.append
+def _compile_formula(formula: Function, signature: fusing.Signature) -> Function | None:
+    from .formulas import compiled
+
+    return compiled(formula, signature)

@@ -17,7 +17,8 @@ _MAX_BLOCKS = 8192  # beyond that, a thread takes several iterations
 _BUSY_BLOCKS = 1024  # about as many as a large GPU runs at once
 _TERMS_PER_LANE = 4  # with fewer, to combine the lanes would take longer than their work
 
-_PRELUDE = """\
+OPTIONS = ("--fmad=false",)  # round as the uncompiled function does
+PRELUDE = """\
 typedef long long index;
 
 #define pick(condition, a, b) ((condition) ? (a) : (b))
@@ -88,7 +89,7 @@ def launch_shape(loops: Loops) -> tuple[Shape, Shape]:
 def render(forms: Sequence[Form]) -> str:
     """A CUDA file with one kernel for each form. NVRTC has no headers, so it includes none."""
     kernels = [_Kernel(form).text(f"kernel{i}") for i, form in enumerate(forms)]
-    return "\n".join([_PRELUDE, *kernels]).replace("__builtin_", "")
+    return "\n".join([PRELUDE, *kernels]).replace("__builtin_", "")
 
 
 class _Kernel(Statements):

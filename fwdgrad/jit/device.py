@@ -19,7 +19,6 @@ from .graph import GuardFailed, Node
 from .loops import loop_form
 from .steps import Step, Steps
 
-_OPTIONS = ("--fmad=false",)  # round as the uncompiled function does
 _FLAG = 0  # the slot of the number that a kernel sets if a guard fails
 
 
@@ -106,7 +105,7 @@ def _check_flag(slots: list[Any]) -> None:
 def _compiled(source: str, name: str) -> Any:
     """CuPy compiles a source once for all its kernels, and keeps the result on disk."""
     try:
-        kernel = sys.modules["cupy"].RawKernel(source, name, _OPTIONS)
+        kernel = sys.modules["cupy"].RawKernel(source, name, cuda.OPTIONS)
         kernel.compile()
     except Exception as error:  # a missing library, missing headers and bad code all differ
         raise BuildError(f"NVRTC failed ({str(error).strip()[:300]})") from error

@@ -109,6 +109,8 @@ def test_few_files_ask_whether_an_array_is_on_the_gpu():
     assert {module for module in asking if not module.startswith("jit.")} == {
         "numpy.devices",
         "numpy.arrays",
+        "numpy.kernels.elementwise",
+        "numpy.kernels.fusing",
         "numpy.kernels.gpu",
         "numpy.rules.cupy_gaps",
         "scipy.rules.special.cupy_gaps",

@@ -1,4 +1,7 @@
-"""Ufuncs on large arrays: their values, and their built-in rules, block by block."""
+"""Ufuncs on large arrays: their values, and their built-in rules, block by block.
+
+On a GPU, such a rule is one launch.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +18,11 @@ from ...rule_types import Arguments, Function, Keywords, Tangent, Value
 from ...tracer import Box, Primitive
 from .. import numpy_jvps as numpy_jvps  # whose rules are sped up here
 from ..arrays import Array
+from ..devices import DEVICE_TYPES
 from ..numpy_boxes import ArrayBox
 from ..operators import BINARY, UNARY
 from .blocks import by_rows
+from .fusing import rule_in_one_launch
 from .short_rows import by_columns, forms_all_pairs
 
 _SUMS = np.add, np.subtract, np.negative
@@ -60,16 +65,18 @@ def _apply_rule_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
     """A rule of ours treats each entry by itself, which the user's rule in its place need not."""
     assert op.rules.jvp is not None
     whole = op.rules.jvp.apply
+    fused = functools.partial(rule_in_one_launch, ufunc, whole)
 
     def apply(
         argnums: list[int], gs: list[Tangent], ans: Value, args: Arguments, kwargs: Keywords
     ) -> Array:
+        rule = fused if type(ans) in DEVICE_TYPES else whole
         if isinstance(gs[0], ArrayBox):
             if speed_ups.are_on and not isinstance(ans, Box):
-                return gs[0]._through(whole, argnums, gs, ans, args)
+                return gs[0]._through(rule, argnums, gs, ans, args)
             return whole(argnums, gs, ans, args, kwargs)
         if type(ans) is not ndarray or ans.size < speed_ups.sizable:
-            return whole(argnums, gs, ans, args, kwargs)
+            return rule(argnums, gs, ans, args, kwargs)
         if ufunc in _SUMS and len(gs) == len(args):
             return op(*gs)
         if _is_cheap(ufunc, args):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import math
 import sys
@@ -9,18 +10,31 @@ import sys
 import numpy as np
 
 from ...rule_types import Function, Value
+from ...tracer import Primitive
 from .. import linear_core as core
-from .. import solves
+from .. import partials, solves
 from ..arrays import SCALAR_TYPES, Array, Shape
 from ..devices import on_device, to_device
 from ..indexing import may_repeat
 from ..linear_core.subscripts import own_memory
 from .attaching import kernel_of
+from .fusing import in_one_launch
 from .scaling import may_need_mask
+
+_C_TYPES = {
+    "e": "float16",
+    "f": "float",
+    "d": "double",
+    "F": "complex<float>",
+    "D": "complex<double>",
+}
 
 
 def attach_gpu_kernels() -> None:
     kernel_of(core.scale_primitive)(_scale)
+    for op in vars(partials).values():
+        if isinstance(op, Primitive) and op.fun.__module__ == partials.__name__:
+            kernel_of(op)(_partial)
     kernel_of(core.reduce_sum)(_reduce_sum)
     kernel_of(core.stack)(_stack)
     kernel_of(core.getitem)(_getitem)
@@ -30,17 +44,41 @@ def attach_gpu_kernels() -> None:
     kernel_of(solves.invert_lower)(_invert_lower)
 
 
+@functools.cache
+def _scale_kernel(g: np.dtype, partial: np.dtype) -> Function:
+    product = np.result_type(g, partial)
+    kind = _C_TYPES[product.char]
+    return sys.modules["cupy"].ElementwiseKernel(
+        f"{g} g, {partial} partial, bool either",
+        f"{product} product",
+        """
+        const T a = T(g);
+        const T b = T(partial);
+        product = pick((a == T(0)) | (either & (b == T(0))), T(0), T(a * b));
+        """,
+        "fwdgrad_scale",
+        preamble=f"typedef {kind} T;\n#define pick(condition, a, b) ((condition) ? (a) : (b))",
+    )
+
+
 def _scale(otherwise: Function, g: Array, partial: Array, either: bool = False) -> Array:
     """It masks without looking for a NaN first, for which the host would have to wait."""
     if not (on_device(g) or on_device(partial)):
         return otherwise(g, partial, either)
-    product = g * partial
-    if type(partial) in SCALAR_TYPES and not may_need_mask(g, partial, product.size, either):
-        return product
-    masked = (g == 0) | (partial == 0) if either else g == 0
-    if not on_device(masked):
-        return np.zeros_like(product) if masked else product
-    return np.where(masked, product.dtype.type(0), product)
+    if type(partial) in SCALAR_TYPES and not may_need_mask(g, partial, g.size, either):
+        return g * partial
+    dtype = np.result_type(getattr(g, "dtype", g), getattr(partial, "dtype", partial))
+    if dtype.char not in _C_TYPES:  # a product of integers is never NaN
+        return g * partial
+    g, partial = [x if on_device(x) else dtype.type(x) for x in (g, partial)]
+    return _scale_kernel(g.dtype, partial.dtype)(g, partial, either)
+
+
+def _partial(otherwise: Function, *args: Array, **options: Value) -> Array:
+    """Reverse mode computes a partial apart from the tangent, so these are fused by themselves."""
+    if options or not any(map(on_device, args)):
+        return otherwise(*args, **options)
+    return in_one_launch(otherwise, (), *args)
 
 
 def _reduce_sum(otherwise: Function, x: Array, axes: Shape, keepdims: bool) -> Array:
