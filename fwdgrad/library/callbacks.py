@@ -11,19 +11,21 @@ from numpy.typing import DTypeLike
 from ..mutable.calls import call_function
 from ..mutable.opening import boxes_in, opened, seen, wrapped
 from ..mutable.subscripts import assign
-from ..numpy.arrays import Array, Unconverted, shape_of
+from ..numpy.arrays import Array, Unconverted, array_module, shape_of
 from ..numpy.linear_core import laid_out_as
 from ..numpy.rules.common import corner
 from ..rewriting.calls import call
 from ..rewriting.operations import as_traced_array
 from ..rule_types import Function, Value
-from .numpy_calls import def_followed, def_on_handles, own_code, replaces
+from .numpy_calls import beside_arguments, def_followed, def_on_handles, own_code, replaces
 
 def_followed(np.piecewise, np.apply_over_axes)
 
 
 def _asarray(x: Unconverted, dtype: DTypeLike | None = None) -> Array:
     x = as_traced_array(x)
+    if array_module(x) is not np and not boxes_in([x]):  # NumPy refuses to convert CuPy's
+        return x if dtype is None else x.astype(dtype)
     return call_function(np.asarray, (x,) if dtype is None else (x, dtype), {})
 
 
@@ -39,7 +41,7 @@ def _apply_along_axis(
     for index in np.ndindex(rows.shape[:-1]):
         result = _asarray(call(func1d, seen(rows[*index, ...]), *args, **kwargs))
         if results is None:  # the first result sets the shape and the dtype
-            results = np.zeros(rows.shape[:-1] + result.shape, result.dtype)
+            results = array_module(arr).zeros(rows.shape[:-1] + result.shape, result.dtype)
         assign(results, (*index, ...), result, "with np.apply_along_axis")
     inner = np.arange(result.ndim)
     return np.moveaxis(seen(results), list(inner - result.ndim), list(inner + axis))
@@ -53,7 +55,7 @@ def _pad(
     array: Unconverted, pad_width: object, mode: str | Function = "constant", **options: object
 ) -> Array:
     if callable(mode):
-        return own_code(np.pad)(array, pad_width, mode, **options)
+        return beside_arguments(own_code(np.pad), array, pad_width, mode, **options)
     return call_function(np.pad, (as_traced_array(array), pad_width, mode), options)
 
 

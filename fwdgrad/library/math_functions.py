@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..checked import call_checked, holds_box
+from ..containers import map_leaves
 from ..core import CONSTANT, detach
 from ..definitions import as_primitive
 from ..mutable.handles import Handle
@@ -20,6 +21,7 @@ from ..mutable.opening import opened, wrapped
 from ..numpy import linear_core as core
 from ..numpy.array_methods import python_scalar
 from ..numpy.arrays import SCALAR_TYPES, Array, dtype_of
+from ..numpy.devices import any_on_device, from_device
 from ..numpy.moduli import as_root, with_tangent_of
 from ..numpy.rules.ufuncs import smooth_length
 from ..rewriting.choosers import choosers_by_type, chooses_for
@@ -48,6 +50,7 @@ def _call(original: Function, traced: Function, /, *args: object, **kwargs: obje
     options = {name: opened(x) for name, x in kwargs.items()}
     if not holds_box((values, options)):
         return original(*values, **options)
+    values = map_leaves(from_device, values) if any_on_device(values) else values
     result = traced(*values, **options)
     note_call(original, values, options)
     return wrapped(result)

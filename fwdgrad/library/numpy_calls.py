@@ -200,6 +200,8 @@ def def_helper(func: Function, ours: Function, within: str) -> None:
 
 def _library_hook(step: str, module: str) -> Hook:
     def choose(f: Function, /, *args: object) -> Function:
+        if _library.get() is not np and (ours := _among_cupy_arrays(f, args)):
+            return ours
         chosen = callee(f, *args)  # which loads our definitions for that part of the library
         helper = _helpers.get(id(f))
         return helper[1] if helper and module.startswith(helper[0]) else chosen
@@ -211,28 +213,34 @@ for _step in CALL_STEPS:
     copies.hook_makers[f"library {_step}"] = functools.partial(_library_hook, _step)
 
 _library: contextvars.ContextVar[Any] = contextvars.ContextVar("library", default=np)
+_MAKING = {id(f) for f in (np.zeros, np.ones, np.empty, np.eye)}
+_CONVERTING = {id(f) for f in (np.array, np.asarray, np.asanyarray)}
 
 
-def _make(name: str, /, *args: object, **kwargs: object) -> Any:
-    """The library's code makes its constants where its arguments are: with NumPy or with CuPy."""
-    return call(getattr(_library.get(), name), *args, **kwargs)
+def _among_cupy_arrays(f: Function, args: tuple[object, ...]) -> Function | None:
+    """The library's code has to make its constants on the device, and to leave them there."""
+    is_given_one = _library.get().ndarray in map(type, args)
+    if id(f) in _MAKING or (is_given_one and id(f) in _CONVERTING):
+        return callee(getattr(_library.get(), f.__name__), *args)
+    is_helper = type(f) is FunctionType and dotted_name(f).startswith("numpy.")
+    return copy_of(f) if is_given_one and is_helper and not has_definition(f) else None
 
 
-for _name in ("zeros", "ones", "eye"):
-    def_helper(getattr(np, _name), functools.partial(_make, _name), within="")
+def beside_arguments(definition: Function, /, *args: object, **kwargs: object) -> Any:
+    """Call it so that the library's code within works with NumPy or CuPy, as the arguments do."""
+    if not any_on_device((args, kwargs)):
+        return definition(*args, **kwargs)
+    token = _library.set(array_module(*leaves_of((args, kwargs))))
+    try:
+        return definition(*args, **kwargs)
+    finally:
+        _library.reset(token)
 
 
 def def_on_handles(func: Function, definition: Function, kind: Kind = Kind.COMPOSITE) -> None:
     """Define ``func`` by code that takes handles, also for the rules and composites that call it."""
 
-    def on_handles(*args: object, **kwargs: object) -> Any:
-        if not any_on_device((args, kwargs)):
-            return definition(*args, **kwargs)
-        token = _library.set(array_module(*leaves_of((args, kwargs))))
-        try:
-            return definition(*args, **kwargs)
-        finally:
-            _library.reset(token)
+    on_handles = functools.partial(beside_arguments, definition)
 
     def on_boxes(*args: object, **kwargs: object) -> Any:
         args, kwargs = map_leaves(

@@ -96,7 +96,7 @@ def _linspace(
     working = np.result_type(*ends, 1.0)
     start, stop = (core.to_dtype(placed_with(end, *ends), working) for end in ends)
     span, intervals = stop - start, int(num) - bool(endpoint)
-    step = span / intervals if intervals > 0 else placed_with(np.nan, span)
+    step = span / intervals if intervals > 0 else np.nan
     counts = array_module(span).arange(num, dtype=working).reshape(-1, *[1] * span.ndim)
     points = counts * (step if intervals > 0 else span) + start
     if endpoint and num > 1:  # the last point is exact

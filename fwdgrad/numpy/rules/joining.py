@@ -102,7 +102,7 @@ def _stack(arrays: Sequence[Unconverted], axis: int = 0, out: None = None, **cas
 def _hstack(
     tup: Sequence[Unconverted], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Array:
-    parts = [_atleast_1d(part) for part in tup]
+    parts = [placed_with(_atleast_1d(part), *tup) for part in tup]
     return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
@@ -110,12 +110,13 @@ def _hstack(
 def _vstack(
     tup: Sequence[Unconverted], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Array:
-    return np.concatenate([_atleast_2d(part) for part in tup], dtype=dtype, casting=casting)
+    parts = [placed_with(_atleast_2d(part), *tup) for part in tup]
+    return np.concatenate(parts, dtype=dtype, casting=casting)
 
 
 @composite(np.dstack, integers=True)
 def _dstack(tup: Sequence[Unconverted]) -> Array:
-    return np.concatenate([np.atleast_3d(part) for part in map(asarray, tup)], 2)
+    return np.concatenate([placed_with(np.atleast_3d(asarray(part)), *tup) for part in tup], 2)
 
 
 @composite(np.column_stack, integers=True)

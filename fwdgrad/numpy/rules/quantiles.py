@@ -7,6 +7,7 @@ position in that order, whatever the method and the weights.
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -56,16 +57,16 @@ class _Ranked:
 
     def position(self, q: Unconverted, method: str, weights: Array | None) -> Array:
         dtype = float if method in _CONTINUOUS else _rank_dtype(self.rows)
-        ranks = self.xp.arange(self.rows.shape[1], dtype=dtype)[None]
+        ranks = self.xp.arange(self.rows.shape[1], dtype=dtype)  # CuPy misreads a (1, n) array
         if weights is not None:
             weights = np.take_along_axis(weights, self.order, 1)
             ranks = self.xp.broadcast_to(ranks, self.rows.shape)
         if self.func in _SKIPS_NAN:
             ranks = np.where(ranks < self.counts[:, None], ranks, np.nan)
         position = constant_call(
-            self.func, ranks, q, 1, method=method, **unless_default(weights=weights)
+            self.func, ranks, q, -1, method=method, **unless_default(weights=weights)
         )
-        return np.where(np.isnan(position), 0, position).reshape(-1, len(ranks))
+        return np.where(np.isnan(position), 0, position).reshape(-1, math.prod(ranks.shape[:-1]))
 
     def at(self, rank: Array) -> Array:
         slices = self.xp.arange(len(self.rows))

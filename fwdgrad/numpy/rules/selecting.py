@@ -10,6 +10,7 @@ import numpy as np
 from ...tracer import peek
 from .. import linear_core as core
 from ..arrays import Array, ArrayLike, Axis, Unconverted, array_module
+from ..devices import placed_with
 from ..movers import move
 from ..numpy_wrapper import asarray, composite, static
 from .common import in_dtype, in_order, operand
@@ -28,7 +29,8 @@ def _select(
 ) -> Array:
     conditions = [asarray(condition) for condition in condlist]
     np.select([np.zeros((), x.dtype) for x in conditions], [0] * len(choicelist))  # NumPy's errors
-    *choices, result = _in_common_dtype([*choicelist, default])
+    choices = _in_common_dtype([*choicelist, default])
+    *choices, result = [placed_with(x, *conditions, *choices) for x in choices]
     for condition, choice in zip(conditions[::-1], choices[::-1]):  # so that the first one wins
         result = np.where(condition, choice, result)
     return in_order(result, "C")

@@ -15,7 +15,7 @@ from fwdgrad.rule_types import Function
 from fwdgrad.tracer import Primitive
 
 from .bessel_orders import in_order
-from .cupy_gaps import dispatching
+from .cupy_gaps import dispatching, yn
 from .partials import GIVE_A_RULE, Partial, def_partials, power_series
 
 _I1_SLOPE = [(k + 0.5) / (4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(10)]
@@ -75,7 +75,7 @@ for _name in "jv yv hankel1 hankel2 jve yve iv kv".split():  # jve is jv on the 
     _fun = getattr(special, _name)
     _in_x = functools.partial(_neighbours, _fun, *_SIGNS.get(_name[0], (1, -1)))
     def_partials(_fun, _in_v(_name), _in_x, analytic=not _name.endswith("e"))
-def_partials(special.yn, "n", lambda ans, n, x: _neighbours(special.yn, 1, -1, ans, np.trunc(n), x))
+def_partials(special.yn, "n", lambda ans, n, x: _neighbours(yn, 1, -1, ans, np.trunc(n), x))
 def_partials(
     special.kn, "n", lambda ans, n, x: _neighbours(special.kv, -1, -1, ans, np.trunc(n), x)
 )

@@ -39,6 +39,19 @@ def riemann_zeta(s: Array) -> Array:
     return 1 + special.zetac(s) if on_device(s) else special.zeta(s)
 
 
+def yn(n: Array, x: Array) -> Array:
+    """CuPy's is NaN for a negative order."""
+    if not on_device(x):
+        return special.yn(n, x)
+    value = special.yn(abs(n), x)
+    return np.where((n < 0) & (n % 2 == 1), -value, value)
+
+
+def has_gegenbauer(x: Array) -> bool:
+    """CuPy has not, so there the slope of `lpmv` comes from a recurrence that fails at ``x = 1``."""
+    return not on_device(x)
+
+
 def betaincc(a: Array, b: Array | float, x: Array, y: Array) -> Array:
     """``1 - betainc(a, b, x)``, for ``y = 1 - x``. Only SciPy's keeps the digits of a tiny ``x``."""
     mirrored = special.betainc(b, a, y)

@@ -18,6 +18,7 @@ from fwdgrad.numpy.rules.twins import twinned
 from fwdgrad.rule_types import Function
 from fwdgrad.tracer import Primitive
 
+from .cupy_gaps import has_gegenbauer
 from .partials import GIVE_A_RULE, def_partials, double
 
 # ----- In the cosine -----
@@ -29,12 +30,14 @@ def _lpmv_slope(ans: Array, m: Array, v: Array, x: Array) -> Array:
     size = (-2.0) ** order * special.poch(0.5, order)
     size = np.where(m < 0, size * (-1.0) ** order / special.poch(v - order + 1, 2 * order), size)
     square, degree = (1 - x) * (1 + x), v - order
+    by_recurrence = ((v + 1) * x * ans - (v - m + 1) * special.lpmv(m, v + 1, x)) / square
+    if not has_gegenbauer(x):
+        return by_recurrence
     inner = special.eval_gegenbauer(degree, order + 0.5, x)
     inner_slope = (2 * order + 1) * special.eval_gegenbauer(degree - 1, order + 1.5, x)
     outer_slope = np.where(order == 0, 0, -order * x * square ** (order / 2 - 1))
     inner_slope = np.where(degree == 0, 0, inner_slope)
     of_polynomial = size * (square ** (order / 2) * inner_slope + outer_slope * inner)
-    by_recurrence = ((v + 1) * x * ans - (v - m + 1) * special.lpmv(m, v + 1, x)) / square
     is_whole = v % 1 == 0
     return np.where(is_whole & (degree < 0), 0, np.where(is_whole, of_polynomial, by_recurrence))
 
