@@ -5,28 +5,30 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from ..containers import map_leaves
-from ..definitions import define
+from ..checked import call_checked
+from ..containers import leaves_of, map_leaves
+from ..definitions import define, definition_of
 from ..errors import DifferentiationError
 from ..mutable import calls
 from ..mutable.handles import HANDLES, to_host
-from ..mutable.opening import boxes_in, opened, wrapped
+from ..mutable.opening import boxes_in, opened, opened_call, wrapped
 from ..numpy import numpy_vspaces
 from ..numpy.array_methods import ArrayMethods
 from ..numpy.arrays import array_module
-from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, on_device, upload
+from ..numpy.devices import ARRAY_TYPES, DEVICE_TYPES, NeedsRealArrays, on_device, upload
 from ..numpy.kernels.gpu import attach_gpu_kernels
 from ..numpy.numpy_boxes import JVPArrayBox
+from ..rewriting.calls import call
 from ..rewriting.choosers import chooses_for, class_member
 from ..rewriting.contents import are_inert
 from ..rewriting.unfollowed import call_seen, call_unseen, runs_as_is
-from ..rule_types import Function
-from ..tracer import Box, peek
+from ..rule_types import Arguments, Function, Keywords
+from ..tracer import Box, Primitive, is_differentiated, peek
 from .array_methods import choose_array_method
 from .numpy_calls import call_ufunc_method, replaces
 
@@ -49,6 +51,8 @@ def connect() -> None:
     numpy_vspaces.register(cupy.ndarray)
     replaces(cupy.get_array_module)(_get_array_module)
     replaces(cupy.asnumpy)(_asnumpy)
+    for module in (cupy.linalg, cupy.fft):  # another package may have wrapped these
+        chooses_for(*[x for x in vars(module).values() if type(x) is FunctionType])(_choose)
     for types in (ARRAY_TYPES, DEVICE_TYPES):
         types.add(cupy.ndarray)
 
@@ -81,21 +85,36 @@ def _namesake_of(func: Function) -> Function | None:
 def _call(func: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not boxes_in((*args, *kwargs.values())):
         return call_unseen(func, *args, **kwargs)
+    if getattr(func, "__name__", "") == "__call__":  # of a kernel, or of an object such as matmul
+        return _call(*args, **kwargs)
     if args and type(args[0]) is sys.modules["cupy"].ufunc:  # one of its methods
-        if func.__name__ == "__call__":
-            return _call(*args, **kwargs)
         return call_ufunc_method(func.__name__, _namesake_of(args[0]), *args[1:], **kwargs)
     namesake = _namesake_of(func)
     if isinstance(namesake, np.ufunc):
         result = calls.call_ufunc(namesake, "__call__", args, kwargs)
     elif namesake is None and not hasattr(func, "__code__"):
-        raise DifferentiationError(
-            f"There is no derivative rule for the CuPy kernel {getattr(func, 'name', func)}. Give "
-            "it one with fwdgrad.custom_jvp, or wrap its arguments in fwdgrad.stop_gradient."
-        )
+        result = _call_kernel(func, args, kwargs)
+    elif namesake is not None and definition_of(namesake).choose:
+        result = call(namesake, *args, **kwargs)
     else:
         result = calls.call_function(namesake or func, args, kwargs)
     return map_leaves(_on_the_device, result)
+
+
+def _call_kernel(kernel: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """A kernel without a rule. If it only returns new arrays, `jit` can record it as one step."""
+    name, (args, kwargs) = getattr(kernel, "name", kernel), opened_call(args, kwargs)
+    if any(map(is_differentiated, leaves_of((args, kwargs)))):
+        raise DifferentiationError(
+            f"There is no derivative rule for the CuPy kernel {name}. Give it one with "
+            "fwdgrad.custom_jvp, or wrap its arguments in fwdgrad.stop_gradient."
+        )
+    if len(args) != getattr(kernel, "nin", None) or "out" in kwargs:
+        raise NeedsRealArrays(
+            f"The CuPy kernel {name} may write into its arguments, which cannot be traced. Launch "
+            "it in a function that has fwdgrad.custom_jvp or fwdgrad.extend.primitive."
+        )
+    return wrapped(call_checked(Primitive(kernel, name), args, kwargs))
 
 
 def _on_the_device(x: object) -> Any:
@@ -108,7 +127,7 @@ def _on_the_device(x: object) -> Any:
 def _choose(f: Function, args: tuple[object, ...]) -> Function:
     connect()
     name = getattr(f, "__name__", "")
-    if args and type(args[0]) in DEVICE_TYPES and class_member(type(args[0]), name) is f:
+    if args and on_device(args[0]) and class_member(type(peek(args[0])), name) is f:
         return choose_array_method(f, args)
     return f if are_inert(args) else functools.partial(call_seen, _call, f)
 

@@ -21,6 +21,13 @@ CUPY_ATTRIBUTES = (
 )
 
 
+class NeedsRealArrays(DifferentiationError):
+    """A kernel of the user's was given values that `jit` records, but that have no derivative."""
+
+    def __init__(self, message: str) -> None:
+        TypeError.__init__(self, message)  # no operator is told: to catch this loses no derivative
+
+
 def is_array(x: Any) -> bool:
     """A handle counts as the array that it passes for, but a box does not."""
     if type(x) in ARRAY_TYPES or isinstance(x, np.ndarray):

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..checked import unshared
+from ..checked import CheckedPrimitive, unshared
 from ..containers import (
     flatten,
     leaves_like,
@@ -25,6 +25,7 @@ from ..linear.transpose import ReverseOnly, transposed
 from ..mutable.opening import CONSTANT_TYPES, seen_inside
 from ..mutable.scopes import open_scope
 from ..numpy.arrays import Array, shape_of, zeros
+from ..numpy.devices import NeedsRealArrays
 from ..observers import Observation, Phase, during, report
 from ..rewriting.calls import call
 from ..rule_types import TransposeRule
@@ -39,6 +40,12 @@ from .with_autograd import refuse_outer_autograd
 def _top_trace(values: Sequence[Any]) -> Trace | None:
     traces = [x._trace for x in values if isinstance(x, Box)]
     return max(traces, key=lambda trace: trace.level, default=None)
+
+
+def _interleaved(fixed: dict[int, Any], others: Sequence[Any]) -> tuple[Any, ...]:
+    """All the arguments, in their order."""
+    rest = iter(others)
+    return tuple(fixed[i] if i in fixed else next(rest) for i in range(len(fixed) + len(others)))
 
 
 class _Custom(FunctionLike):
@@ -68,10 +75,11 @@ class _Custom(FunctionLike):
         given, leaves = leaves, [current(leaf) for leaf in leaves]
         trace = _top_trace(leaves)
         if not isinstance(trace, JVPTrace):
-            if open_scope() is None:
-                result = self._f(*args)
-            else:
-                result = seen_inside(call_on_copies(call, self._f, *args))
+            try:
+                result = self._run_body(args)
+            except NeedsRealArrays:  # it launches a GPU kernel, so `jit` records it as one step
+                args = _interleaved(fixed, unflatten(structure, leaves))
+                result = map_leaves(Results.wrap, CheckedPrimitive(self._f)(*args))
             is_traced = any(map(is_differentiated, leaves_of(result)))
             if is_traced and not isinstance(trace, LinearTrace):
                 raise self._closure_error()
@@ -97,6 +105,11 @@ class _Custom(FunctionLike):
         result = trace.box(value, tangent, self._name)
         report(Observation("custom rule", trace, leaves, result, self._name, rules=self._rules))
         return map_leaves(Results.wrap, result)
+
+    def _run_body(self, args: tuple[Any, ...]) -> Any:
+        if open_scope() is None:
+            return self._f(*args)
+        return seen_inside(call_on_copies(call, self._f, *args))
 
     def _call_rule(self, which: int, args: Sequence[Any]) -> Any:
         def run(*args: Any) -> Any:
@@ -170,8 +183,7 @@ class custom_vjp(_Custom):
         self._rules = fwd, bwd
 
     def _jvp(self, fixed: dict[int, Any], primals: Any, gs: list[Any]) -> tuple[Any, Any]:
-        rest = iter(primals)
-        args = [fixed[i] if i in fixed else next(rest) for i in range(len(fixed) + len(primals))]
+        args = _interleaved(fixed, primals)
         pair = self._pair(self._call_rule(0, args), "(value, residuals)")
         value, residuals = map_leaves(current, pair)
         output, traced = Tree(value), [i for i, g in enumerate(gs) if g is not ZERO]
