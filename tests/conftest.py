@@ -33,6 +33,14 @@ def pytest_itemcollected(item):
         item.add_marker("cupy")
 
 
+def pytest_terminal_summary(terminalreporter):
+    reports = [*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")]
+    if any(report.nodeid.startswith("tests/gpu/") for report in reports):
+        from device import where_tests_ran
+
+        terminalreporter.write_line(where_tests_ran())
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_build_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -72,7 +72,7 @@ def on_foreign(function):
 def describe(name, value, ufuncs):
     if isinstance(value, cupy.ufunc):
         home = ufuncs.setdefault(id(value), name)  # aliases share one object
-        types = " ".join(value.types)
+        types = " ".join(x for x in value.types if "E" not in x)  # bfloat16 comes with ml_dtypes
         return {
             "ufunc": value.name,
             "home": home,

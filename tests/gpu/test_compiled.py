@@ -35,7 +35,7 @@ struct Place { unsigned x, y; };
 
 @pytest.fixture(params=["", BACKWARDS], ids=["forwards", "backwards"])
 def either_order(request, monkeypatch):
-    monkeypatch.setattr(cuda, "_PRELUDE", cuda._PRELUDE + request.param)
+    monkeypatch.setattr(cuda, "PRELUDE", cuda.PRELUDE + request.param)
 
 
 def uniform(*shape, seed=0, dtype=np.float64):
@@ -135,7 +135,10 @@ def test_every_operation_at_special_values(dtype):
 def test_nvrtc_accepts_every_operation_in_every_dtype():
     forms = []
     for (name, entry), code in itertools.product(ELEMENTWISE.items(), "?ilfd"):
-        if (dtype := np.dtype(code)).kind in entry.kinds:
+        is_for_host = name.startswith(
+            ("special", "from_parts")
+        )  # SciPy's code, and complex numbers
+        if (dtype := np.dtype(code)).kind in entry.kinds and not is_for_host:
             body = (
                 Instruction("load", dtype, access=Address(0, (1,), (0,))),
                 Instruction(name, dtype, (0, 0, 0)),
@@ -393,7 +396,7 @@ def test_a_python_step_waits_for_its_guard():
 
 @stand_in_only
 def test_if_nvrtc_fails_it_warns_once_and_runs_uncompiled(monkeypatch):
-    monkeypatch.setattr(cuda, "_PRELUDE", "no such thing;")
+    monkeypatch.setattr(cuda, "PRELUDE", "no such thing;")
     compiled = jit(lambda x: np.sin(x) * 2)
     with pytest.warns(RuntimeWarning, match="NVRTC failed") as caught:
         for x in (uniform(3), uniform(3, seed=1), uniform(4)):

@@ -1,12 +1,16 @@
 """Functions of CuPy that the cases of the rule table cannot reach, against NumPy's and SciPy's."""
 
+import cmath
+import copy
+import math
+
 import numpy as np
 import pytest
 import scipy.special
-from device import cp, cupyx, no_syncs
+from device import cp, cupyx, waits
 from numpy.testing import assert_allclose
 
-from fwdgrad import hessian, jacfwd, jacrev
+from fwdgrad import grad, hessian, jacfwd, jacrev
 
 X = np.array([[0.3, 1.2, 2.5], [0.8, 1.9, 0.6]])
 
@@ -24,6 +28,8 @@ SPECIAL = {
     "sinc": lambda special, x: special.sinc(x),
     "round": lambda special, x: x * special.round(x),
     "a number as a parameter": lambda special, x: special.betainc(2, x, 0.4) + special.yn(2, x),
+    "yn of order zero": lambda special, x: special.yn(0, x) * special.yn(1, x),
+    "lpmv": lambda special, x: special.lpmv(1, 3, x / 3),
     "both forms of elliptic slopes": lambda special, x: special.ellipk(x - 1.6),
 }
 
@@ -38,23 +44,70 @@ OTHERS = {
     "interp": lambda x: np.interp(x[1] * 1.5, x[0], x[1] ** 2, left=0.0),
     "periodic interp": lambda x: np.interp(x[1] * 1.5, x[0], x[1] ** 2, period=2.0),
     "quantiles": lambda x: np.quantile(x, [0.3, 0.7], axis=1) + np.percentile(x, 35),
+    "quartiles of all": lambda x: np.percentile(x, [25, 75]),
+    "copy.copy": lambda x: copy.copy(x) * copy.deepcopy(x),
+}
+
+WAITING_IN_CUPY = "logsumexp", "multigammaln", "wide lstsq"
+
+
+def ramp(vector, width, axis, options):
+    vector[: width[0]] = 2 * vector[width[0]]
+
+
+WITH_CONSTANTS = {
+    "polyval": lambda xp, x: xp.polyval(xp.array([1.0, 2.0, 3.0]), x),
+    "polyval in its coefficients": lambda xp, x: xp.polyval(x[0], xp.arange(4.0)),
+    "trapezoid": lambda xp, x: xp.trapezoid(x, xp.arange(3.0) ** 2),
+    "trapezoid in its step": lambda xp, x: xp.trapezoid(xp.arange(3.0), dx=x[0, 0]),
+    "hstack": lambda xp, x: xp.hstack([x[0], 1.0, [3, 2]]),
+    "vstack": lambda xp, x: xp.vstack([x, [1.0, 2.0, 3.0]]),
+    "dstack": lambda xp, x: xp.dstack([x[0], [1.0, 2.0, 3.0]]),
+    "apply_along_axis": lambda xp, x: np.apply_along_axis(lambda row: row * row[0], 0, x),
+    "pad by a function": lambda xp, x: xp.pad(x, 1, ramp),
+}
+
+ON_ONE_NUMBER = {
+    "sqrt": lambda a, b: math.sqrt(a),
+    "two arguments": lambda a, b: math.atan2(a, b) * math.pow(b, 1.5) * math.log(a, b),
+    "with a formula": lambda a, b: math.hypot(a, b, 1) * math.remainder(a, b) * math.fabs(b),
+    "of a list": lambda a, b: math.fsum([a, b, 1.0]) * math.dist([a, b], [0, 1]),
+    "special": lambda a, b: math.erf(b) * math.lgamma(a),
+    "cmath": lambda a, b: cmath.exp(a * 1j + b).real,
+    "float": lambda a, b: float(a) * complex(a, b).imag,
 }
 
 
-def assert_agree(on_device, on_host):
+def assert_agree(on_device, on_host, may_wait):
     point = cp.asarray(X)
     for operator in (jacfwd, jacrev, lambda f: hessian(lambda x: np.sum(f(x) ** 2))):
-        with no_syncs():
-            found = operator(on_device)(point)
+        found, has_waited = waits(lambda operator=operator: operator(on_device)(point))
+        assert may_wait or not has_waited
         assert type(found) is cp.ndarray
         assert_allclose(found.get(), operator(on_host)(X), rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.parametrize("f", SPECIAL.values(), ids=SPECIAL)
-def test_special(f):
-    assert_agree(lambda x: f(cupyx.scipy.special, x), lambda x: f(scipy.special, x))
+@pytest.mark.parametrize("name", SPECIAL)
+def test_special(name):
+    f, may_wait = SPECIAL[name], name.startswith(WAITING_IN_CUPY)
+    assert_agree(lambda x: f(cupyx.scipy.special, x), lambda x: f(scipy.special, x), may_wait)
 
 
-@pytest.mark.parametrize("f", OTHERS.values(), ids=OTHERS)
-def test_other(f):
-    assert_agree(f, f)
+@pytest.mark.parametrize("name", OTHERS)
+def test_other(name):
+    assert_agree(OTHERS[name], OTHERS[name], name.startswith(WAITING_IN_CUPY))
+
+
+@pytest.mark.parametrize("f", WITH_CONSTANTS.values(), ids=WITH_CONSTANTS)
+def test_constants_and_numbers_beside_a_traced_array(f):
+    assert_agree(lambda x: f(cp, x), lambda x: f(np, x), may_wait=True)
+
+
+@pytest.mark.parametrize("f", ON_ONE_NUMBER.values(), ids=ON_ONE_NUMBER)
+def test_pythons_functions_of_a_device_scalar(f):
+    def through_the_host(x):
+        return x * f(np.sum(x**2), x[0, 1])
+
+    assert_agree(through_the_host, through_the_host, may_wait=True)
+    found = grad(lambda x: f(np.sum(x**2), x[0, 1]))(cp.asarray(X))
+    assert_allclose(found.get(), grad(lambda x: f(np.sum(x**2), x[0, 1]))(X), atol=1e-12)

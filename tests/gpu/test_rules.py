@@ -1,9 +1,11 @@
 """The cases of the rule table on CuPy arrays, against the same case on NumPy arrays.
 
-Whatever CuPy can run without a derivative has to differentiate, in every mode.
+Whatever CuPy can run without a derivative has to differentiate, in every mode. A case with
+several arguments is also traced in each alone, so that the others are plain CuPy arrays.
 """
 
 import dataclasses
+import functools
 import warnings
 
 import numpy as np
@@ -20,7 +22,7 @@ from checker import (
     push_two,
     varies,
 )
-from device import ON_GPU, counting, cp
+from device import cp, is_fault_of_installation, waits
 
 from fwdgrad import jvp
 
@@ -28,7 +30,7 @@ from fwdgrad import jvp
 MODULES = [
     path
     for path in CASE_MODULES
-    if not path.is_relative_to(TESTS / "scipy") or path.stem == "test_special"
+    if not path.is_relative_to(TESTS / "scipy") or path.stem.startswith("test_special")
 ]
 CASES = [(path.stem, case) for path in MODULES for case in cases_in(path)]
 # NumPy computes this one itself, on the host: its only device array is read as a number.
@@ -56,13 +58,13 @@ def downloaded(tree):
     return map_leaves(lambda x: x.get() if isinstance(x, cp.ndarray) else x, tree)
 
 
-def waits(run):
-    """The result, and whether the host had to wait for the device on the way."""
-    if ON_GPU:  # only the stand-in counts
-        return run(), False
-    with counting() as counted:
-        result = run()
-    return result, bool(counted.syncs or counted.downloads)
+def with_the_others_constant(f, xs, i):
+    return lambda x: f(*xs[:i], x, *xs[i + 1 :])
+
+
+def by_one_argument(f, xs, vs, ws, us, i):
+    g = with_the_others_constant(f, xs, i)
+    return jvp(g, [xs[i]], [vs[i]]), pull(g, [xs[i]], us)
 
 
 @pytest.mark.parametrize("case", [c for _, c in CASES], ids=[f"{m[5:]}:{c}" for m, c in CASES])
@@ -76,15 +78,22 @@ def test_rule(case):
     with warnings.catch_warnings(action="ignore"):
         value = case(*xs)
         try:
-            plain, plain_waits = waits(lambda: on_gpu(*moved[0]))
+            # On copies, since CuPy's polyfit writes into its argument.
+            plain, plain_waits = waits(lambda: on_gpu(*[x.copy() for x in moved[0]]))
             assert_close(downloaded(plain), value, 1000 * epsilon(xs, value), "plain", 1.0)
-        except Exception:
+        except Exception as error:
+            if is_fault_of_installation(error):
+                raise
             pytest.skip("CuPy itself does not compute what NumPy does")
         vectors.append(cotangents(value, 3))
         sides = [type(x) is cp.ndarray for x in leaves(plain) if varies(x)]
         moved.append([cp.asarray(u) if there else u for u, there in zip(vectors[-1], sides)])
         may_wait = plain_waits or str(case).startswith(WAITING)
-        for name, mode in MODES.items():
+        singly = {
+            f"argument {i} alone": functools.partial(by_one_argument, i=i)
+            for i in range(len(xs) if len(xs) > 1 else 0)
+        }
+        for name, mode in (MODES | singly).items():
             found, has_waited = waits(lambda mode=mode: mode(on_gpu, *moved))
             expected = mode(case, *vectors)
             assert_close(downloaded(found), expected, epsilon(xs, value) ** 0.6, name, 1.0)

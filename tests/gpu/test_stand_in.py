@@ -100,7 +100,7 @@ def test_syncs_and_transfers_are_counted():
     with counting() as counted:
         a = cp.asarray(HOST)
         a[[1, 0]], a[a > 1], np.nonzero(a), float(a[0, 0]), a + cp.asarray(1.0)
-    assert vars(counted) == {"syncs": 3, "downloads": 1, "uploads": 2, "launches": 0}
+    assert vars(counted) == {"syncs": 3, "downloads": 1, "uploads": 2, "launches": 5}
     with pytest.raises(cupyx.DeviceSynchronized), no_syncs():
         bool(a[0, 0])
 

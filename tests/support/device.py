@@ -15,7 +15,9 @@ HAS_WHEEL = importlib.util.find_spec("cupy_backends") is not None
 
 # Another process asks, since the real CuPy cannot be unloaded to make room for the stand-in.
 _ASK = [sys.executable, "-c", "import cupy; assert cupy.is_available()"]
-ON_GPU = HAS_WHEEL and subprocess.run(_ASK, capture_output=True).returncode == 0
+ON_GPU = "cupy_backends" in sys.modules or (
+    HAS_WHEEL and subprocess.run(_ASK, capture_output=True).returncode == 0
+)
 
 with pytest.MonkeyPatch.context() as patch:
     if not ON_GPU:
@@ -24,6 +26,20 @@ with pytest.MonkeyPatch.context() as patch:
     import cupyx
     import cupyx.scipy.linalg
     import cupyx.scipy.special
+
+
+def where_tests_ran():
+    if not ON_GPU:
+        return "The CuPy tests ran on the stand-in, on the CPU. No GPU was used."
+    name = cp.cuda.runtime.getDeviceProperties(cp.cuda.runtime.getDevice())["name"].decode()
+    return f"The CuPy tests ran on real CuPy {cp.__version__}, on the device {name!r}."
+
+
+def is_fault_of_installation(error):
+    """Whether CUDA itself has failed or lacks a library, which is never a reason to skip a test."""
+    is_cudas = type(error).__module__.startswith(("cupy_backends", "cupy.cuda", "cuda."))
+    return is_cudas or isinstance(error, ImportError | OSError)
+
 
 stand_in_only = pytest.mark.skipif(ON_GPU, reason="only the stand-in does this")
 
@@ -47,3 +63,12 @@ def no_syncs():
         with warnings.catch_warnings(action="ignore"):  # CuPy has deprecated it
             stack.enter_context(cupyx.allow_synchronize(False))
         yield
+
+
+def waits(run):
+    """The result, and whether the host had to wait for the device on the way."""
+    try:
+        with no_syncs():
+            return run(), False
+    except cupyx.DeviceSynchronized:
+        return run(), True

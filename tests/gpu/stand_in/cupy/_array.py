@@ -136,10 +136,12 @@ class ndarray:
 
     def __getitem__(self, index):
         index, fancy = host_index(index)
+        cuda._counts["launches"] += fancy
         return wrap(self._host[index], [] if fancy else [self])
 
     def __setitem__(self, index, value):
         (index, fancy), value = host_index(index), unwrapped(value)
+        cuda._counts["launches"] += 1
         if not fancy:
             if not really(value, ndarray) and type(value) not in SCALARS:
                 value = np.asarray(value)

@@ -33,9 +33,9 @@ HOST_RESULT = _names("""
 DOWNLOADS = _names("item tobytes tolist array2string array_repr array_str")
 SYNCS = _names("""
     argwhere bincount compress delete extract flatnonzero histogram histogram2d histogramdd
-    intersect1d nanmax nanmin nonzero place put ravel_multi_index real_if_close roots setdiff1d
-    setxor1d shares_memory trim_zeros union1d unique unique_all unique_counts unique_inverse
-    unique_values unravel_index""")
+    intersect1d logsumexp lstsq multigammaln nanmax nanmin nonzero place polymul put
+    ravel_multi_index real_if_close roots setdiff1d setxor1d shares_memory trim_zeros union1d unique
+    unique_all unique_counts unique_inverse unique_values unravel_index""")
 SYNCS_GIVEN = {"repeat": "repeats", "average": "weights"}  # as an array
 SYNCS_GIVEN_TWO = _names("array_split dsplit gradient hsplit split vsplit")  # arrays
 CONVERT_IN_HELPERS = _names("allclose atleast_1d atleast_2d atleast_3d imag real round")
@@ -100,6 +100,16 @@ def _solve_triangular(a, b, **options):
     return solve(a, b, **{"check_finite": False, **options})
 
 
+def _misreading(quantile):
+    def spoil(a, q, axis=None, **options):
+        """CuPy's kernel reads out of bounds for several quantiles of a single row."""
+        result = quantile(a, q, axis, **options)
+        is_one_row = axis is not None and a.ndim > 1 and np.size(result) == np.size(q) > 1
+        return spoiled(result.astype(float)) if is_one_row else result
+
+    return spoil
+
+
 # Where NumPy's function of the same name will not do. These see NumPy arrays.
 ON_HOST = {
     "argpartition": _argpartition,
@@ -113,6 +123,8 @@ ON_HOST = {
     "reshape": lambda a, shape, order="C", **copy: a.reshape(shape, order=order, **copy),
     "solve_triangular": _unbroadcast(_or_nan(_solve_triangular)),
     "solve": _unbroadcast(_or_nan(np.linalg.solve)),
+    "quantile": _misreading(np.quantile),
+    "percentile": _misreading(np.percentile),
     "ndarray.sort": _stable(np.ndarray.sort),
     "ndarray.argsort": _stable(np.argsort),
     "ndarray.argpartition": _argpartition,
@@ -184,7 +196,7 @@ def _to_device(x, sources, keep_layout):
     if isinstance(x, list | tuple):
         parts = [_to_device(part, sources, keep_layout) for part in x]
         return parts if isinstance(x, list) else tuple(parts)
-    return None if x is None else wrap(x, sources, keep_layout)
+    return x if x is None or x is np.nan else wrap(x, sources, keep_layout)  # linspace's step
 
 
 def _call(name, function, required, options, keep_layout=False):
@@ -213,6 +225,11 @@ def _call(name, function, required, options, keep_layout=False):
     if name in HOST_RESULT or name in DOWNLOADS:
         return result
     result = _to_device(result, sources, keep_layout)
+    first = result[0] if isinstance(result, list | tuple) and result else result
+    is_view = really(first, ndarray) and (
+        first.base is not None or any(first is x for x in sources)
+    )
+    cuda._counts["launches"] += not (is_view or name.startswith("empty"))
     if name in ("as_strided", "sliding_window_view"):
         result._base = None  # CuPy builds these from a pointer, so they claim to own their data
     return result
@@ -253,7 +270,9 @@ def _function(path, name, parameters, converts=(), forwards=None):
             key, first = next(iter(required.items()))
             if name in SEQUENCE_FIRST:
                 required[key] = first = list(first) if really(first, ndarray) else first
-                if not all(really(x, ndarray) for x in first):
+                if name in ("hstack", "vstack", "dstack"):
+                    required[key] = list(map(asarray, first))
+                elif not all(really(x, ndarray) for x in first):
                     raise TypeError(f"{name} takes only cupy arrays")
             elif not really(first, ndarray):
                 if name in CONVERT_IN_HELPERS:

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 
+from . import cuda
 from ._array import SCALARS, host_index, ndarray, operand, really, unwrapped, uploaded, wrap
 from ._manifest import MANIFEST, on_host
 
@@ -21,17 +22,6 @@ UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "inv
 # The dtypes for which each `at` has an atomic operation.
 _AT = {"add": "iIlLqQefd", "subtract": "iI", "maximum": "iIlLqQfd", "minimum": "iIlLqQfd"}
 _AT |= dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor"], "iIlLqQ")
-
-
-class ElementwiseKernel:
-    def __init__(self, in_params, out_params, operation, name="kernel", **options):
-        self.name, self.nin, self.nout = name, in_params.count(",") + 1, out_params.count(",") + 1
-
-    def __call__(self, *args, **kwargs):
-        for x in args:
-            if hasattr(x, HOOK):
-                return getattr(x, HOOK)(self, *args, **kwargs)
-        raise NotImplementedError("the stand-in does not run an ElementwiseKernel")
 
 
 class ufunc:
@@ -69,9 +59,12 @@ class ufunc:
         options = {} if dtype is None else {"dtype": dtype, "casting": casting}
         with np.errstate(all="ignore"):
             results = on_host(self._home)(*inputs, **options)
+            if self._home.endswith(".yn"):  # CUDA's has no negative orders
+                results = np.where(np.less(inputs[0], 0), np.nan, results)
             results = results if self.nout > 1 else (results,)
             for target, result in zip(outs, results):
                 np.copyto(target._host, np.asarray(result), casting)
+        cuda._counts["launches"] += 1
         arrays = tuple(outs or map(wrap, results))
         return arrays if self.nout > 1 else arrays[0]
 

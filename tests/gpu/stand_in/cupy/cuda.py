@@ -1,4 +1,7 @@
-"""One device whose streams run at once, and the counts of what crosses to and from it."""
+"""One device whose streams run at once, and the counts of what crosses to and from it.
+
+A call that computes counts as one launch, although some of CuPy's take several.
+"""
 
 import contextlib as _contextlib
 import contextvars as _contextvars
