@@ -1,17 +1,16 @@
-"""Time JVPs on a GPU beside plain CuPy's f, jax.jit and torch.func.jvp.
+"""Time JVPs on a GPU beside plain CuPy's f and jax.jit. `gpu_report.py` runs this and the tests.
 
     python gpu.py [--smoke] [workload ...]
 
-Needs CuPy. A peer is left out if it is not installed or sees no GPU. Every tangent is checked against
+Needs CuPy. JAX is left out if it is not installed or sees no GPU. Every tangent is checked against
 the one from NumPy arrays, and every timed call waits for the device. Exits 1 if a target is missed.
---smoke only shows that all of this runs: the sizes are tiny, and a peer may use the CPU.
+--smoke only shows that all of this runs: the sizes are tiny, and JAX may use the CPU.
 """
 
 import importlib.util
 import os
 import statistics
 import sys
-import types
 
 import cupy
 import numpy
@@ -23,9 +22,9 @@ import fwdgrad
 SIZES = {"elementwise": 2**24, "stencil": 4096, "order_statistics": 16384, "gaussian_process": 4096}
 SMOKE_SIZE = 4
 TOLERANCES = {"float32": 1e-2, "float64": 1e-7}
-# The most that the first one's time may be, as a multiple of the second one's.
-TARGETS = {("eager", "f"): 3.0, ("jit", "jax.jit"): 1.0}
-RATIOS = [*TARGETS, ("eager", "torch")]
+# The most that the first one's time may be, as a multiple of the second one's: the geometric mean,
+# and the worst case.
+TARGETS = {("eager", "f"): (3.0, 3.0), ("jit", "jax.jit"): (1 / 1.5, 1.0)}
 
 # Each of these yields contestants: a name, a function of (x, v), and how to upload and download.
 
@@ -59,32 +58,7 @@ def with_jax(build, smoke):
         yield "jax.jit", lambda x, v: jax.block_until_ready(run(x, v)), jax.device_put, numpy.array
 
 
-def with_torch(build, smoke):
-    import torch
-
-    def upload(x):
-        return torch.as_tensor(x, device="cuda" if has_gpu else "cpu")
-
-    def run(x, v):
-        result = torch.func.jvp(f, (x,), (v,))
-        if has_gpu:
-            torch.cuda.synchronize()
-        return result
-
-    as_numpy = {
-        "asarray": upload,
-        "mean": lambda x, axis, keepdims: torch.mean(x, axis, keepdim=keepdims),
-        "std": lambda x, axis, keepdims: torch.std(x, axis, correction=0, keepdim=keepdims),
-        "var": lambda x, axis: torch.var(x, axis, correction=0),
-        "sort": lambda x, axis: torch.sort(x, axis).values,
-        "max": lambda x, axis: torch.amax(x, axis),
-    }
-    if (has_gpu := torch.cuda.is_available()) or smoke:
-        f, _ = build(types.SimpleNamespace(**vars(torch) | as_numpy))
-        yield "torch", run, upload, lambda x: x.cpu().numpy()
-
-
-LIBRARIES = {"cupy": with_cupy, "jax": with_jax, "torch": with_torch}
+LIBRARIES = {"cupy": with_cupy, "jax": with_jax}
 
 
 def race(name, dtype, smoke):
@@ -115,25 +89,25 @@ def main(arguments):
     smoke, names = "--smoke" in arguments, [x for x in arguments if x != "--smoke"]
     if not SIZES.keys() >= set(names):
         return f"{__doc__}\nThe workloads are {', '.join(SIZES)}."
-    ratios = {pair: {} for pair in RATIOS}
+    ratios = {pair: {} for pair in TARGETS}
     for name in names or SIZES:
         for dtype in TOLERANCES:
             times = race(name, dtype, smoke)
             row = [f"{who} {1e3 * t:9.3f} ms" for who, t in times.items()]
-            for ours, theirs in RATIOS:
+            for ours, theirs in TARGETS:
                 if theirs in times:
                     ratio = ratios[ours, theirs][f"{name} {dtype}"] = times[ours] / times[theirs]
                     row.append(f"{ours}/{theirs} {ratio:.2f}")
             print(f"{name:18}{dtype}", *row, sep="  ", flush=True)
     met = True
     for pair, found in ratios.items():
+        most, most_at_worst = TARGETS[pair]
         verdict = "not measured, since the peer is not installed or sees no GPU"
         if found:
             mean, worst = statistics.geometric_mean(found.values()), max(found, key=found.get)
             verdict = f"mean {mean:.2f}, worst {found[worst]:.2f} on {worst}"
-            met &= pair not in TARGETS or found[worst] <= TARGETS[pair]
-        target = f" (target: at most {TARGETS[pair]})" if pair in TARGETS else ""
-        print(f"{'/'.join(pair)}: {verdict}{target}")
+            met &= mean <= most and found[worst] <= most_at_worst
+        print(f"{'/'.join(pair)}: {verdict} (targets: {most:.2f} and {most_at_worst:.2f})")
     return 0 if met or smoke else 1
 
 
