@@ -20,6 +20,7 @@ nav:
       - scipy-linalg.md
       - jit.md
       - loops.md
+      - platforms.md
       - gpu.md
       - singular-points.md
       - explain.md

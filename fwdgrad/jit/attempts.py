@@ -20,7 +20,7 @@ from ..rewriting.running import Running
 from ..rule_types import Function, Value
 from ..singular.findings import Findings
 from ..tracer import plain
-from . import build, record
+from . import build, compilers, record
 from .arguments import Arguments, Uncompilable
 from .control.taped import ControlTrace
 from .control.tracing import Restart, Unstageable
@@ -44,9 +44,10 @@ class Attempts:
     def record(self, may_stage: bool) -> tuple[Value, Path | str]:
         """The result of the call, and its path or why there is none."""
         for_device = bool(DEVICE_TYPES) and any(map(on_device, self._call.inputs))
-        if may_stage and not for_device and _has_compiler() and (found := self.staged()):
-            return found
-        result, outcome = self._once(RecordTrace(for_device), None)
+        with contextlib.nullcontext() if for_device else build.expecting_a_library():
+            if may_stage and not for_device and _has_compiler() and (found := self.staged()):
+                return found
+            result, outcome = self._once(RecordTrace(for_device), None)
         if outcome == REACHES_DEVICE:  # through a constant, which the arguments did not foretell
             return self._once(RecordTrace(for_device=True), None)
         return result, outcome
@@ -163,6 +164,6 @@ def compiled_result(f: Function, inputs: list[Value], *roots: object) -> Value:
 
 def _has_compiler() -> bool:
     try:
-        return bool(build.compiler())
-    except build.BuildError:
+        return bool(compilers.installed())
+    except compilers.BuildError:
         return False

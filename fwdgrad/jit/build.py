@@ -1,4 +1,4 @@
-"""Compiles C with the system's compiler, and keeps the libraries in a cache on disk."""
+"""Builds libraries from C, keeps them in a cache on disk, and loads them."""
 
 from __future__ import annotations
 
@@ -9,58 +9,30 @@ import functools
 import hashlib
 import os
 import platform
-import shlex
-import shutil
-import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from importlib import resources
 from pathlib import Path
 
-# Never -ffast-math, which breaks NaN and infinity; and no fused multiply-add, which NumPy lacks.
-_FLAGS = [
-    "-O1",
-    "-shared",
-    "-fPIC",
-    "-pipe",
-    "-w",
-    "-fwrapv",
-    "-ffp-contract=off",
-    "-fno-math-errno",
-]
-# sin and cos as built-ins would be merged into sincos, which keeps a loop scalar.
-_TUNING = ["-march=native", "-fopenmp-simd", "-ftree-vectorize", "-fno-trapping-math"]
-_TUNING += [f"-fno-builtin-{name}" for name in ("sin", "cos", "sinf", "cosf")]
+from . import compilers
+from .compilers import BuildError
+
+# Every source starts with this, to mark the names that Python looks up.
+EXPORT = """\
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT
+#endif
+"""
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
-
-class BuildError(Exception):
-    """There is no compiler, or it failed."""
+_is_cache_cold = False  # whether the latest library had to be compiled
 
 
-def compiler() -> list[str]:
-    """The command in ``CC``, or else the first of the usual compilers that is installed."""
-    commands = (
-        [shlex.split(os.environ["CC"])]
-        if os.environ.get("CC", "").strip()
-        else [["cc"], ["gcc"], ["clang"]]
-    )
-    for name, *options in commands:
-        if path := shutil.which(name):
-            return [path, *options]
-    raise BuildError("no C compiler was found (install one, or set CC)")
-
-
-@functools.cache
-def _vector_library() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("libmvec.so.1") if platform.machine() == "x86_64" else None
-    except OSError:
-        return None
-
-
-def has_vector_form(signature: str) -> bool:
-    """Whether glibc has a vector version of a function such as ``v_sin`` or ``vv_powf``."""
-    return hasattr(_vector_library(), f"_ZGVdN{8 if signature.endswith('f') else 4}{signature}")
+def source_of(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text()
 
 
 @functools.cache
@@ -82,40 +54,78 @@ def cache_directory() -> Path | None:
         status = path.stat()
     except (OSError, RuntimeError):
         return None
-    private = hasattr(os, "getuid") and status.st_uid == os.getuid() and not status.st_mode & 0o022
-    return path if private else None
+    if sys.platform == "win32":  # which has no such modes, and keeps a user's folders private
+        return path
+    return path if status.st_uid == os.getuid() and not status.st_mode & 0o022 else None
 
 
 def load(source: str, options: Sequence[str] = ()) -> ctypes.CDLL:
-    """The library built from ``source``, from the cache if it is there and whole."""
-    command = compiler()
-    installed = os.stat(command[0])
-    facts = source, command, installed.st_size, installed.st_mtime_ns, _FLAGS, _TUNING, options
+    """The library built from ``source``, by the first compiler that can.
+
+    One may be there and not work: on macOS, ``cc`` exists before Apple's tools are installed.
+    """
+    failures = []
+    for command in compilers.installed():
+        try:
+            return _load_with(command, source, options)
+        except BuildError as error:
+            failures.append(str(error))
+        except OSError as error:
+            failures.append(f"the library could not be built or loaded ({error})")
+    raise BuildError(failures[0])
+
+
+def expecting_a_library() -> contextlib.AbstractContextManager[None]:
+    """Starts the compiler while a function is being recorded, unless the cache has been serving."""
+    with contextlib.suppress(BuildError):
+        if _is_cache_cold:
+            return compilers.started_early(compilers.installed()[0])
+    return contextlib.nullcontext()
+
+
+def _load_with(command: compilers.Command, source: str, options: Sequence[str]) -> ctypes.CDLL:
+    global _is_cache_cold
+    program = os.stat(command[0])
+    flags = compilers.REQUIRED, compilers.OPTIONAL, options
+    facts = source, command, program.st_size, program.st_mtime_ns, flags
     key = hashlib.sha256(repr((facts, _processor(), platform.libc_ver())).encode()).hexdigest()
-    cache = cache_directory()
+    name, cache = key + compilers.SUFFIX, cache_directory()
     if cache is not None:
         with contextlib.suppress(OSError):
-            content = (cache / f"{key}.so").read_bytes()
+            content = (cache / name).read_bytes()
             if content[-_DIGEST_SIZE:] == _digest(key, content[:-_DIGEST_SIZE]):
-                return ctypes.CDLL(str(cache / f"{key}.so"))
+                _is_cache_cold = False
+                return _open(cache / name)
+    content = compilers.compile_library(command, source, options)
+    _is_cache_cold = True
+    with _workshop(cache) as folder:
+        built = Path(folder, name)
+        built.write_bytes(content + _digest(key, content))  # a truncated library would crash us
+        if cache is not None:
+            with contextlib.suppress(OSError):
+                built = built.replace(cache / name)
+        return _open(built)
+
+
+def _open(path: Path) -> ctypes.CDLL:
+    """A file system may forbid running code (``noexec``). Then a copy is loaded from another."""
     try:
-        with _workshop(cache) as folder:
-            built = Path(folder, f"{key}.so")
-            _compile([*command, *_FLAGS, *options], source, built)
-            with built.open("r+b") as file:  # loading a truncated library would crash the process
-                file.write(_digest(key, file.read()))
-            library = ctypes.CDLL(str(built))
-            if cache is not None:
-                with contextlib.suppress(OSError):
-                    built.replace(cache / built.name)
-            return library
-    except OSError as error:
-        raise BuildError(f"the library could not be built or loaded ({error})") from error
+        return ctypes.CDLL(str(path))
+    except OSError:
+        for place in (None, os.environ.get("XDG_RUNTIME_DIR"), os.path.expanduser("~")):
+            with contextlib.suppress(OSError), _workshop(place) as folder:
+                copy = Path(folder, path.name)
+                copy.write_bytes(path.read_bytes())
+                return ctypes.CDLL(str(copy))
+        raise
 
 
 def unload(library: ctypes.CDLL) -> None:
     """Give up one use of a library. The system removes it from memory after the last."""
-    _ctypes.dlclose(library._handle)
+    if sys.platform == "win32":
+        _ctypes.FreeLibrary(library._handle)
+    else:
+        _ctypes.dlclose(library._handle)
 
 
 def _digest(key: str, content: bytes) -> bytes:
@@ -123,21 +133,11 @@ def _digest(key: str, content: bytes) -> bytes:
 
 
 @contextlib.contextmanager
-def _workshop(cache: Path | None) -> Iterator[str]:
-    """A private folder to build in: inside the cache if possible, so that the move is atomic."""
+def _workshop(place: Path | str | None) -> Iterator[str]:
+    """A private folder, in ``place`` if possible. From one in the cache, a move there is atomic."""
     try:
-        folder = tempfile.TemporaryDirectory(dir=cache, ignore_cleanup_errors=True)
+        folder = tempfile.TemporaryDirectory(dir=place, ignore_cleanup_errors=True)
     except OSError:
         folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     with folder as path:
         yield path
-
-
-def _compile(command: list[str], source: str, target: Path) -> None:
-    libraries = ["-lm", *(["-l:libmvec.so.1"] if _vector_library() else [])]
-    for tuning in (_TUNING, []):  # not every compiler knows these flags
-        arguments = [*command, *tuning, "-x", "c", "-", "-o", str(target), *libraries]
-        run = subprocess.run(arguments, input=source.encode(), capture_output=True)
-        if run.returncode == 0:
-            return
-    raise BuildError(f"the C compiler failed ({run.stderr.decode(errors='replace').strip()[:300]})")

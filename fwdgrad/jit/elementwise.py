@@ -84,7 +84,7 @@ UFUNCS = {name: Operation(getattr(np, name), *entry) for name, entry in _UFUNC_C
 for _name, _function in LIBRARY.items():
     _ufunc = getattr(np, _name)
     _operands = ("({0})", "({0}, {1})")[_ufunc.nin - 1]
-    UFUNCS[_name] = Operation(_ufunc, "f", "{math}" + _function + "{f}" + _operands, 15)
+    UFUNCS[_name] = Operation(_ufunc, "f", "__builtin_" + _function + "{f}" + _operands, 15)
 
 _COMPLEX_CODE = {
     "multiply": "times({0}, {1})",

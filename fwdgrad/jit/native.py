@@ -17,12 +17,12 @@ import numpy as np
 
 from ..numpy.arrays import Array
 from ..threads import thread_count
-from . import build
+from . import build, vector_math
 from .fuse import Allocation, CallStep, Kernel
 from .graph import FailedInside, GuardFailed
 from .loops import loop_form
 from .nests import Body, Nest, Routine
-from .render import render, source_of
+from .render import render, vector_functions
 from .render_nests import NestFunction, Shared, tables_of
 from .steps import Step, Steps
 from .workspace import CACHE_LINE, Server, Workspace, header_size
@@ -40,6 +40,12 @@ _DATA = object.__basicsize__
 _ITEMS = _DATA + ctypes.sizeof(ctypes.c_ssize_t)
 
 
+def runtime_source() -> str:
+    layout = f"#define ITEMS {_ITEMS}\n#define DATA {_DATA}\n"
+    files = map(build.source_of, ["run.h", "threads.h", "runtime.c"])
+    return "\n".join([build.EXPORT, layout, *files])
+
+
 @functools.cache
 def _launcher() -> Any:
     def read(address: int) -> Any:
@@ -51,8 +57,7 @@ def _launcher() -> Any:
         and read(id(probe[0]) + _DATA) == probe[0].ctypes.data
     ):
         raise build.BuildError("this Python lays out its objects in an unknown way")
-    source = source_of("run.h") + source_of("runtime.c")
-    library = build.load(source, [f"-DITEMS={_ITEMS}", f"-DDATA={_DATA}", "-pthread"])
+    library = build.load(runtime_source())
     functions = (ctypes.c_void_p * len(_PYTHON_FUNCTIONS)).in_dll(library, "python")
     functions[:] = [ctypes.cast(ctypes.pythonapi[x], ctypes.c_void_p) for x in _PYTHON_FUNCTIONS]
     signature = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
@@ -78,21 +83,20 @@ class Code:
         steps = [step for body in schedule.all_bodies() for step in body.steps]
         includes = ["run.h"] * bool(self.nests)
         includes += ["matrices.c"] * any(isinstance(step, Routine) for step in steps)
-        self.text = render(
-            list(shared.kernels),
-            build.has_vector_form,
-            [function.text(f"nest{i}") for i, function in enumerate(self.nests.values())],
-            [loops for function in self.nests.values() for loops in function.inlined],
-            includes,
-        )
+        inlined = [loops for function in self.nests.values() for loops in function.inlined]
+        nests = [function.text(f"nest{i}") for i, function in enumerate(self.nests.values())]
+        self.text = render(list(shared.kernels), nests, inlined, includes)
+        self.vector_functions = vector_functions([*shared.kernels, *inlined])
 
 
 class Native:
     """Only what Python sees is an array of its own. The rest is in a `Workspace`, in slot 0."""
 
     def __init__(self, schedule: Body, code: Code) -> None:
-        library, launch = _load_both(code.text)
+        library = _load(code)
         weakref.finalize(self, build.unload, library).atexit = False
+        vector_math.link(library, code.vector_functions)
+        launch = _launcher()
         count = len(code.shared.kernels) + len(code.nests)
         self._functions = (ctypes.c_int64 * count).in_dll(library, "kernels")
         buffers = list(dict.fromkeys(schedule.buffers.values()))
@@ -160,22 +164,24 @@ def _runs(steps: Sequence[Kernel | Nest | CallStep]) -> list[list[int]]:
     return runs
 
 
-def _load_both(text: str) -> tuple[ctypes.CDLL, Any]:
-    """The kernels and the runtime. With an empty cache, the two are compiled side by side."""
-    if _launcher.cache_info().currsize:
-        return build.load(text), _launcher()
+def _load(code: Code) -> ctypes.CDLL:
+    """The kernels. What they need and this process lacks is compiled side by side with them."""
 
-    def try_runtime() -> None:
-        with contextlib.suppress(build.BuildError):  # raised again below
-            _launcher()
+    def prepare(job: Callable[[], object]) -> None:
+        with contextlib.suppress(build.BuildError):  # raised again where the result is needed
+            job()
 
-    helper = threading.Thread(target=try_runtime)
-    helper.start()
+    jobs: list[Callable[[], object]] = [] if _launcher.cache_info().currsize else [_launcher]
+    if vector_math.missing(code.vector_functions):
+        jobs.append(functools.partial(vector_math.load, code.vector_functions))
+    helpers = [threading.Thread(target=prepare, args=[job]) for job in jobs]
+    for helper in helpers:
+        helper.start()
     try:
-        library = build.load(text)
+        return build.load(code.text)
     finally:
-        helper.join()
-    return library, _launcher()
+        for helper in helpers:
+            helper.join()
 
 
 def _pack(buffers: list[Allocation], end: int) -> tuple[dict[Allocation, int], int]:

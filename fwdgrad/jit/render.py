@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from importlib import resources
-from typing import Any
 
-from .elementwise import ELEMENTWISE, LIBRARY
+from .build import EXPORT, source_of
 from .fuse import Instruction
 from .loops import Loops, is_sequential
+from .passes import BlockPass, passes_of
 from .statements import IDENTITY, Statements, block, c_type
+from .vector_math import BlockCall, VectorFunction, block_calls
 
 _SHORTEST_VECTOR_LOOP = 8
+_WIDEST_VECTOR = 16  # numbers; a block is a multiple of this
+_LONGEST_BLOCK = 128
+_NUMBERS_IN_BLOCKS = 2048  # of all a loop's arrays together, which should stay in the first cache
 _OPENMP = {"add": "+", "multiply": "*", "maximum": "max", "minimum": "min"}
 
 _PRELUDE = """\
@@ -32,35 +35,42 @@ DEFINE_PICK(float, int)
 """
 
 
-def source_of(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text()
-
-
 def render(
     kernels: Sequence[Loops],
-    has_vector_form: Callable[[str], bool],
     nests: Sequence[str] = (),
     inlined: Sequence[Loops] = (),
     includes: Sequence[str] = (),
 ) -> str:
     """A C file with a function for each kernel, then those of the ``nests``, and a table of all."""
     instructions = [x for loops in (*kernels, *inlined) for x in loops.body]
-    used = {(x.op, x.dtype) for x in instructions if x.op in LIBRARY and x.dtype.kind == "f"}
-    declarations = sorted(_declare(op, dtype, has_vector_form) for op, dtype in used)
+    declarations = [f.declaration for f in vector_functions([*kernels, *inlined])]
     if any(x.dtype.kind == "c" for x in instructions):
         includes = ["complex.c", *includes]
     functions = [Function(loops).text(f"kernel{i}") for i, loops in enumerate(kernels)]
     names = [f"kernel{i}" for i in range(len(kernels))] + [f"nest{i}" for i in range(len(nests))]
-    table = f"int (*const kernels[])(char **, index) = {{{', '.join([*names, '0'])}}};\n"
+    table = f"EXPORT int (*const kernels[])(char **, index) = {{{', '.join([*names, '0'])}}};\n"
     parts = [*map(source_of, includes), *declarations, "", *functions, *nests]
-    return "\n".join([_PRELUDE, *parts, table])
+    return "\n".join([EXPORT, _PRELUDE, *parts, table])
 
 
-def _declare(op: str, dtype: Any, has_vector_form: Callable[[str], bool]) -> str:
-    kind, name = c_type(dtype), LIBRARY[op] + "f" * (dtype.itemsize == 4)
-    arity = ELEMENTWISE[op].evaluate.nin  # type: ignore[attr-defined]
-    simd = 'simd("notinbranch"), ' if has_vector_form(f"{'v' * arity}_{name}") else ""
-    return f"__attribute__(({simd}const)) {kind} {name}({', '.join([kind] * arity)});"
+def vector_functions(forms: Sequence[Loops]) -> list[VectorFunction]:
+    """Those that the loops call. A loop that is not vectorised calls the C library."""
+    bodies = [loops.body for loops in forms if _is_vectorised(loops)]
+    return sorted({call.function for body in bodies for call in block_calls(body)})
+
+
+def _is_vectorised(loops: Loops) -> bool:
+    return (
+        bool(loops.extents)
+        and loops.extents[-1] >= _SHORTEST_VECTOR_LOOP
+        and not is_sequential(loops.body)
+        and not any(x.dtype.kind == "c" for x in loops.body)
+    )
+
+
+def _call(call: BlockCall) -> str:
+    arrays = ", ".join(f"a{k}" for k in (*call.results, *call.operands))
+    return f"{call.function.pointer}(length, {arrays});"
 
 
 class Function(Statements):
@@ -68,12 +78,7 @@ class Function(Statements):
 
     def __init__(self, loops: Loops, *at: Callable[[int, str], str]) -> None:
         super().__init__(loops, *at)
-        self.vectorised = (
-            self.depth > 0
-            and loops.extents[-1] >= _SHORTEST_VECTOR_LOOP
-            and not is_sequential(loops.body)
-            and not any(x.dtype.kind == "c" for x in loops.body)
-        )
+        self.vectorised = _is_vectorised(loops)
         self.in_registers = self.depth > 0 and loops.reduced[-1]  # the running totals, that is
 
     def text(self, name: str) -> str:
@@ -89,10 +94,6 @@ class Function(Statements):
         has_guard = any(x.op == "guard" for x in self.body)
         part = ["const index part = 0;"] * bool(self.reductions)
         return [*part, *self._code(), *[f"if (failed) {on_failure}"] * has_guard]
-
-    def _library_prefix(self) -> str:
-        """As built-ins, a sine and a cosine become one call, which would keep a loop scalar."""
-        return "" if self.vectorised else "__builtin_"
 
     def _code(self) -> list[str]:
         lines = ["index failed = 0;"]
@@ -131,26 +132,57 @@ class Function(Statements):
         return block(f"for (index i{level} = {start}; i{level} < {stop}; i{level}++)", body)
 
     def _vector_loop(self, level: int, start: str, stop: str) -> list[str]:
-        clauses = ["reduction(|:failed)"] * any(x.op == "guard" for x in self.body)
-        for k, x in self.reductions if self.in_registers else []:
-            clauses.append(f"reduction({_OPENMP[x.attr]}:v{k})")
-            clauses += [f"reduction(+:nan{k})"] * (x.attr in ("maximum", "minimum"))
-        pragma, body = " ".join(["#pragma omp simd", *clauses]), self._level(level + 1)
         if not self._shifts(level):
-            return [pragma, *self._for(level, start, stop, body)]
+            return self._in_passes(level, start, stop)
         # Between the places where a roll wraps around, its addresses are plain offsets.
         cuts = [0, *self._shifts(level), self.loops.extents[level]]
         run = [
             f"const index from = cuts[run] > {start} ? cuts[run] : {start};",
             f"const index to = cuts[run + 1] < {stop} ? cuts[run + 1] : {stop};",
             *self._wraps(level, "from"),
-            pragma,
-            *self._for(level, "from", "to", body),
+            *self._in_passes(level, "from", "to"),
         ]
         return [
             f"static const index cuts[] = {{{', '.join(map(str, cuts))}}};",
             *block(f"for (int run = 0; run < {len(cuts) - 1}; run++)", run),
         ]
+
+    def _pragma(self) -> str:
+        clauses = ["reduction(|:failed)"] * any(x.op == "guard" for x in self.body)
+        for k, x in self.reductions if self.in_registers else []:
+            clauses.append(f"reduction({_OPENMP[x.attr]}:v{k})")
+            clauses += [f"reduction(+:nan{k})"] * (x.attr in ("maximum", "minimum"))
+        return " ".join(["#pragma omp simd", *clauses])
+
+    def _in_passes(self, level: int, start: str, stop: str) -> list[str]:
+        """Array ``ak`` holds the values of instruction ``k`` for one block."""
+        inside = {k for k, x in enumerate(self.body) if self._depth_of(x) == self.depth}
+        passes = passes_of(self.body, inside)
+        if len(passes) == 1:
+            return [self._pragma(), *self._for(level, start, stop, self._level(level + 1))]
+        arrays = [k for each in passes for k in each.kept]
+        arrays += [k for each in passes for call in each.calls for k in call.results]
+        size = min(_NUMBERS_IN_BLOCKS // len(arrays), _LONGEST_BLOCK, self.loops.extents[level])
+        size = max(math.ceil(size / _WIDEST_VECTOR), 1) * _WIDEST_VECTOR
+        lines = [f"const index length = {stop} - first < {size} ? {stop} - first : {size};"]
+        lines += [f"{self._type(k)} a{k}[{size}] __attribute__((aligned(64)));" for k in arrays]
+        for each in passes:
+            if each.kept or not each.calls:
+                lines.append("#pragma omp simd" if each.calls else self._pragma())
+                lines += block("for (index j = 0; j < length; j++)", self._pass(level, each))
+            lines += map(_call, each.calls)
+        return block(f"for (index first = {start}; first < {stop}; first += {size})", lines)
+
+    def _pass(self, level: int, each: BlockPass) -> list[str]:
+        return [
+            f"const index i{level} = first + j;",
+            *[f"const {self._type(k)} v{k} = a{k}[j];" for k in each.recalled],
+            *[self._statement(k, self.body[k]) for k in each.computed],
+            *[f"a{k}[j] = v{k};" for k in each.kept],
+        ]
+
+    def _type(self, k: int) -> str:
+        return c_type(self.body[k].dtype, self.boolean)
 
     def _pick(self, x: Instruction) -> str:
         return f"pick_{c_type(x.dtype)}" if self.vectorised and x.dtype.kind == "f" else "pick"

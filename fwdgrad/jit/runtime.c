@@ -1,13 +1,9 @@
 /* Runs a table of kernel launches, sharing the parts of each among a pool of threads.
    The pool is our own because OpenMP's does not survive fork. */
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-
 typedef long long word;
 
 /* Functions of Python's C interface. Python fills these in, so that we need not link to it. */
-struct {
+EXPORT struct {
   void *(*release)(void);
   void (*acquire)(void *);
   int (*check_signals)(void);
@@ -17,8 +13,6 @@ struct {
 
 enum { PATIENCE = 200 }; /* yields before a worker sleeps: the next kernel is usually close */
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t posted = PTHREAD_COND_INITIALIZER;
 static int workers, busy;
 static struct {
   kernel run;
@@ -32,9 +26,9 @@ static struct {
 static void work(void) {
   while (job.unclaimed) {
     word part = job.parts - job.unclaimed--;
-    pthread_mutex_unlock(&lock);
+    unlock();
     int failed = job.run(job.pointers, part);
-    pthread_mutex_lock(&lock);
+    lock();
     job.failed |= failed;
     job.unfinished--;
   }
@@ -42,50 +36,40 @@ static void work(void) {
 
 static void *worker(void *unused) {
   for (;;) {
-    for (int i = 0; i < PATIENCE && !job.unclaimed; i++) sched_yield();
-    pthread_mutex_lock(&lock);
-    while (!job.unclaimed) pthread_cond_wait(&posted, &lock);
+    for (int i = 0; i < PATIENCE && !job.unclaimed; i++) yield();
+    lock();
+    while (!job.unclaimed) sleep_until_woken();
     work();
-    pthread_mutex_unlock(&lock);
+    unlock();
   }
   return unused;
 }
 
 /* A child of fork has none of the workers, and may inherit the lock from a thread that is gone. */
 static void forget_pool(void) {
-  pthread_mutex_init(&lock, 0);
-  pthread_cond_init(&posted, 0);
+  renew_lock();
   workers = busy = 0;
   job.unclaimed = 0;
 }
 
-__attribute__((constructor)) static void watch_fork(void) { pthread_atfork(0, 0, forget_pool); }
-
-static void hire(word wanted) {
-  sigset_t all, before; /* signals are for Python's threads */
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  for (pthread_t thread; workers < wanted && !pthread_create(&thread, 0, worker, 0); workers++)
-    pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, 0);
-}
+__attribute__((constructor)) static void watch_fork(void) { after_fork(forget_pool); }
 
 /* Returns -1, having done nothing, if another caller has the pool. */
 static int share(kernel run, char **pointers, word parts, word threads) {
-  pthread_mutex_lock(&lock);
-  if (busy) return pthread_mutex_unlock(&lock), -1;
+  lock();
+  if (busy) return unlock(), -1;
   busy = 1;
-  if (workers < threads - 1) hire(threads - 1);
+  while (workers < threads - 1 && start_thread(worker)) workers++;
   job.run = run, job.pointers = pointers, job.failed = 0;
   job.unclaimed = job.unfinished = job.parts = parts;
-  pthread_cond_broadcast(&posted);
+  wake_all();
   work();
-  pthread_mutex_unlock(&lock);
-  while (job.unfinished) sched_yield();
-  pthread_mutex_lock(&lock);
+  unlock();
+  while (job.unfinished) yield();
+  lock();
   int failed = job.failed;
   busy = 0;
-  pthread_mutex_unlock(&lock);
+  unlock();
   return failed;
 }
 
@@ -113,7 +97,7 @@ static int ask(struct run *run, word request, char **pointers) {
    pointers, with a slot and a byte offset for each pointer, and last a zero. A loop or a branch has
    no parts. The slots are a Python list of NumPy arrays; ITEMS and DATA say where those keep their
    contents. Returns as soon as a guard has failed. */
-int launch(const word *table, char *list, void *server) {
+EXPORT int launch(const word *table, char *list, void *server) {
   char **slots = *(char ***)(list + ITEMS);
   struct table *tables = *(struct table **)(slots[0] + DATA);
   struct run run = {tables, ask, split, *table++, server, slots[0], python.release()};

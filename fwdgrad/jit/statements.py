@@ -77,14 +77,11 @@ class Statements:
     def _pick(self, x: Instruction) -> str:
         return "pick"
 
-    def _library_prefix(self) -> str:
-        return ""
-
     def _expression(self, op: str, x: Instruction, *operands: str) -> str:
         typed = self.body[x.operands[-1]].dtype  # a comparison's own type says nothing of it
         suffix = "f" * (typed.itemsize == 4)
         code = ELEMENTWISE[op].code_for(typed.kind)
-        return code.format(*operands, f=suffix, pick=self._pick(x), math=self._library_prefix())
+        return code.format(*operands, f=suffix, pick=self._pick(x))
 
     def _accumulate(self, k: int, x: Instruction, value: str) -> str:
         return f"v{k} = {self._expression(x.attr, x, f'v{k}', value)};"

@@ -1,10 +1,7 @@
 """What the compiler makes: simplified, fused, vectorised, and right at special values."""
 
 import itertools
-import os
-import platform
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +9,6 @@ from backends import needs_compiler, using
 from numpy.testing import assert_allclose
 
 from fwdgrad import deriv, jit, make_jvp
-from fwdgrad.jit.build import has_vector_form
 from fwdgrad.jit.elementwise import UFUNCS
 
 pytestmark = needs_compiler
@@ -55,22 +51,10 @@ def test_the_steps_of_an_unrolled_loop_share_their_code():
     assert len(kernels(lambda x: f(x, 8), X)) == len(kernels(lambda x: f(x, 3), X))
 
 
-@pytest.mark.skipif(
-    platform.machine() != "x86_64" or not has_vector_form("v_sin"), reason="no libmvec"
-)
-def test_library_functions_are_called_in_their_vector_forms(tmp_path, monkeypatch):
-    monkeypatch.setenv("FWDGRAD_CACHE_DIR", str(tmp_path))
-    jit(deriv(lambda x: np.sin(x) * np.where(x > 1, np.exp(x), np.log(x))))(X)
-    libraries = b"".join(
-        path.read_bytes() for path in Path(os.environ["FWDGRAD_CACHE_DIR"]).glob("*.so")
-    )
-    symbols = [name for name in libraries.split(b"\0") if name.startswith(b"_ZGV")]
-    assert {name.partition(b"@")[0].rpartition(b"_")[2] for name in symbols} == {
-        b"sin",
-        b"cos",
-        b"exp",
-        b"log",
-    }
+def test_library_functions_are_called_in_their_vector_forms():
+    compiled = jit(deriv(lambda x: np.sin(x) * np.where(x > 1, np.exp(x), np.log(x))))
+    assert sorted(re.findall(r"vector_(\w+)\(", compiled.source(X))) == ["exp", "log", "sin_cos"]
+    assert "vector_" not in compiled.source(2.0)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

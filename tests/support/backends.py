@@ -2,17 +2,17 @@
 
 import contextlib
 import os
-import shutil
 import warnings
 from unittest import mock
 
 import pytest
 
-from fwdgrad.jit import function
+from fwdgrad.jit import compilers, function
 
-HAS_COMPILER = any(
-    map(shutil.which, os.environ.get("CC", "").split()[:1] or ["cc", "gcc", "clang"])
-)
+try:
+    HAS_COMPILER = bool(compilers.installed())
+except compilers.BuildError:
+    HAS_COMPILER = False
 BACKENDS = ["c", "numpy"] if HAS_COMPILER else ["numpy"]
 needs_compiler = pytest.mark.skipif(not HAS_COMPILER, reason="there is no C compiler")
 
