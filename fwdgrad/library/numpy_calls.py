@@ -21,7 +21,7 @@ from ..mutable.handles import NUMBER_TYPES
 from ..mutable.objects import holds_handles
 from ..mutable.opening import boxes_in, opened, seen, seen_inside, wrapped
 from ..mutable.scopes import open_scope
-from ..mutable.sequences import followed_call, listed
+from ..mutable.sequences import followed_call, has_a_say, is_subclass, listed
 from ..mutable.shadows import refuse_poison
 from ..names import dotted_name
 from ..numpy.arrays import SCALAR_TYPES, array_module
@@ -136,13 +136,24 @@ def call_ufunc_method(name: str, ufunc: Any, /, *args: object, **kwargs: object)
     return call_ufunc(ufunc, name, tuple(map(_with_traced_arrays, args[:count])), kwargs)
 
 
+def without_labels(x: Any) -> Any:
+    """A handle for a Series or the like that holds traced values, as SciPy would convert it."""
+    return as_traced_array(x) if has_a_say(type(x)) and not is_subclass(type(x)) else x
+
+
+def call_on_arrays(ours: Function, /, *args: object, **kwargs: object) -> Any:
+    named = {name: x if name == "args" else without_labels(x) for name, x in kwargs.items()}
+    return call_seen(ours, *map(without_labels, args), **named)
+
+
 def replaces(
     *originals: object, kind: Kind = Kind.COMPOSITE, reason: str = ""
 ) -> Callable[[Function], Function]:
     """Take the calls of a function, method or class that may involve something traced."""
 
     def register(ours: Function) -> Function:
-        run = functools.partial(call_seen, ours)
+        is_scipys = all(dotted_name(x).startswith("scipy") for x in originals)
+        run = functools.partial(call_on_arrays if is_scipys else call_seen, ours)
         for original in originals:
             define(
                 original, kind, reason=reason, choose=lambda f, args: f if are_inert(args) else run

@@ -22,11 +22,15 @@ from ..mutable.calls import call_function
 from ..mutable.opening import boxes_in, opened, wrapped
 from ..names import full_name
 from ..numpy.arrays import Array, Unconverted, array_module
+from ..numpy.devices import on_device
 from ..numpy.linear_core import scale
+from ..numpy.moduli import with_tangent_of
 from ..numpy.numpy_wrapper import asarray
+from ..numpy.rules.twins import constant_call, twinned
 from ..rewriting.calls import call
 from ..rule_types import Function
 from ..singular.findings import quiet
+from ..singular.steps import check_roots_of
 from ..tracer import Primitive, is_differentiated, peek
 from .numpy_calls import def_followed, def_helper, def_on_handles, own_code
 
@@ -80,6 +84,7 @@ def roots_by(solve: Function, vander: Definition, slope: Definition) -> Definiti
 
     op = Primitive(solve, full_name(solve))
     defjvp(op, rule)
+    check_roots_of(op)
     return lambda c: wrapped(op(np.atleast_1d(asarray(opened(c)))))
 
 
@@ -137,9 +142,34 @@ def _slope(r: Array, p: Array) -> Array:
     return np.polyval(p[:-1] * array_module(p).arange(len(p) - 1, 0, -1), r)
 
 
+def _poly(seq_of_zeros: Unconverted) -> Array:
+    """The eigenvalues of a matrix may have no slope, although its characteristic polynomial has."""
+    a = opened(call(np.asarray, seq_of_zeros))
+    is_square = a.ndim == 2 and a.shape[0] == a.shape[1] > 0 and not on_device(a)
+    if is_square and is_differentiated(a) and constant_call(_is_degenerate, a):
+        return wrapped(twinned(np.poly, _by_traces)(a))
+    return own_code(np.poly)(seq_of_zeros)
+
+
+def _is_degenerate(a: Array) -> np.bool_:
+    values, vectors = np.linalg.eig(a)
+    is_close = np.abs(values[:, None] - values) <= 1e-6 * np.abs(values).max()
+    return (is_close.sum() > len(a)) | (np.linalg.cond(vectors) > 1e4)
+
+
+def _by_traces(ans: Array, a: Array) -> Array:
+    """The recurrence of Faddeev and LeVerrier, which loses digits on a large matrix."""
+    coefficients, term = [ans[0]], a
+    for k in range(1, len(a) + 1):
+        coefficients.append(with_tangent_of(ans[k], -np.trace(term) / k))
+        term = a @ (term + coefficients[-1] * np.eye(len(a)))
+    return np.stack(coefficients)
+
+
 _roots = roots_by(np.roots, np.vander, _slope)
 
-def_followed(np.poly, np.polyfit, np.trim_zeros)
+def_followed(np.polyfit, np.trim_zeros)
+def_on_handles(np.poly, _poly)
 def_helper(np.trim_zeros, _trim_zeros, _NUMPYS_MODULE)
 def_on_handles(np.polyval, _polyval)
 def_on_handles(np.roots, lambda p: _roots(_coefficients(p)))

@@ -35,6 +35,10 @@ _FLOOR = (
     "a small floor takes the place of a zero that the smallest change of the input would lift "
     f"above it, and the derivative is only that of the floor. {USE_LIMIT}"
 )
+_REPEATED_ROOT = (
+    "this polynomial has a root that is repeated, or nearly so, and such a root has no derivative. "
+    f"{USE_LIMIT} Or compute with the coefficients."
+)
 _REPEATED = (
     "{} finds values that are repeated, or nearly so, and the result depends on their vectors, which "
     f"have no derivative there. {USE_LIMIT} SciPy's expm, logm and sqrtm need no vectors."
@@ -220,3 +224,24 @@ def _factorisation(
 
 def _padded(mask: Array, length: int) -> Array:
     return np.pad(mask, [(0, 0)] * (mask.ndim - 1) + [(0, length - mask.shape[-1])])
+
+
+def check_roots_of(solve: Primitive) -> None:
+    _inspects(solve)(_roots)
+
+
+def _roots(
+    trace: WaryTrace, op: Primitive, args: Arguments, kwargs: Keywords, result: Value
+) -> None:
+    """Rounding splits a repeated root into several, whose slopes are then huge but finite."""
+    if not is_on_host(roots := peek(result)) or roots.size < 2:
+        return
+    with np.errstate(all="ignore"):
+        gaps = np.abs(roots[:, None] - roots) / (np.abs(roots[:, None]) + np.abs(roots))
+    repeated = np.prod(np.nan_to_num(gaps) + np.eye(len(roots)), 1) <= 1e-7
+
+    def move_wildly(motion: Motion) -> Array:
+        return repeated & ~(np.abs(motion.of(result)) <= 1e4 * np.abs(roots))
+
+    if repeated.any():
+        trace.suspect(_REPEATED_ROOT, Question(move_wildly, [result]), [(result, repeated)])

@@ -69,7 +69,7 @@ def rebound(w):
     return y
 
 
-CASES = {
+PROBLEMS = {
     **{method: by_method(method) for method in ("RK45", "DOP853", "Radau", "LSODA")},
     "backwards": lambda w: solved(network(w), span=(1 + w[0], w[1])).y[:, -1],
     "no time": lambda w: solved(network(w), w[:2], span=(1, 1)).y[:, -1],
@@ -87,10 +87,10 @@ CASES = {
 
 
 def total(name):
-    return lambda w: np.sum(np.sin(CASES[name](w)))
+    return lambda w: np.sum(np.sin(PROBLEMS[name](w)))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", PROBLEMS)
 def test_the_gradient(name):
     f = total(name)
     assert_allclose(grad(f)(W) @ V, make_jvp(f)(W)(V)[1], rtol=3e-4)
@@ -112,7 +112,7 @@ def test_reverse_mode_on_the_outside():
 @pytest.mark.parametrize("setting", ["on", "off"])
 @pytest.mark.parametrize("name", ["RK45", "workspace"])
 def test_the_tape_runs_both_ways(name, setting):
-    f = CASES[name]
+    f = PROBLEMS[name]
     expected = make_jvp(f)(W)(V)[1]
     with speed_ups.switched(setting):
         assert_allclose(linearize(f)(W)[1](V), expected, atol=5e-5)

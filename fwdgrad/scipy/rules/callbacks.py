@@ -14,6 +14,7 @@ import numpy as np
 from fwdgrad.checked import holds_box
 from fwdgrad.core import JVPTrace
 from fwdgrad.errors import DifferentiationError
+from fwdgrad.library.numpy_calls import without_labels
 from fwdgrad.mutable.opening import opened, wrapped
 from fwdgrad.numpy.arrays import Array
 from fwdgrad.numpy.numpy_wrapper import asarray
@@ -48,7 +49,7 @@ class Watch:
         self._notice = notice
 
     def bare(self, x: object) -> Any:
-        x = opened(x)
+        x = opened(without_labels(x))
         if isinstance(x, list | tuple):
             return type(x)(map(self.bare, x)) if holds_box(x) else x
         x = current(x)
@@ -97,7 +98,7 @@ def for_user(x: object) -> Any:
 
 def traceable(fun: Function, args: Any) -> Callable[..., Array]:
     """A callback and its extra arguments, as a function from boxes or arrays to one of them."""
-    return lambda *given: asarray(opened(call(fun, *map(for_user, given), *args)))
+    return lambda *given: asarray(opened(without_labels(call(fun, *map(for_user, given), *args))))
 
 
 def as_tuple(args: object) -> tuple[Any, ...]:

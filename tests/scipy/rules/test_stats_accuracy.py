@@ -133,3 +133,8 @@ def test_special_points(f, x, slope, curvature):
 def test_invalid_parameters_have_no_derivative():
     assert np.isnan(grad(lambda s: stats.expon.cdf(1.0, scale=s))(-1.0))
     assert np.isnan(deriv(lambda p: stats.binom.pmf(1, 3, p))(1.5))
+
+
+@pytest.mark.parametrize("power", [0.0, 1e-6])
+def test_the_entropy_of_tukeys_family_at_the_logistic(power):
+    assert grad(stats.tukeylambda.entropy)(power) == pytest.approx(-1.5, rel=1e-5)

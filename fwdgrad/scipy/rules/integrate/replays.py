@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fwdgrad.containers import map_leaves
+from fwdgrad.library.numpy_calls import without_labels
 from fwdgrad.linear.tape import Step
 from fwdgrad.mutable.opening import opened
 from fwdgrad.numpy.arrays import Array
@@ -54,7 +55,7 @@ class RecordedCallback:
         return self._level.watch.bare(result)
 
     def _evaluate(self, point: Sequence[object], extra: Sequence[object]) -> Any:
-        return opened(call(self._fun, *map(for_user, point), *extra))
+        return opened(without_labels(call(self._fun, *map(for_user, point), *extra)))
 
     def check(self) -> None:
         # Backwards, so that a latch that resets itself at the start cannot retrace its history.

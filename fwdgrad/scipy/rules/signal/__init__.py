@@ -1,3 +1,3 @@
 """`scipy.signal`. Filter design, spectra and linear systems are Python code, which is followed."""
 
-from . import convolutions, peaks, recursive  # noqa: F401
+from . import convolutions, peaks, recursive, systems  # noqa: F401

@@ -83,7 +83,16 @@ def _tukey_logpdf(z: Array, power: Array) -> Array:
     return -np.log(p ** (power - 1) + (1 - p) ** (power - 1))
 
 
-refine(stats.tukeylambda, logpdf=_tukey_logpdf)
+def _tukey_entropy(power: Array) -> Array:
+    """By the slope of its quantile function, since its CDF loses digits near a power of 0."""
+
+    def log_slope(p: Array) -> Array:
+        return np.logaddexp((power - 1) * np.log(p), (power - 1) * np.log1p(-p))
+
+    return 2 * integral(log_slope, np.zeros(np.shape(power)), 0.5, "scipy.stats.tukeylambda")
+
+
+refine(stats.tukeylambda, logpdf=_tukey_logpdf, entropy=_tukey_entropy)
 refine(stats.truncpareto, moment=lambda n, b, c: special.boxcox(c, n - b) / special.boxcox(c, -b))
 refine(
     stats.skewnorm,

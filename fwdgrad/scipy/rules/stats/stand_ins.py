@@ -11,14 +11,14 @@ from scipy import stats
 
 from fwdgrad.containers import map_leaves
 from fwdgrad.errors import refusal
-from fwdgrad.library.numpy_calls import choose_for_library, copy_of
+from fwdgrad.library.numpy_calls import call_on_arrays, choose_for_library, copy_of
 from fwdgrad.library.stand_ins import StandIn
 from fwdgrad.mutable.opening import boxes_in, opened, wrapped
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.signatures import Parameters
 from fwdgrad.rewriting.choosers import chooses_for, class_member
 from fwdgrad.rewriting.contents import are_inert
-from fwdgrad.rewriting.unfollowed import call_seen, choose_original
+from fwdgrad.rewriting.unfollowed import choose_original
 from fwdgrad.rule_types import Arguments, Function, Keywords
 from fwdgrad.singular.findings import quiet
 from fwdgrad.tracer import peek
@@ -79,14 +79,14 @@ def _choose(f: Function, args: tuple[object, ...]) -> Function:
     """What has no definition is followed. That includes a frozen univariate distribution."""
     name, kind = getattr(f, "__name__", "_"), type(args[0] if args else None)
     if univariate.has_definition(f, kind):
-        return f if are_inert(args[1:]) else functools.partial(call_seen, _call_univariate, f)
+        return f if are_inert(args[1:]) else functools.partial(call_on_arrays, _call_univariate, f)
     if univariate.may_have_definition(f, kind):
-        return functools.partial(call_seen, _call_users, f)
+        return functools.partial(call_on_arrays, _call_users, f)
     if name == "_get_support":
         return f if are_inert(args[1:]) else functools.partial(_call_quietly, copy_of(f))
     if name in ("_ppf", "_isf") and univariate.has_definition(getattr(kind, name[1:], f), kind):
         # Other methods, such as `expect`, call these, and they are often an iteration.
-        public = functools.partial(call_seen, _call_univariate, getattr(kind, name[1:]))
+        public = functools.partial(call_on_arrays, _call_univariate, getattr(kind, name[1:]))
         if class_member(kind, name) is f:
             return f if are_inert(args[1:]) else public
     is_public = not name.startswith("_") or name == "__call__"
@@ -95,7 +95,7 @@ def _choose(f: Function, args: tuple[object, ...]) -> Function:
         if are_inert([*held, *args[1:]]):
             return f
         if kind not in _FROZEN or multivariate.definition_of(vars(args[0])["_dist"], name):
-            return functools.partial(call_seen, _call_multivariate, name)
+            return functools.partial(call_on_arrays, _call_multivariate, name)
     return choose_for_library(f, args)
 
 
