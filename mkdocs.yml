@@ -27,7 +27,15 @@ nav:
       - custom-rules.md
       - extending.md
       - autograd-and-jax.md
+  - Recipes:
+      - recipes/index.md
+      - recipes/calibration.md
+      - recipes/constrained.md
+      - recipes/many-points.md
+      - recipes/long-loops.md
+      - recipes/other-packages.md
   - Reference:
+      - glossary.md
       - api.md
       - conventions.md
       - silent-errors.md

@@ -16,7 +16,7 @@ import pytest
 import fwdgrad
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("docs/recipes/*.md")])]
 
 
 def python_blocks(page):
