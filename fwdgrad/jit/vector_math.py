@@ -56,13 +56,17 @@ _addresses: dict[VectorFunction, int] = {}
 
 def block_calls(body: Sequence[Instruction]) -> list[BlockCall]:
     """The calls that do the work of a vectorised loop's elementary functions."""
-    found: dict[object, list[int]] = {}
-    for k, x in enumerate(body):
-        if x.op in LIBRARY and x.op != "fmod" and x.dtype.kind == "f":
-            found.setdefault(x.operands if x.op in ("sin", "cos") else k, []).append(k)
+    groups = {
+        k: [k]
+        for k, x in enumerate(body)
+        if x.op in LIBRARY and x.op != "fmod" and x.dtype.kind == "f"
+    }
+    sines = {body[k].operands: k for k in groups if body[k].op == "sin"}
+    for k in list(groups):
+        if body[k].op == "cos" and body[k].operands in sines:
+            groups[sines.pop(body[k].operands)] += groups.pop(k)
     calls = []
-    for results in found.values():
-        results.sort(key=lambda k: body[k].op == "cos")
+    for results in groups.values():
         names, x = tuple(LIBRARY[body[k].op] for k in results), body[results[0]]
         function = VectorFunction(names, len(x.operands), x.dtype.itemsize == 4)
         calls.append(BlockCall(function, tuple(results), x.operands))

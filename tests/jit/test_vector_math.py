@@ -140,7 +140,13 @@ def in_a_loop(x):
     return x
 
 
+def repeated(x):
+    y = 2 * x
+    return np.cos(y) * np.sin(y) + np.sin(y[None]) * np.cos(y[None]) + np.sin(y[None, None]) + 9
+
+
 USES = {
+    "one angle in several shapes": repeated,
     "a long chain": chain,
     "a roll": lambda x: np.exp(np.roll(x, 3, -1)) * np.roll(x, -2, -1),
     "reductions": lambda x: np.sum(np.exp(x), -1) + np.max(np.sin(x)) + np.sum(np.cos(x), 0)[0],
