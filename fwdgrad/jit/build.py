@@ -35,6 +35,9 @@ def source_of(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text()
 
 
+_c_library = functools.cache(platform.libc_ver)  # without glibc, it searches Python's executable
+
+
 @functools.cache
 def _processor() -> str:
     """What ``-march=native`` depends on: a shared home may serve several kinds of machine."""
@@ -88,7 +91,7 @@ def _load_with(command: compilers.Command, source: str, options: Sequence[str]) 
     program = os.stat(command[0])
     flags = compilers.REQUIRED, compilers.OPTIONAL, options
     facts = source, command, program.st_size, program.st_mtime_ns, flags
-    key = hashlib.sha256(repr((facts, _processor(), platform.libc_ver())).encode()).hexdigest()
+    key = hashlib.sha256(repr((facts, _processor(), _c_library())).encode()).hexdigest()
     name, cache = key + compilers.SUFFIX, cache_directory()
     if cache is not None:
         with contextlib.suppress(OSError):

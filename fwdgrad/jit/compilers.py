@@ -54,11 +54,15 @@ def installed() -> list[Command]:
         commands = [["cc"], ["gcc"], ["clang"]]
         if (package := importlib.util.find_spec("ziglang")) and package.origin:
             commands.append([str(Path(package.origin).with_name("zig")), "cc"])
-    found = [(path, *options) for name, *options in commands if (path := shutil.which(name))]
+    found = [(path, *options) for name, *options in commands if (path := _which(name))]
     if not found:
         cause = f"CC is {chosen!r}, which was not found" if chosen else "no C compiler was found"
         raise BuildError(f"{cause}; {'unset it, and ' * bool(chosen)}{_ADVICE}")
     return found
+
+
+def _which(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name + ".exe")  # Python 3.11 adds none to a full path
 
 
 def split_command(text: str) -> list[str]:

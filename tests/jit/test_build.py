@@ -147,7 +147,7 @@ def test_cc_is_split_as_on_its_system(monkeypatch, platform, text, words):
 def test_the_extra_serves_when_no_other_compiler_works(tmp_path, monkeypatch, real_compiler):
     (package := tmp_path / "ziglang").mkdir()
     (package / "__init__.py").touch()
-    zig = script(package / "zig", f"shift; {real_compiler}")
+    zig = script(package / "zig.exe", f"shift; {real_compiler}")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CC", raising=False)
