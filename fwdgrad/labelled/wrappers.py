@@ -23,6 +23,9 @@ from ..tracer import Box, plain
 
 Opened: TypeAlias = tuple[Wrapper, list[Array]]
 openers: dict[type, Callable[[Value], Opened | None]] = {}  # for a class and its subclasses
+listers: dict[
+    type, Callable[[Value], list[Value]]
+] = {}  # what a loop over such an object would get
 
 
 def open_labelled(x: Value) -> Opened | None:

@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 import types
 from typing import Any
 
@@ -36,9 +37,9 @@ from ..tracer import Box, peek
 chooses_for(super, locals, globals, vars, dir, id, callable, issubclass, slice, range, dict)(
     choose_original
 )
-chooses_for(types.SimpleNamespace, functools.partial, operator.is_, operator.is_not)(
-    choose_original
-)
+chooses_for(
+    types.SimpleNamespace, functools.partial, operator.is_, operator.is_not, sys.getrefcount
+)(choose_original)
 chooses_for(collections.OrderedDict, collections.defaultdict, itertools.repeat, types.MethodType)(
     choose_original
 )

@@ -20,9 +20,9 @@ from ..mutable.calls import call_function, call_ufunc
 from ..mutable.handles import NUMBER_TYPES
 from ..mutable.objects import holds_handles
 from ..mutable.opening import boxes_in, opened, seen, seen_inside, wrapped
+from ..mutable.poison import refuse_poison
 from ..mutable.scopes import open_scope
 from ..mutable.sequences import followed_call, has_a_say, is_subclass, listed
-from ..mutable.shadows import refuse_poison
 from ..names import dotted_name
 from ..numpy.arrays import SCALAR_TYPES, array_module
 from ..numpy.devices import any_on_device
@@ -181,9 +181,12 @@ def _choose_for_solver(f: Function, args: tuple[object, ...]) -> Function:
 
 
 runs_as_is.add(_choose_for_solver)
+_INTERPOLANTS = "base. base.Constant rk.Rk rk.Dop853 radau.Radau bdf.Bdf lsoda.Lsoda"
 chooses_for(
     *[f"scipy.optimize._optimize.rosen{end}" for end in ("", "_der", "_hess", "_hess_prod")],
     "scipy.optimize._optimize.OptimizeResult",
+    *[f"scipy.integrate._ivp.{name}DenseOutput" for name in _INTERPOLANTS.split()],
+    "scipy.integrate._ivp.common.OdeSolution",
 )(choose_for_library)
 
 

@@ -22,7 +22,7 @@ from ..mutable.calls import call_function
 from ..mutable.opening import boxes_in, opened, wrapped
 from ..names import full_name
 from ..numpy.arrays import Array, Unconverted, array_module
-from ..numpy.devices import on_device
+from ..numpy.devices import can_read_without_waiting
 from ..numpy.linear_core import scale
 from ..numpy.moduli import with_tangent_of
 from ..numpy.numpy_wrapper import asarray
@@ -145,7 +145,7 @@ def _slope(r: Array, p: Array) -> Array:
 def _poly(seq_of_zeros: Unconverted) -> Array:
     """The eigenvalues of a matrix may have no slope, although its characteristic polynomial has."""
     a = opened(call(np.asarray, seq_of_zeros))
-    is_square = a.ndim == 2 and a.shape[0] == a.shape[1] > 0 and not on_device(a)
+    is_square = a.ndim == 2 and a.shape[0] == a.shape[1] > 0 and can_read_without_waiting(a)
     if is_square and is_differentiated(a) and constant_call(_is_degenerate, a):
         return wrapped(twinned(np.poly, _by_traces)(a))
     return own_code(np.poly)(seq_of_zeros)

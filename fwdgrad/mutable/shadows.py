@@ -11,7 +11,6 @@ as long as the array lives, to tell a later differentiation which entries are `l
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 import threading
 import weakref
@@ -27,7 +26,6 @@ from ..numpy.devices import (
     address,
     can_read_without_waiting,
     download,
-    is_array,
     overlap,
     view_of_memory,
 )
@@ -37,12 +35,9 @@ from ..tracer import Box, active_traces, peek, refuse_if_stale, true_value
 from .buffers import Buffer
 from .leftovers import is_left_over, left_over
 from .locations import is_nested
+from .poison import is_poison, is_untouched, poison_for
 from .scopes import Scope, is_unseen, open_scope
 
-# Arithmetic passes the payload of a NaN on, and this one fits into every precision. In memory it is
-# a signalling NaN, which arithmetic makes quiet: so even an unseen ``a *= 2`` shows.
-_QUIET_BITS = 0x7FDA6000
-_SIGNALLING_BITS = {4: np.uint32(0x7F9A6000), 8: np.uint64(0x7FF34C0000000000)}
 _CHECKED_AT_EACH_READ = 256  # bytes; larger arrays are checked for unseen writes at the end
 
 shadows: dict[int, Shadow] = {}  # by the id of the array that owns the memory
@@ -138,7 +133,7 @@ class Shadow(Buffer):
         self.scope.has_shadowed = True
         if not root.flags.owndata:
             self.scope.kept_alive.append(root)
-        self._write_real(array_module(root).asarray(_poison(self.layout.dtype)))
+        self._write_real(array_module(root).asarray(poison_for(self.layout.dtype)))
         if root.nbytes <= _CHECKED_AT_EACH_READ and can_read_without_waiting(root):
             self._poisoned = np.ndarray.tobytes(root)
 
@@ -162,13 +157,13 @@ class Shadow(Buffer):
             if is_left_over(self.contents)
             else np.zeros(values.shape, bool)
         )
-        self._write_real(np.where(stale, _poison(values.dtype), values))
+        self._write_real(np.where(stale, poison_for(values.dtype), values))
         del shadows[id(self.root())]
         try:
             yield
         finally:
-            spoiled = _is_poison(real) & ~_is_untouched(real)
-            stale = np.asarray(stale & _is_poison(real))
+            spoiled = is_poison(real) & ~is_untouched(real)
+            stale = np.asarray(stale & is_poison(real))
             contents = real.copy("K")
             np.copyto(contents, values, where=stale | spoiled)
             self.contents = left_over(contents, stale)
@@ -185,7 +180,7 @@ class Shadow(Buffer):
         """Write the plain values back, and go dormant."""
         if (real := self.real_view(self.layout)) is None:
             return
-        values, untouched = true_value(self.contents), _is_untouched(np.asarray(download(real)))
+        values, untouched = true_value(self.contents), is_untouched(np.asarray(download(real)))
         self._write_real(values)
         self.scope.restores.pop(id(self.root()), None)
         self.contents = left_over(values.copy("K"), self._written_since(1))
@@ -303,7 +298,7 @@ def _whole_of(root: Array, view: Array) -> Array:
     if isinstance(root, np.ndarray) and type(root) is not np.ndarray and root.flags.owndata:
         root = np.asarray(root)
     is_dense = root.flags.forc or np.may_share_memory(root.ravel("K"), root)
-    if is_dense and type(root) in ARRAY_TYPES:
+    if is_dense and type(root) in ARRAY_TYPES and not root.dtype.names:
         if view.dtype in (root.dtype, root.real.dtype):
             return root
         if view.nbytes == root.nbytes and is_nested(view):
@@ -339,51 +334,6 @@ def recorded_state(scope: Scope) -> list[Value]:
     if found():
         gc.collect()  # the array may belong to objects that only refer to each other
     return found()
-
-
-@functools.cache
-def _poison(dtype: Any) -> Array:
-    if dtype.kind in "bi":  # only a loop that jit stages gives these a shadow
-        return np.array(dtype.kind == "b" or np.iinfo(dtype).min, dtype)
-    parts = 1 + (dtype.kind == "c")
-    if dtype.isnative and (bits := _SIGNALLING_BITS.get(dtype.itemsize // parts)):
-        return np.full(parts, bits).view(dtype).reshape(())
-    return np.array(_QUIET_BITS, np.uint32).view(np.float32).astype(dtype)
-
-
-def _is_untouched(values: Array) -> Array:
-    if values.dtype.kind in "bi":
-        return values == _poison(values.dtype)
-    bits: Any = _SIGNALLING_BITS.get(values.real.itemsize)
-    if bits and values.dtype.isnative:
-        return values.real.view(bits.dtype) == bits
-    return np.isnan(values)
-
-
-def _is_poison(values: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return (
-            np.asarray(values.real * 1).astype(np.float32).view(np.uint32) & 0x7FFFFFFF
-            == _QUIET_BITS
-        )
-
-
-def refuse_poison(value: Any) -> None:
-    """Raise if a number or an array was computed from the real memory behind a shadow."""
-    value = peek(value)
-    is_number = isinstance(value, float | complex | np.inexact) or is_array(value)
-    if is_number and getattr(value, "dtype", np.dtype(float)).kind in "fc":
-        numbers = np.asarray(download(value))
-        if (nans := np.isnan(numbers)).any() and _is_poison(numbers[nans]).any():
-            raise unseen_read()
-
-
-def unseen_read(kind: type[DifferentiationError] = DifferentiationError) -> DifferentiationError:
-    return kind(
-        "Code that fwdgrad cannot follow reads an array into which traced values were written, and "
-        "would miss their derivatives. Write them into a copy that this code does not hold, or "
-        "give this code a rule with fwdgrad.custom_jvp."
-    )
 
 
 def _unseen_write() -> DifferentiationError:

@@ -12,7 +12,7 @@ from ..errors import DifferentiationError
 from ..labelled.wrappers import open_any
 from ..mutable.handles import HANDLES
 from ..mutable.opening import CONSTANT_TYPES, opened, seen_inside, wrapped
-from ..mutable.shadows import refuse_poison
+from ..mutable.poison import refuse_poison
 from ..numpy.arrays import Array, order_to_keep
 from ..numpy.devices import ARRAY_TYPES, can_read_without_waiting, is_writeable
 from ..numpy.numpy_boxes import ArrayBox

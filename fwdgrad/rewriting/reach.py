@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..mutable.opening import CONSTANT_TYPES
+from ..mutable.poison import unseen_read
 from ..mutable.scopes import open_scope
-from ..mutable.shadows import any_shadow_of, unseen_read
+from ..mutable.shadows import any_shadow_of
 from ..names import dotted_name
 from ..numpy.devices import ARRAY_TYPES
 from ..tracer import Box
-from ..user_code import ENGINES
+from ..user_code import ENGINES, is_users
 from .choosers import class_member
 
 _MOST_OBJECTS = 400  # beyond these, only the NaN in the array's memory gives a read away
@@ -61,9 +62,13 @@ def _parts_of(x: Any, names: set[str], is_whole: bool) -> list[Any]:
         if _is_library(x):
             return [*(x.__closure__ or ())]
         names.update(own := set(names_in(x.__code__)))
-        return [*(x.__closure__ or ()), x.__defaults__, *map(x.__globals__.get, own)]
+        return [
+            *(x.__closure__ or ()),
+            x.__defaults__,
+            *map(x.__globals__.get, own if is_users(x.__globals__) else ()),
+        ]
     if issubclass(kind, type):
-        return [] if _is_library(x) else [class_member(x, name) for name in names]
+        return [] if _is_library(x) else _members(x, names)
     if issubclass(kind, ModuleType):
         return [] if _is_library(x) else [*map(object.__getattribute__(x, "__dict__").get, names)]
     if kind is np.flatiter:
@@ -77,7 +82,18 @@ def _parts_of(x: Any, names: set[str], is_whole: bool) -> list[Any]:
     if issubclass(kind, list | tuple | dict) or class_member(kind, "__dict__") is None:
         return gc.get_referents(x)
     attributes = class_member(kind, "__dict__").__get__(x)
-    return [attributes[name] if name in attributes else class_member(kind, name) for name in names]
+    own = [attributes[name] for name in names.intersection(attributes)]
+    return own + _members(kind, names.difference(attributes))
+
+
+def _members(kind: type, names: set[str]) -> list[Any]:
+    """Those of an installed package hold none of the user's arrays, and lead to much of its code."""
+    found = [vars(base)[name] for base in kind.__mro__ for name in names.intersection(vars(base))]
+    return [
+        x
+        for x in found
+        if type(x) is not FunctionType or is_users(x.__globals__) or x.__name__ in _IMPLICIT_METHODS
+    ]
 
 
 def _is_library(x: Any) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import inspect
 import numbers
 import re
 import sys
@@ -23,8 +24,9 @@ from ..definitions import Chooser
 from ..errors import DifferentiationError, Suspicion, needs_plain_numbers
 from ..mutable.handles import HANDLES
 from ..mutable.opening import CONSTANT_TYPES, seen, seen_inside
+from ..mutable.poison import refuse_poison, unseen_read
 from ..mutable.scopes import is_unseen, open_scope
-from ..mutable.shadows import refuse_poison, shadow_of, unseen_read
+from ..mutable.shadows import shadow_of
 from ..mutable.text import has_printed, numbers_in, read_from_text, refuse_printed, was_printed
 from ..names import dotted_name
 from ..numpy.devices import ARRAY_TYPES
@@ -35,7 +37,9 @@ from .reach import reaches_shadow, refuse_hidden_shadows
 _CONTAINERS = list, tuple, dict, set, collections.deque
 _SEEN_ALREADY = {*CONSTANT_TYPES, *HANDLES}
 _MENTIONS_HANDLE = re.compile(r"\b(Array)?Handle\b|\btraced\(")
-_ALSO_IF_PLAIN = re.compile("not (iterable|subscriptable|callable)|has no|unsupported operand")
+_ALSO_IF_PLAIN = re.compile(
+    "not (iterable|subscriptable|callable)|has no|unsupported operand|unhashable"
+)
 
 
 def call_seen(run: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -143,7 +147,7 @@ def refuse_if_about_handle(
     )
     if isinstance(error, DifferentiationError):
         return
-    name = dotted_name(f).removeprefix("builtins.")
+    name = dotted_name(inspect.unwrap(f)).removeprefix("builtins.")  # as for Numba's functions
     if is_certain or is_about_handle:
         raise needs_plain_numbers(name) from error
     if is_possible and not isinstance(error, TypeError | StopIteration):  # those are mostly tests

@@ -136,6 +136,7 @@ def test_a_failed_cast_names_its_ufunc():
     [
         (lambda x: array.array("d", [x]), Exception),
         (lambda x: np.zeros(1, "f8, f8").__setitem__(0, (x, x)), ValueError),
+        (lambda x: np.zeros(1, [("a", float)])["a"].__setitem__(0, x), TypeError),
         (lambda x: memoryview(x * V), Exception),
         (lambda x: {x: 1}, TypeError),
     ],

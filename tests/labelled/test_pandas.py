@@ -219,6 +219,25 @@ def test_compiled(name):
     assert_allclose(compiled(P), differences(f), rtol=1e-6, atol=1e-7)
 
 
+def test_a_loop_over_a_column_is_staged():
+    def source_for(days):
+        data = pd.DataFrame({"rain": np.linspace(0, 1, days), "flow": 0.5})
+        data.loc[3, "flow"] = np.nan
+
+        def loss(p):
+            store, flows = 0.0, np.zeros(days)
+            for day, rain in enumerate(data.rain):
+                flows[day] = store = p[0] * store + p[1] * rain
+            return ((pd.Series(flows) - data.flow).dropna() ** 2).mean()
+
+        compiled = jit(grad(loss))
+        compiled(1.01 * P)
+        assert_allclose(compiled(P), differences(loss), rtol=1e-6)
+        return compiled.source(P)
+
+    assert len(source_for(400)) < 1.1 * len(source_for(200))
+
+
 NAMED = pd.Series(P, ["top", "half"], name="rates")
 
 

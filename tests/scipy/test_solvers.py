@@ -509,3 +509,12 @@ def test_an_incomplete_factorisation():
     for mode in MODES.values():
         found = mode(lambda p: spilu(MATRIX, drop_tol=0.5).solve(p**2))
         assert_allclose(found, mode(lambda p: inverse @ p**2), atol=1e-14)
+
+
+@pytest.mark.parametrize("method", ["RK45", "DOP853", "Radau", "BDF", "LSODA"])
+def test_an_untraced_dense_output_at_a_traced_time(method):
+    options = {"method": method, "dense_output": True, "rtol": 1e-9, "atol": 1e-11}
+    curve = solve_ivp(lambda t, y: -y, (0, 2), [1.0], **options).sol
+    times = np.array([0.73, 0.21])
+    assert_allclose(deriv(lambda t: curve(t)[0])(0.73), -np.exp(-0.73), rtol=1e-5)
+    assert_allclose(grad(lambda t: curve(t).sum())(times), -np.exp(-times), rtol=1e-5)

@@ -98,6 +98,8 @@ def _caught(_: None) -> None:
     """Code may take another way because a value is recorded, as if it were of the wrong type."""
     stager = current_parts()
     if stager is not None and isinstance(error := sys.exception(), _SPURIOUS):
+        if str(error).startswith("unhashable"):  # as the plain array is
+            return
         trace, why = stager.trace, f"it catches a {type(error).__name__}"
         if trace.is_in_region:
             trace.problem = trace.problem or Mismatch(why)

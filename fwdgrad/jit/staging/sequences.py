@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...labelled.wrappers import listers
 from ...mutable.handles import HANDLES, ArrayHandle
 from ...mutable.opening import opened, wrapped
 from ...numpy.array_methods import python_scalar
@@ -58,6 +59,8 @@ class Sequences:
             )
         if (kind is ArrayHandle or kind is np.ndarray) and x.ndim and x.dtype.kind in "biufc":
             return Items(len(x), functools.partial(self._subscripts.read, x), lambda: x)
+        if kind in listers and (items := self.items_of(listers[kind](x))):
+            return items._replace(native=lambda: x)
         return None
 
     def _whole(self, items: Value) -> Value:

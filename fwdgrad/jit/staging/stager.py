@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
 
+from ...definitions import ON_DEMAND
 from ...rewriting import copies
 from ...rewriting.calls import PASSING_ON, choose_copy, chooser_of
 from ...rewriting.code import rewritten
@@ -50,7 +51,8 @@ class Staged:
             for x in steps
         )
         package = str(function.__globals__.get("__name__")).partition(".")[0]
-        is_wanted = has_flow and not is_library and package not in sys.stdlib_module_names
+        keeps_books = is_library or package in sys.stdlib_module_names or package in ON_DEMAND
+        is_wanted = has_flow and not keeps_books
         code = (transformed(function, statements) if is_wanted else None) or original
         usual = copies.hooks_for(function, is_library)
         self.code = rewritten(code, hooks.watched(usual, is_library), is_watched=True)

@@ -1,3 +1,3 @@
 """pandas keeps its numbers in NumPy arrays, in whose place it takes handles as they are."""
 
-from . import groups, kernels, tables, windows  # noqa: F401
+from . import conversions, groups, holders, moves, tables, windows  # noqa: F401

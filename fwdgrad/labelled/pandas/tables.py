@@ -13,7 +13,7 @@ from ...mutable.opening import seen
 from ...numpy.arrays import Array
 from ...rewriting.calls import call
 from ...rule_types import Value
-from ..wrappers import Labels, Opened, openers
+from ..wrappers import Labels, Opened, listers, openers
 
 COMPILED_FIELDS.update({internals.Block: ["values"], internals.BlockManager: ["blocks", "axes"]})
 
@@ -177,3 +177,4 @@ def _open_frame(x: pd.DataFrame) -> Opened | None:
 
 
 openers.update({pd.Series: _open_series, pd.DataFrame: _open_frame})
+listers[pd.Series] = lambda x: call(list, x)

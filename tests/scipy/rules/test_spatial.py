@@ -123,3 +123,13 @@ def test_a_distance_of_zero_has_no_slope_and_a_smooth_square(length):
 def test_refusals_name_their_cause(name, f):
     with pytest.raises(DifferentiationError, match=name):
         grad(f)(SITES)
+
+
+def test_a_tree_whose_points_are_overwritten_is_refused():
+    def distance(x):
+        tree = spatial.cKDTree(points := np.eye(2))
+        points[0, 0] = x
+        return tree.query([2.0, 0.0])[0]
+
+    with pytest.raises(DifferentiationError, match="cannot follow"):
+        grad(distance)(1.5)

@@ -17,6 +17,7 @@ from fwdgrad.numpy.arrays import Unconverted
 from fwdgrad.numpy.linear_core import getitem
 from fwdgrad.numpy.numpy_wrapper import asarray
 from fwdgrad.numpy.rules.twins import constant_call
+from fwdgrad.rewriting.reach import refuse_hidden_shadows
 from fwdgrad.rule_types import Function, Value
 from fwdgrad.tracer import is_differentiated
 
@@ -66,6 +67,11 @@ def _construct(data: Unconverted, *args: object, **kwargs: object) -> cKDTree:
     return tree
 
 
+def _check_points(*values: object) -> None:
+    """A tree shares the array that it was built from, which may have got traced values since."""
+    refuse_hidden_shadows([cKDTree.data.__get__(x) for x in values if isinstance(x, cKDTree)])
+
+
 @replaces(cKDTree.query)
 def _query(
     self: cKDTree,
@@ -76,6 +82,7 @@ def _query(
     distance_upper_bound: float = np.inf,
     workers: int = 1,
 ) -> Any:
+    _check_points(self)
     x, p = asarray(opened(x)), opened(p)
     options = opened((k, eps, p, distance_upper_bound, workers))
     lengths, found = constant_call(functools.partial(cKDTree.query, self), x, *options)
@@ -95,6 +102,7 @@ def _query(
 
 def _search(method: Function, self: cKDTree, /, *args: object, **kwargs: object) -> Any:
     what = f"KDTree.{method.__name__}"
+    _check_points(self, *args, *kwargs.values())
     if method is cKDTree.count_neighbors:
         constants(f"{what} in its weights", _BY_PAIRS, (args[3:], kwargs.get("weights")))
     if method is cKDTree.sparse_distance_matrix:
