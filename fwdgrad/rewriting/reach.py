@@ -82,8 +82,8 @@ def _parts_of(x: Any, names: set[str], is_whole: bool) -> list[Any]:
     if issubclass(kind, list | tuple | dict) or class_member(kind, "__dict__") is None:
         return gc.get_referents(x)
     attributes = class_member(kind, "__dict__").__get__(x)
-    own = [attributes[name] for name in names.intersection(attributes)]
-    return own + _members(kind, names.difference(attributes))
+    held = [attributes[name] for name in names.intersection(attributes)]
+    return held + _members(kind, names.difference(attributes))
 
 
 def _members(kind: type, names: set[str]) -> list[Any]:
