@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from fwdgrad import speed_ups
+from fwdgrad.mutable.scopes import open_scope
 
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 # Shrinking a program takes minutes, so only the long run does it.
@@ -46,6 +47,13 @@ def private_build_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FWDGRAD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_call_is_left_open():
+    """Or a later test would fail in its place."""
+    yield
+    assert open_scope() is None
 
 
 @pytest.fixture(params=["c", "numpy"])

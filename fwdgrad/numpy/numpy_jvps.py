@@ -83,7 +83,7 @@ def _multiply(
 def _divide(argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _: Keywords) -> Array:
     y = like(args[1], ans)
     if len(gs) == 2:  # in no more steps, this avoids ans / y, which may overflow
-        change = gs[0] - scale(gs[1], unless_vanishing(ans, y), either=fades())
+        change = gs[0] - scale(gs[1], unless_vanishing(ans, y, gs[1]), either=fades())
         return scale(change, inverse(y), either=fades())
     return scale(gs[0], inverse(y)) if argnums[0] == 0 else scale(gs[0], -ans / y, either=fades())
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core import JVPBox, defjvp, detach
 from ..rule_types import Value
-from ..tracer import is_differentiated, peek
+from ..tracer import Box, is_differentiated, peek
 from .arrays import SCALAR_TYPES, Array, Operand, dtype_of, is_complex, shape_of
 from .linear_core import cast, fades, scale, to_dtype
 from .numpy_wrapper import inline_primitive
@@ -148,25 +148,31 @@ def unless_saturated(g: Array, ans: Array, x: Array, *others: Operand) -> Array:
     return np.where(is_saturated, 0, g)
 
 
-def unless_vanishing(quotient: Array, divisor: Array) -> Array:
-    """Zero where the divisor is about to overflow, as its tangent may have done already."""
-    bare = divisor
-    while isinstance(bare, JVPBox):
-        bare = bare._value
+def unless_vanishing(quotient: Array, divisor: Array, g: Array) -> Array:
+    """Zero where the divisor is about to overflow, and its tangent ``g`` has done so already."""
+    bare = _beneath(divisor)
     if dtype_of(bare) != np.float64 or (type(bare) is np.float64 and bare < _HUGE):
         return quotient
     if type(bare) is np.ndarray and bare.max(initial=0) < _HUGE:
         return quotient
-    return np.where((divisor > _HUGE) & (abs(quotient) < 1e-250), 0, quotient)
+    vanishes = (divisor > _HUGE) & (abs(quotient) < 1e-250)
+    if is_differentiated(divisor):  # the tangent of a higher order may have overflowed
+        return np.where(vanishes, 0, quotient)
+    has_numbers = not (isinstance(g, Box) and g._trace.differentiates)  # unlike one on a tape
+    return np.where(vanishes & np.isinf(g), 0, quotient) if has_numbers else quotient
+
+
+def _beneath(x: Value) -> Value:
+    while isinstance(x, JVPBox):
+        x = x._value
+    return x
 
 
 _HUGE = 1e290
 
 
 def _may_be_infinite(x: Value) -> bool:
-    while isinstance(x, JVPBox):
-        x = x._value
-    is_known = type(x) in SCALAR_TYPES or type(x) is np.ndarray
+    is_known = type(x := _beneath(x)) in SCALAR_TYPES or type(x) is np.ndarray
     return dtype_of(x).kind in "fc" and (not is_known or bool(np.isinf(x).any()))
 
 

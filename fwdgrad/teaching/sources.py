@@ -21,7 +21,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Our rules take care over dtypes, signed zeros and rounding, which would hide their calculus.
 _TEXTBOOK: dict[str, Callable[..., str]] = {
     "like": lambda x, ans: x,
-    "unless_vanishing": lambda quotient, divisor: quotient,
+    "unless_vanishing": lambda quotient, divisor, g: quotient,
     "inverse": lambda x, numerator="1": f"{numerator} / {x}",
     "np.reciprocal": lambda x: f"1 / {x}",
     "along_base": lambda g, ans, x, y: f"scale({g}, {y} * {x} ** ({y} - 1))",

@@ -90,7 +90,7 @@ class Standard:
         return self.fixed().support
 
     def is_outside(self, z: Array) -> Array:
-        (low, high), kind = self.fixed_support, type(self.distribution)
+        (low, high), kind = self.support, type(self.distribution)
         if kind._support_mask is kind._open_support_mask:
             return (z <= low) | (z >= high)
         return (z < low) | (z > high) | np.isinf(z)

@@ -140,11 +140,14 @@ def _at_point(
     standard: Standard, name: str, ans: Array, loc: Array, scale: Array, x: Array
 ) -> Array:
     offset = x - loc
-    z = double(detach(offset) / detach(scale))  # as SciPy rounds it, which decides at the ends
-    is_outside = standard.is_outside(z)
+    z = double(offset / scale)  # as SciPy rounds it, which decides at the ends
+    is_outside, z = (
+        standard.is_outside(z),
+        detach(z),
+    )  # traced, so that an integrator sees the ends move
     if not (name.endswith("pdf") or is_differentiated(offset)):
         is_outside = is_outside | standard.ends_at_zero(z)
-    is_outside = is_outside & ~np.isnan(ans)  # an integrator sees this
+    is_outside = is_outside & ~np.isnan(ans)
     # At z = 0 the scale does not move z, so it is spared an infinite slope there.
     scale = double(scale)
     varying = linear_core.scale(np.where(is_outside, 0, offset), 1 / scale, either=True)
