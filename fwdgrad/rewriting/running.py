@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..errors import DifferentiationError
 from ..mutable.opening import seen_inside
 from ..mutable.scopes import Scope, current_scope, is_unseen, open_scope
 from ..rule_types import Function
@@ -39,7 +38,7 @@ class Running:
         if error is not None and kind is None:
             raise error
 
-    def close(self) -> DifferentiationError | None:
+    def close(self) -> Exception | None:
         """Ctrl-C can cut this short, even at its start. So the operators call it a second time."""
         is_unseen.set(self._before[2])
         if (scope := self._own) is None:
@@ -48,7 +47,7 @@ class Running:
         for restore in list(scope.restores.values()):
             try:
                 restore()
-            except DifferentiationError as error:
+            except Exception as error:  # the scope has to end all the same, or later calls join it
                 errors.append(error)
         scope.has_ended = True
         scope.kept_alive.clear()

@@ -16,7 +16,7 @@ from scipy.integrate import solve_ivp
 
 from fwdgrad import DifferentiationError, deriv, grad, jacfwd, jit
 from fwdgrad.extend import defjvp, primitive
-from fwdgrad.mutable.shadows import shadows
+from fwdgrad.mutable.shadows import Shadow, shadows
 
 MEMORY = {
     "zeros": lambda: np.zeros(3),
@@ -102,6 +102,27 @@ def test_the_values_are_written_back_after(error):
         deriv(deriv(f))(X)
     assert_array_equal(work, np.float32([1, *X[1:]]))
     assert not work.flags.writeable
+
+
+def test_a_failure_to_write_one_array_back_ends_the_call_all_the_same(monkeypatch):
+    large, small, log = np.ones(3), np.ones(3), []
+    restore = Shadow.restore
+
+    def out_of_memory(shadow):
+        if shadow.root() is large:
+            raise MemoryError
+        restore(shadow)
+
+    def f(x):
+        large[:], small[:] = x, 2 * x
+        return small.sum()
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(Shadow, "restore", out_of_memory)
+        grad(f)(X)
+    assert_array_equal(small, 2 * X)
+    deriv(lambda x: log.append(x) or x)(1.0)
+    assert isinstance(log[0], float)
 
 
 def test_a_workspace_serves_the_inner_operators_of_one_call():
