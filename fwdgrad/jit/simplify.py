@@ -21,6 +21,7 @@ from .graph import BOOL, DOUBLE, Graph, Node, Region
 from .views import View
 
 _LONGEST_PRODUCT = 16  # a power up to this is multiplied out
+_CACHED_BYTES = 1 << 15  # a constant of this size fits into the processor's first cache
 
 
 class _Constants(Snapshots):
@@ -69,11 +70,20 @@ class Builder(Graph):
         if entries.size <= 1 or _all_alike(entries):
             value = download(entries[(0,) * array.ndim]) if entries.size else 0
             return self.literal(value, array.shape, array.dtype)
+        if _is_large_toeplitz(entries):
+            return self.broadcast(self._from_diagonals(entries), array.shape)
         kept = self.snapshots.take(entries)
         key = kept.tobytes() if kept.nbytes <= 2048 else id(kept)
         return self.broadcast(
             self.add("constant", (), kept.shape, kept.dtype, kept, key), array.shape
         )
+
+    def _from_diagonals(self, matrix: Array) -> Node:
+        """A Jacobian starts from the identity. As a view of one vector, that stays in the cache."""
+        rows, columns = matrix.shape
+        diagonals = self.constant(np.concatenate([matrix[:0:-1, 0], matrix[0]]))
+        view = View.of_axes(rows - 1, [(rows, -1, 0), (columns, 1, 0)])
+        return self.viewed(diagonals, lambda _: view)
 
     # ----- Views -----
 
@@ -246,3 +256,13 @@ def _all_alike(array: Array) -> bool:
     bits = array.view(f"u{array.itemsize}")
     first, last = bits[(0,) * bits.ndim], bits[(-1,) * bits.ndim]
     return bool(first == last and (bits == first).all())
+
+
+def _is_large_toeplitz(array: Array) -> bool:
+    """Whether it is a real matrix in which each diagonal holds one number."""
+    if array.ndim != 2 or array.nbytes <= _CACHED_BYTES or 1 in array.shape:
+        return False
+    if array.dtype.kind == "c":
+        return False
+    bits = array.view(f"u{array.itemsize}")
+    return all((part[1:, 1:] == part[:-1, :-1]).all() for part in (bits[:2], bits))  # mostly quick

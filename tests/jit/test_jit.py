@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import toeplitz
+from scipy.optimize import rosen, rosen_hess
 
-from fwdgrad import deriv, jit, make_jvp
+from fwdgrad import deriv, hessian, jit, make_jvp
 from fwdgrad.extend import defjvp, primitive
 from fwdgrad.jit import record
 
@@ -223,6 +225,46 @@ def test_constants_are_frozen_as_they_were_when_read():
     compiled, expected = jit(f), 2 * weights + np.eye(400)[7]
     for x in (1.0, 2.0):
         assert_allclose(compiled(x), x * expected)
+
+
+BANDED = toeplitz(np.sin(np.arange(190.0)), np.cos(np.arange(180.0)))
+ALMOST_BANDED = BANDED + 1.0 * (np.arange(BANDED.size).reshape(BANDED.shape) == 20_000)
+SIGNED_ZEROS = np.where(ALMOST_BANDED == BANDED, 0.0, -0.0)
+
+
+def rows_in_turn(a, x):
+    total = x[0]
+    for i in range(len(a)):
+        total = np.sin(total) + a[i] * x[i] + (a @ total)[i]
+    return total
+
+
+@pytest.mark.filterwarnings("ignore:.*slow recording")
+@pytest.mark.parametrize(
+    "constant",
+    [BANDED, BANDED[::-1, ::-1], BANDED > 0, BANDED * 1j, ALMOST_BANDED, SIGNED_ZEROS],
+    ids=["banded", "reversed", "boolean", "complex", "but for one entry", "but for one sign"],
+)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda a, x: np.signbit((a * abs(x)).real) + (a * x).sum(0) + a[:, :1] * x,
+        lambda a, x: np.stack([a, x]).reshape(-1, 20) + np.where(a, x, a).sum(),
+        lambda a, x: (a * np.ones_like(x))[np.argsort(x[:, 0])] @ x[0],
+        lambda a, x: rows_in_turn(a / 200, x),
+    ],
+    ids=["arithmetic", "joined", "gathered", "in a loop"],
+)
+def test_a_large_constant_with_one_number_on_each_diagonal(constant, use):
+    compiled = jit(lambda x: use(constant, x))
+    for x in np.random.default_rng(0).normal(size=(2, *constant.shape)):
+        assert_allclose(compiled(x), use(constant, x), rtol=1e-9, atol=1e-11)
+
+
+def test_the_hessian_of_many_variables():
+    compiled = jit(hessian(rosen))
+    for x in np.random.default_rng(0).uniform(size=(2, 100)):
+        assert_allclose(compiled(x), rosen_hess(x))
 
 
 def test_memory_order_is_part_of_the_signature():
