@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence, Set
+from copy import copy as shallow_copy
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,9 @@ class Call(Tree):
 
     def of(self, operator: Callable[..., Any]) -> Call:
         """The same call of a derivative of ``f``."""
-        return Call(operator(self.f, self.argnum), self.argnum, self.args, self.kwargs)
+        derived = shallow_copy(self)  # the leaves are our own already
+        derived.f = operator(self.f, self.argnum)
+        return derived
 
     def run(self, leaves: Iterable[Any]) -> Any:
         if self.integers:

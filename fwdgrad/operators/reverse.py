@@ -10,7 +10,7 @@ from ..containers import Wrapper
 from ..errors import DifferentiationError
 from ..numpy.numpy_vspaces import ArrayVSpace
 from .boundary import Argnum, Call, Derived
-from .forward import make_jvp
+from .forward import along
 from .linear_map import LinearMap, record
 
 
@@ -132,7 +132,9 @@ def _hvp(call: Call) -> Any:
     if len(call.args) < 2:
         raise TypeError("hvp(f) takes a point and a vector: hvp(f)(x, v, *args).")
     x, v, *rest = call.args
-    return make_jvp(grad(call.f))(x, *rest, **call.kwargs)(v)[1]
+    gradient = call.of(grad)
+    gradient.args = x, *rest
+    return along(gradient, v)[1]
 
 
 def _make_hvp(call: Call) -> tuple[LinearMap, Any]:
