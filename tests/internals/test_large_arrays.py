@@ -35,6 +35,25 @@ def test_values_in_blocks_are_numpys_own(other, order):
     assert_allclose(tangent, 3 * np.arctan2(x, y) ** 2 * x * y / (x * x + y * y))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("y", [2, 0.1, np.float64(0.1), np.arange(1, 901), np.ones((300, 1), bool)])
+def test_arithmetic_in_blocks_is_numpys_own(dtype, y):
+    x, v = RNG.uniform(1, 2, (2, 300, 900)).astype(dtype)
+
+    def f(x):
+        return -(x**2) * y - y / x + x * x
+
+    value, tangent = make_jvp(f)(x)(v)
+    assert_array_equal(value, f(x), strict=True)
+    assert_allclose(tangent, (2 * x * (1 - 1.0 * y) + y / x**2) * v, rtol=1e-5, atol=1e-5)
+
+
+def test_a_zero_tangent_outlasts_an_infinite_factor_in_any_block():
+    factor, v = np.ones((2, 2 * LARGE))
+    factor[[0, -1]], v[[0, -1]] = np.inf, 0
+    assert_array_equal(make_jvp(lambda x: x * factor)(np.ones(2 * LARGE))(v)[1], v)
+
+
 @pytest.mark.parametrize("n", [100, 300], ids=["long", "large"])
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])

@@ -1,7 +1,7 @@
 """Computing on large arrays block by block, so that threads share the work.
 
-The temporaries of a block also stay in the processor's cache. This is for costly steps: a sum or a
-product only waits for memory, and gains nothing.
+The temporaries of a block also stay in the processor's cache. Even a sum gains, on a processor
+where one core alone cannot keep the memory busy.
 """
 
 from __future__ import annotations
@@ -46,6 +46,13 @@ def by_rows(fun: Function, *args: Array, into: Function | None = None) -> Array:
     result = np.empty(shape, empty.dtype)
     in_threads(work, shape[0], 0 if into else int(_FEWEST_BLOCKS * result.size / speed_ups.large))
     return result
+
+
+def may_be_large(x: Array, y: Array | None = None, *others: Array) -> bool:
+    """Whether the operands broadcast to a large array, or might. It is quicker than `by_rows` is."""
+    if type(x) is type(y) is np.ndarray and x.shape == y.shape and not others:
+        return x.size >= speed_ups.large
+    return bool(others) or getattr(x, "size", 1) * getattr(y, "size", 1) >= speed_ups.large
 
 
 def is_in_c_order(x: Array) -> bool:

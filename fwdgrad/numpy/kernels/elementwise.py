@@ -9,7 +9,7 @@ import dataclasses
 import functools
 
 import numpy as np
-from numpy import ndarray
+from numpy import float64, ndarray
 
 from ... import speed_ups
 from ...core import CONSTANT
@@ -21,25 +21,27 @@ from ..arrays import Array
 from ..devices import DEVICE_TYPES
 from ..numpy_boxes import ArrayBox
 from ..operators import BINARY, UNARY
-from .blocks import by_rows
+from .blocks import by_rows, may_be_large
 from .fusing import rule_in_one_launch
 from .short_rows import by_columns, forms_all_pairs
 
 _SUMS = np.add, np.subtract, np.negative
-_CHEAP = *_SUMS, np.multiply, np.divide, np.square, np.positive, np.absolute, np.reciprocal
-
-
-def _is_cheap(ufunc: np.ufunc, args: Arguments) -> bool:
-    return ufunc in _CHEAP or (ufunc is np.power and type(args[1]) is int and args[1] == 2)
 
 
 def _on_sizable_arrays(ufunc: np.ufunc, otherwise: Function, *args: Array) -> Array:
     if ufunc in _SUMS and forms_all_pairs(*args):
         return by_columns(ufunc, *args)
-    if _is_cheap(ufunc, args):
+    if not may_be_large(*args):
         return otherwise(*args)
+    if ufunc is not np.power:
+        return by_rows(otherwise, *args, into=ufunc)
     # ** has ways of its own for some exponents, which np.power lacks.
-    return by_rows(otherwise, *args, into=None if ufunc is np.power else ufunc)
+    is_square = type(args[1]) is int and args[1] == 2 and args[0].dtype.kind == "f"
+    return by_rows(otherwise, *args, into=_square if is_square else None)
+
+
+def _square(x: Array, two: int, out: Array) -> None:
+    np.square(x, out=out)
 
 
 def _compute_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
@@ -70,6 +72,8 @@ def _apply_rule_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
     def apply(
         argnums: list[int], gs: list[Tangent], ans: Value, args: Arguments, kwargs: Keywords
     ) -> Array:
+        if type(ans) is type(gs[0]) is float64:  # as in most steps of a simulation
+            return whole(argnums, gs, ans, args, kwargs)
         rule = fused if type(ans) in DEVICE_TYPES else whole
         if isinstance(gs[0], ArrayBox):
             if speed_ups.are_on and not isinstance(ans, Box):
@@ -79,7 +83,8 @@ def _apply_rule_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
             return rule(argnums, gs, ans, args, kwargs)
         if ufunc in _SUMS and len(gs) == len(args):
             return op(*gs)
-        if _is_cheap(ufunc, args):
+        is_one_step = ufunc in _SUMS or (ufunc is np.multiply and len(gs) == 1)
+        if is_one_step or ans.size < speed_ups.large:
             return whole(argnums, gs, ans, args, kwargs)
 
         def on_block(ans: Array, *blocks: Array) -> Array:
@@ -97,8 +102,7 @@ def speed_up_ufunc(op: Primitive) -> None:
         if rule is not None and rule is not CONSTANT:
             _apply_rule_in_blocks(op, ufunc)
             for spelling in [op, *[x for x in (*BINARY, *UNARY) if x.rules is op.rules]]:
-                if ufunc not in _CHEAP or ufunc in (np.add, np.subtract):
-                    _compute_in_blocks(spelling, ufunc)
+                _compute_in_blocks(spelling, ufunc)
 
 
 for _definition in table.values():

@@ -62,7 +62,11 @@ def _roll(otherwise: Function, x: Array, shift: int, axis: int) -> Array:
     if type(x) is not ndarray or not (speed_ups.are_on and x.flags.c_contiguous):
         return otherwise(x, shift, axis)
     before, cut = (slice(None),) * axis, x.shape[axis] - shift
-    return np.concatenate((x[*before, cut:], x[*before, :cut]), axis)
+
+    def rolled(rows: Array, out: Array | None = None) -> Array:
+        return np.concatenate((rows[*before, cut:], rows[*before, :cut]), axis, out)
+
+    return by_rows(rolled, x, into=rolled) if axis and x.size >= speed_ups.large else rolled(x)
 
 
 @kernel_of(sech_squared)

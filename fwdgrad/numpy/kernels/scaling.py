@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import functools
 
 import numpy as np
 from numpy import ndarray
@@ -12,6 +13,7 @@ from ...rule_types import Function
 from ..arrays import SCALAR_TYPES, Array, compact, filled
 from ..linear_core import scale_primitive
 from .attaching import kernel_of
+from .blocks import by_rows, may_be_large
 
 
 @kernel_of(scale_primitive)
@@ -21,11 +23,14 @@ def _scale(otherwise: Function, g: Array, partial: Array, either: bool = False) 
     is_long = type(g) is ndarray and g.size > speed_ups.long
     if is_long and type(partial) in SCALAR_TYPES and not any(g.strides):  # as after a sum
         return filled(g.shape, _product(g.flat[0], partial, either))
+    if is_long and may_be_large(g, partial):
+        product = functools.partial(_product, either=either)
+        return by_rows(product, g, partial, into=product)
     return _product(g, partial, either)
 
 
-def _product(g: Array, partial: Array, either: bool) -> Array:
-    product = g * partial
+def _product(g: Array, partial: Array, either: bool, out: Array | None = None) -> Array:
+    product = g * partial if out is None else np.multiply(g, partial, out)
     if type(product) is not ndarray:
         return product if product == product else scale_primitive.fun(g, partial, either)
     if type(partial) in SCALAR_TYPES and partial and cmath.isfinite(partial):
