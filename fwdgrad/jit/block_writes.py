@@ -16,7 +16,7 @@ from .views import View
 Block = tuple[slice, ...]  # for each axis, its start and stop
 
 _WORTH_FRAMING = 4096  # elements
-_WORTH_RECOMPUTING = 1 << 17  # elements; fewer stay in the cache
+_WORTH_RECOMPUTING = 1 << 15  # elements; fewer stay in the cache
 _MOST_RECOMPUTED, _MOST_SOURCES = 48, 3
 _OWNED = ("join", "update", "scatter")  # in memory that the next write can probably take over
 
@@ -76,7 +76,7 @@ def _overlaid(
 
 
 def _is_cheap(*roots: Node) -> bool:
-    """Whether they come by a little arithmetic from a few arrays that are in memory anyway."""
+    """Whether they come by a little arithmetic from a few large arrays that are in memory anyway."""
     pending, steps, sources = list(roots), set[Node](), set[Node]()
     while pending and len(steps) <= _MOST_RECOMPUTED:
         node = pending.pop()
@@ -86,7 +86,8 @@ def _is_cheap(*roots: Node) -> bool:
         elif node.op not in ELEMENTWISE and not node.is_uniform:
             sources.add(node.source)
     is_little = not pending and all(ELEMENTWISE[node.op].cost == 1 for node in steps)
-    return is_little and len(sources) <= _MOST_SOURCES
+    large = [source for source in sources if 2 * source.size > roots[0].size]
+    return is_little and len(large) <= _MOST_SOURCES
 
 
 def _recomputed(graph: Builder, root: Node, place: Block, wanted: Block) -> Node:

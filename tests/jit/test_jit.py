@@ -263,7 +263,7 @@ def test_a_large_constant_with_one_number_on_each_diagonal(constant, use):
 
 def test_the_hessian_of_many_variables():
     compiled = jit(hessian(rosen))
-    for x in np.random.default_rng(0).uniform(size=(2, 100)):
+    for x in np.random.default_rng(0).uniform(size=(2, 200)):
         assert_allclose(compiled(x), rosen_hess(x))
 
 
