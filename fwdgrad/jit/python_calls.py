@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -11,11 +12,12 @@ import numpy as np
 
 from ..containers import flatten
 from ..numpy.arrays import PLAIN_TYPES, PYTHON_DTYPES, Array, dtype_of, shape_of
-from ..numpy.devices import DEVICE_TYPES, shows
+from ..numpy.devices import DEVICE_TYPES, is_array, shows
+from ..rule_types import Value
 from .graph import GuardFailed
 
 
-def restorer(value: Any) -> Callable[[Array], Any]:
+def restorer(value: Value) -> Callable[..., Value]:
     """What turns the array of a node back into the kind of object that was recorded."""
     if isinstance(value, np.ndarray):
         return np.asarray
@@ -26,37 +28,49 @@ def restorer(value: Any) -> Callable[[Array], Any]:
     )
 
 
+def _restorer_with_order(value: Value) -> Callable[[Array], Value]:
+    """The graph drops needless copies, but a routine that takes a pointer counts on the order."""
+    if not is_array(value) or not (value.flags.c_contiguous or value.flags.f_contiguous):
+        return restorer(value)
+    return functools.partial(restorer(value), order="C" if value.flags.c_contiguous else "F")
+
+
 def contiguous(x: Any) -> Array:
     return (sys.modules["cupy"] if type(x) in DEVICE_TYPES else np).asarray(x, order="C")
 
 
-def _read_only(array: Array) -> Array:
-    if type(array) in DEVICE_TYPES:  # CuPy has no such flag
-        return array
-    view = array.view()
+def _read_only(x: Value) -> Value:
+    if type(x) is not np.ndarray:  # CuPy has no such flag
+        return x
+    view = x.view()
     view.flags.writeable = False
     return view
 
 
 class PythonCall:
-    """A step that stays in Python. Its results have to have the shapes that they had at first."""
+    """A step that stays in Python. Its results have to have the shapes that they had at first.
 
-    def __init__(self, name: str, fun: Any, arguments: Any, traced: list[int], ans: Any) -> None:
-        self.name, self.fun = name, fun
+    One that ``is_harmless`` takes any operands, so it may run although an earlier guard has failed.
+    """
+
+    def __init__(
+        self, name: str, fun: Any, arguments: Any, traced: list[int], ans: Any, is_harmless: bool
+    ) -> None:
+        self.name, self.fun, self.is_harmless = name, fun, is_harmless
         args, self.kwargs = arguments
-        self.slots = [(i, restorer(args[i])) for i in traced]
+        restorer_of = restorer if is_harmless else _restorer_with_order
+        self.slots = [(i, restorer_of(args[i])) for i in traced]
         self.args = [None if i in traced else arg for i, arg in enumerate(args)]
         leaves, self.structure = flatten(ans)
         self.types = [None if x is None else (shape_of(x), dtype_of(x)) for x in leaves]
         # Some of NumPy's functions write only for some data. Others' may refuse a read-only array.
         self.protects_operands = name.startswith("numpy.")
-        self.is_harmless = False  # whether it may run although an earlier guard has failed
 
     def __call__(self, operands: Sequence[Array]) -> list[Array]:
         """Return each result as a contiguous array that shares no memory with an operand."""
         args = self.args.copy()
         for (i, restore), operand in zip(self.slots, operands):
-            args[i] = restore(_read_only(operand) if self.protects_operands else operand)
+            args[i] = _read_only(restore(operand)) if self.protects_operands else restore(operand)
         try:
             ans = self.fun(*args, **self.kwargs)
             leaves, structure = flatten(ans) if type(ans) not in PLAIN_TYPES else ([ans], None)

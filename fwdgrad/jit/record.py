@@ -197,9 +197,8 @@ class RecordTrace(Trace):
         kwargs = map_leaves(graph.snapshots.take, kwargs)
         if op is core.scatter:
             kwargs["in_place"] = False
-        step = PythonCall(op.name, op.kernel, (kept, kwargs), traced, ans)
+        step = PythonCall(op.name, op.kernel, (kept, kwargs), traced, ans, _is_harmless(op))
         call = graph.add("call", [self._operand(args[i]) for i in traced], (), None, step)
-        step.is_harmless = _is_harmless(op)
         if all(map(self.stays_on_host, leaves or [None])):
             graph.on_host.add(call)
         if not _may_be_dropped(op, [values[i] for i in traced]):

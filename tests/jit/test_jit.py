@@ -1,6 +1,7 @@
 """A compiled function gives what the uncompiled one gives, or raises what it raises."""
 
 import array
+import ctypes
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -265,6 +266,29 @@ def test_the_hessian_of_many_variables():
     compiled = jit(hessian(rosen))
     for x in np.random.default_rng(0).uniform(size=(2, 200)):
         assert_allclose(compiled(x), rosen_hess(x))
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda x: x[::2].copy(),
+        lambda x: x[::-1] * 1.0,
+        lambda x: np.ascontiguousarray(x.T),
+        lambda x: np.asfortranarray(x + 1),
+        lambda x: np.full(5, x[0, 1]),
+        lambda x: np.where(True, np.eye(70), x),
+    ],
+)
+def test_a_routine_that_takes_a_pointer_finds_its_array_in_order(arrange):
+    @primitive
+    def start_of_memory(a):
+        assert a.flags.forc
+        return np.array((ctypes.c_double * 4).from_address(a.ctypes.data))
+
+    compiled = jit(lambda x: start_of_memory(arrange(x)))
+    for x in np.random.default_rng(0).normal(size=(2, 70, 70)):
+        assert_array_equal(compiled(x), arrange(x).ravel("K")[:4])
+    assert recordings(lambda x: start_of_memory(arrange(x)), (x,), (2 * x,)) == 1
 
 
 def test_memory_order_is_part_of_the_signature():
