@@ -17,7 +17,7 @@ from ..library.cupy_functions import connect as connect_cupy
 from ..mutable.leftovers import unmarked
 from ..mutable.opening import opened, wrapped
 from ..numpy.arrays import PYTHON_DTYPES, dtype_of, order_to_keep, shape_of, zeros
-from ..numpy.devices import ARRAY_TYPES, is_array
+from ..numpy.devices import is_array
 from ..numpy.integers import counting, is_integral
 from ..numpy.linear_core import copy, to_dtype
 from ..numpy.numpy_vspaces import ArrayVSpace
@@ -25,7 +25,7 @@ from ..numpy.numpy_wrapper import asarray
 from ..tracer import Box, active_traces, current, peek
 from ..vspace import PointVSpace, vspace
 from ..wrappers import FunctionLike, name_of, require_function
-from .calling import call_user, private_copy
+from .calling import call_user, private_copies
 from .with_autograd import refuse_outer_autograd
 
 Argnum = int | Sequence[int]
@@ -101,8 +101,7 @@ class Call(Tree):
         chosen = tuple(args[i] for i in self.argnums)
         refuse_outer_autograd(*args)
         super().__init__(chosen[0] if self.single else chosen)
-        # The function may write into the caller's array under another name, as into self.params.
-        self.leaves = [private_copy(x) if type(x) in ARRAY_TYPES else x for x in self.leaves]
+        self.leaves = private_copies(self.leaves)
         if self.all_leaves and not self.varying:
             raise DifferentiationError(
                 f"There is nothing to differentiate in argument {argnum}: strings, None and "

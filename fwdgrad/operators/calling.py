@@ -19,6 +19,7 @@ from ..numpy.numpy_boxes import ArrayBox
 from ..rewriting.calls import callee
 from ..rewriting.running import Running
 from ..rewriting.unfollowed import raise_hidden_refusal
+from ..rule_types import Value
 from ..tracer import active_traces
 from ..user_code import is_added_frame
 from .with_autograd import connect_autograd
@@ -63,6 +64,11 @@ def _private(x: Any) -> Any:
     if type(x) in HANDLES or type(x) in ARRAY_TYPES:
         x = opened(x)
     return private_copy(x) if type(x) in ARRAY_TYPES else traced_as_handle(x)
+
+
+def private_copies(leaves: Sequence[Value]) -> list[Value]:
+    """The function may write into the caller's array under another name, as into self.params."""
+    return [private_copy(x) if type(x) in ARRAY_TYPES else x for x in leaves]
 
 
 def private_copy(array: Array) -> Array:

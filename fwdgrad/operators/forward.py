@@ -19,6 +19,7 @@ from ..singular.findings import Findings
 from ..singular.wary import WaryTrace
 from ..tracer import Box
 from .boundary import Argnum, Call, Derived, Results, zero_tangent
+from .calling import private_copies
 from .reruns import Refusals
 from .with_autograd import refuse_outer_autograd
 
@@ -119,7 +120,7 @@ def _evaluate(
 def along(call: Call, v: Any, trace: WaryTrace | None = None) -> tuple[Any, Any]:
     """The value of a call and its tangent along the user's ``v``."""
     try:
-        return _evaluate(call, call.accept(v, "The tangent"), trace)
+        return _evaluate(call, private_copies(call.accept(v, "The tangent")), trace)
     except DifferentiationError as error:
         raise pointing_at_user(error) from error.__cause__
 

@@ -219,3 +219,13 @@ def test_a_memory_mapped_argument(tmp_path):
     np.save(tmp_path / "x.npy", np.arange(3.0))
     x = np.load(tmp_path / "x.npy", mmap_mode="r")
     assert_allclose(deriv(lambda x: np.sin(x) * x)(x), np.cos(x) * x + np.sin(x))
+
+
+def test_the_function_may_reuse_the_array_that_holds_the_direction():
+    work = V.copy()
+
+    def f(x):
+        work[:] = 0
+        return x**3
+
+    assert_allclose(make_jvp(f)(X)(work)[1], 3 * X**2 * V)
