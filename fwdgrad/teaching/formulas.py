@@ -36,9 +36,9 @@ def backward_formula(
         text, at = _with_placeholders(op, [i], args)
         if op.rules.jvp is core.CONSTANT:
             return text, at
-        if is_elementwise and (
-            f"_g{i}_" in text or text == "0"
-        ):  # such a rule is its own transpose
+        takes_parts = np.iscomplexobj(args[i]) and re.search("real|imag|conj", text)
+        only_scales = is_elementwise and not takes_parts and (f"_g{i}_" in text or text == "0")
+        if only_scales:  # such a rule is its own transpose
             text = _filled(text, texts, [adjoint] * len(texts), name)
             is_broadcast = np.shape(args[i]) != np.broadcast_shapes(*map(np.shape, args))
             text = f"sum({text})" if is_broadcast else text

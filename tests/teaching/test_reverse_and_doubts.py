@@ -27,6 +27,11 @@ def test_steps_that_share_a_tangent_do_not_share_an_adjoint():
     assert adjoints(lambda x: (x + 1) * (x - 2), 5.0) == [9, 3, 6, 1]
 
 
+def test_taking_a_part_of_a_complex_number_is_not_its_own_transpose():
+    assert "+= transpose of imag(g)" in str(explain(np.imag, mode="reverse")(1 + 2j)(2.0))
+    assert "+= scale(bar(v1), v1)" in str(explain(np.exp, mode="reverse")(1 + 2j)(2j))
+
+
 def test_an_unused_step_has_none():
     assert adjoints(lambda x: [np.sin(x), 2 * x][1], 5.0) == [2, 0, 1]
 
