@@ -217,8 +217,9 @@ def same_view(view: Array, source: Array, target: Array) -> Array:
 
 def root_of(array: Array) -> Array:
     """The last array in the chain of bases, which may lead through `as_strided` or a memoryview."""
-    link = array.base
-    while link is not None:
+    link, passed = array.base, {}
+    while link is not None and id(link) not in passed:  # an array of Cython's is its own base
+        passed[id(link)] = link
         if type(link) in ARRAY_TYPES or isinstance(link, np.ndarray):
             array = link
         if type(link) is np.nditer:

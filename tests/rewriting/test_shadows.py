@@ -125,6 +125,19 @@ def test_a_failure_to_write_one_array_back_ends_the_call_all_the_same(monkeypatc
     assert isinstance(log[0], float)
 
 
+def test_memory_whose_owner_is_its_own_base_as_cythons_is():
+    class Owner(bytearray):
+        base = property(lambda self: self)
+
+    foreign, work = np.frombuffer(Owner(X.tobytes())), np.zeros(3)
+
+    def f(x):
+        work[:] = x
+        return work @ foreign
+
+    assert_array_equal(grad(f)(X), X)
+
+
 def test_a_workspace_serves_the_inner_operators_of_one_call():
     rates = np.zeros(2)
 
