@@ -13,7 +13,7 @@ import sys
 import numpy as np
 import pytest
 from case_modules import CASE_MODULES, cases_in
-from checker import forward, is_too_new
+from checker import OLDER_LIBRARY, forward, is_too_new
 
 import fwdgrad
 from fwdgrad.core import JVPTrace
@@ -90,6 +90,7 @@ def survey():
     return json.loads(run.stdout.splitlines()[-1])
 
 
+@pytest.mark.skipif(OLDER_LIBRARY, reason="some cases need a newer NumPy or SciPy")
 def test_every_rule_has_a_case(survey):
     assert not survey["rules"], f"Add a line to the CASES of a test module for {survey['rules']}"
 

@@ -196,7 +196,7 @@ PAIRS = {
         lambda p: straight_fit_exactly(p, T, np.eye(6) + p[2], absolute=True),
     ),
     "curve_fit with a gap": (
-        lambda p: straight_fit(p, np.append(np.nan, T[1:]), np.ones(6), nan_policy="omit"),
+        lambda p: straight_fit(p, np.append(np.nan, T[1:]), None, nan_policy="omit"),
         lambda p: straight_fit_exactly(p, kept=slice(1, None)),
     ),
     "curve_fit of unlike sizes": (
@@ -286,7 +286,8 @@ def test_jit_runs_an_optimiser_uncompiled():
 def test_a_robust_loss_against_differences(loss):
     def f(p):
         tight = {"xtol": 1e-15, "ftol": 1e-15, "gtol": 1e-15, "loss": loss, "f_scale": p[2]}
-        found = least_squares(lambda x: DESIGN @ x - data(p), [1, 0], lambda x: DESIGN, **tight)
+        # An older SciPy scales the Jacobian in place.
+        found = least_squares(lambda x: DESIGN @ x - data(p), [1, 0], lambda x: +DESIGN, **tight)
         return fields(found, "x", "cost")
 
     assert_allclose(make_jvp(f)(P)(V)[1], (f(P + 1e-3 * V) - f(P - 1e-3 * V)) / 2e-3, atol=1e-4)

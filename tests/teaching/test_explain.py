@@ -201,9 +201,9 @@ def test_only_our_own_helpers_are_spelled_out():
         (lambda x: 1 - x, "-g"),
         (lambda x: x @ x, "g_x @ x + x @ g_x"),
         (lambda x: np.where(x[0] > 1, 0.0, x), "where(False, 0, g)"),
-        (np.abs, "scale(g, np.sign(x))"),
+        (lambda x: np.abs(x), "scale(g, np.sign(x))"),
         (np.floor, "piecewise constant"),
-        (np.log, "scale(g, 1 / x)"),
+        (lambda x: np.log(x), "scale(g, 1 / x)"),
         (np.sqrt, "scale(g, 0.5 / v1)"),
         (np.tanh, "scale(g, 1 - v1 ** 2)"),
         (lambda x: np.arcsin(x / 3), "scale(g, 1 / np.sqrt(1 - v1 ** 2))"),
@@ -211,7 +211,7 @@ def test_only_our_own_helpers_are_spelled_out():
         (lambda x: extend.scale(x, 2 * x), "scale(g_x, v1) + scale(g_v1, x)"),
         (lambda y: 0.1 * y, "scale(g, 0.1)"),
         (lambda y: y**-1.5, "scale(g, -1.5 * y ** (-1.5 - 1))"),
-        (special.gammaln, "scale(g, special.psi(x))"),
+        (lambda x: special.gammaln(x), "scale(g, special.psi(x))"),
     ],
 )
 def test_a_formula_shows_the_branch_that_was_taken(f, rule):

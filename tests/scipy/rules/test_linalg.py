@@ -17,6 +17,7 @@ from checker import (
     exactly,
     leaves,
     real,
+    since,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import expm
@@ -32,10 +33,6 @@ A, Z, B = exactly(REAL), exactly(COMPLEX), exactly(REAL[::-1, ::-1].T)
 BAND = RNG.uniform(-1, 1, (4, 5)) + np.array([[0], [5], [0], [0]])
 JORDAN = np.array([[2.0, 1, 0], [0, 2, 1], [0, 0, 2]])
 PIVOTS = np.array([2, 2, 2], np.int32)
-
-
-def since(version, *cases):
-    return cases if np.lib.NumpyVersion(scipy.__version__) >= version else ()
 
 
 COMPILED = [

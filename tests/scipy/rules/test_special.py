@@ -2,7 +2,18 @@
 
 import numpy as np
 import pytest
-from checker import case, check, check_compiled, complex_, each, exactly, positive, python, real
+from checker import (
+    case,
+    check,
+    check_compiled,
+    complex_,
+    each,
+    exactly,
+    positive,
+    python,
+    real,
+    since,
+)
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -60,7 +71,8 @@ FUNCTION_CASES = [
     case(ours.comb, real(2, low=3, high=5), np.int64(2), repetition=True),
     case(ours.lambertw, P),
     case(ours.lambertw, Z, k=-1),
-    case(ours.spherical_jn, ORDERS, X),
+    case(ours.spherical_jn, ORDERS, P),
+    *since("1.15.0", case(ours.spherical_jn, ORDERS, X)),  # NaN for a negative argument before
     case(ours.spherical_yn, 1, P),
     case(ours.spherical_in, ORDERS, P, derivative=True),
     case(ours.spherical_kn, 1, P),

@@ -3,7 +3,17 @@
 import mpmath as mp
 import numpy as np
 import pytest
-from checker import case, check, check_compiled, check_spellings, each, exactly, positive, real
+from checker import (
+    case,
+    check,
+    check_compiled,
+    check_spellings,
+    each,
+    exactly,
+    positive,
+    real,
+    since,
+)
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -20,7 +30,7 @@ CASES = [
     case(special.lpmv, 1, 2.4, U),
     case(special.tklmbda, U, real(low=0.2, high=0.8)),
     case(special.chndtr, 1.5, P, P),
-    case(special.ncfdtr, 3.0, 5.0, P, P),
+    *since("1.15.0", case(special.ncfdtr, 3.0, 5.0, P, P)),  # it had five digits before
     case(special.nctdtr, P, 0.5, U),
 ]
 if hasattr(special, "sph_harm_y"):

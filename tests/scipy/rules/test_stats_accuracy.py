@@ -3,6 +3,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
+from checker import since
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -39,7 +40,7 @@ TAILS = [
     (stats.norm.logcdf, mp.ncdf, [(-40.0,), (-1e3,), (9.0,)]),
     (stats.logistic.logsf, lambda x: 1 / (1 + mp.exp(x)), [(800.0,), (-50.0,)]),
     (stats.laplace.logsf, lambda x: mp.exp(-x) / 2, [(800.0,)]),
-    (stats.cauchy.logsf, lambda x: mp.acot(x) / mp.pi, [(1e12,)]),
+    *since("1.15.0", (stats.cauchy.logsf, lambda x: mp.acot(x) / mp.pi, [(1e12,)])),
     (stats.expon.logcdf, lambda x: -mp.expm1(-x), [(1e-30,), (60.0,)]),
     (stats.lognorm.logsf, lambda x, s: mp.ncdf(-mp.log(x) / s), [(1e9, 0.3)]),
     (stats.weibull_min.logcdf, lambda x, c: -mp.expm1(-(x**c)), [(1e-9, 50.0), (5.0, 2.5)]),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from checker import since
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from scipy.stats._distr_params import distcont, distdiscrete
@@ -25,8 +26,10 @@ def check(f, p, step=1e-5, rtol=1e-5):
 
 
 REFUSED = "ksone kstwo levy_stable studentized_range nchypergeom_fisher nchypergeom_wallenius"
+NCT = since("1.15.0", "nct")  # before, its density called hyp1f1 with a varying parameter
 SHAPES = {name: shapes for name, shapes in [*distcont, *distdiscrete] if isinstance(name, str)}
 SHAPES = {name: shapes for name, shapes in SHAPES.items() if name not in REFUSED.split()}
+SHAPES = {name: shapes for name, shapes in SHAPES.items() if name != "nct" or NCT}
 CONTINUOUS = [name for name in SHAPES if isinstance(getattr(stats, name), stats.rv_continuous)]
 
 
@@ -61,7 +64,7 @@ def test_every_discrete_distribution(name):
     check(f, [*free, 1.0])
 
 
-@pytest.mark.parametrize("name", "genextreme burr ncf nct truncnorm rice dgamma".split())
+@pytest.mark.parametrize("name", [*"genextreme burr ncf truncnorm rice dgamma".split(), *NCT])
 def test_quantiles_and_summaries(name):
     def f(p):
         d = getattr(stats, name)(*p)
@@ -79,6 +82,7 @@ def test_where_scipy_takes_a_shortcut(name, shapes):
     check(lambda p: [d.logpdf(Q, *p), d.cdf(Q, *p), d(*p).ppf(Q)], shapes)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # from an older SciPy itself
 def test_the_mean_of_extreme_values_where_they_are_gumbels():
     assert_allclose(grad(stats.genextreme.mean)(0.0), -(np.euler_gamma**2 + np.pi**2 / 6) / 2)
 

@@ -20,7 +20,18 @@ A value that is infinite or NaN has no finite differences, so its case states th
 
 # ruff: noqa: F401
 
-from .cases import OLDER_LIBRARY, case, complex_, each, exactly, is_too_new, positive, python, real
+from .cases import (
+    OLDER_LIBRARY,
+    case,
+    complex_,
+    each,
+    exactly,
+    is_too_new,
+    positive,
+    python,
+    real,
+    since,
+)
 from .checks import (
     check,
     check_arguments_are_unmodified,

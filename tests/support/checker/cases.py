@@ -125,6 +125,11 @@ def each(cases):
 OLDER_LIBRARY = NumpyVersion(np.__version__) < "2.4.0" or NumpyVersion(scipy.__version__) < "1.17.0"
 
 
+def since(version, *cases):
+    """The cases, unless this SciPy is older than that version."""
+    return cases if NumpyVersion(scipy.__version__) >= version else ()
+
+
 def is_too_new(case):
     """Whether an older NumPy or SciPy cannot make the call even with nothing traced."""
     if OLDER_LIBRARY:

@@ -29,7 +29,7 @@ from .refinements import REFINED
 
 Twin = Callable[..., Array]
 
-_UFUNCS = getattr(special, "_ufuncs", None)
+_UFUNCS = getattr(special, "_ufuncs", None), getattr(stats, "_boost", None)  # the latter in 1.13
 
 
 def _call_twinned(definition: Function, /, *args: object, **options: object) -> Any:
@@ -47,7 +47,8 @@ def _ufunc(name: str) -> Callable[[Twin], None]:
         def on_arrays(ans: Array, *args: object) -> Array:
             return twin(ans, *[double(asarray(x)) for x in args]) + np.zeros(np.shape(ans))
 
-        def_kernel(getattr(_UFUNCS, name, None), on_arrays)
+        for module in _UFUNCS:
+            def_kernel(getattr(module, name, None), on_arrays)
 
     return register
 
@@ -59,7 +60,7 @@ def _of_counts(formula: Twin, count: int, ans: Array, *args: Array) -> Array:
     return np.where((k < 0) | (k == np.inf), 0, formula(np.floor(k), *args[1:]))
 
 
-for _name, _formula in ("pmf", "pdf"), ("cdf", "cdf"), ("sf", "sf"):
+for _name, _formula in ("pmf", "pdf"), ("pdf", "pdf"), ("cdf", "cdf"), ("sf", "sf"):
     for _family, _counts in (stats.binom, 2), (stats.nbinom, 1):
         _twin = functools.partial(_of_counts, REFINED[type(_family)][_formula], _counts)
         _ufunc(f"_{_family.name}_{_name}")(_twin)
