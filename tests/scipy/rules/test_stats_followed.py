@@ -200,7 +200,9 @@ USES = {
 WISHARTS = stats.wishart, stats.invwishart
 if hasattr(stats, "Normal"):
     USES["objects"] = lambda x: [stats.Normal(mu=x[0], sigma=x[1]).logcdf(Y)]
-    USES["trials"] = lambda x: [stats.poisson_binom.pmf([1, 2], x[:3] / 2)]
+    USES["trials"] = lambda x: [
+        method([1, 2], x[:3] / 2) for method in (stats.poisson_binom.pmf, stats.poisson_binom.cdf)
+    ]
 if hasattr(stats._stats_pythran, "_bvnu"):
     USES["quadrant"] = lambda x: [stats.multivariate_normal(x[:2], matrix(x)).cdf(Y[:2])]
 

@@ -153,6 +153,16 @@ def _poisson_binomial(ans: Array, k: Array, chances: Array, kind: str) -> Array:
     return table[k, np.arange(len(k))]
 
 
+def _poisson_binomial_by_rows(kind: str, ans: Array, k: Array, chances: Array) -> Array:
+    """From SciPy 1.18 on, the trials are along the last axis."""
+    return _poisson_binomial(ans, k.ravel(), chances.reshape(k.size, -1).T, kind).reshape(k.shape)
+
+
+for _kind in ("pmf", "cdf"):
+    _kernel = getattr(getattr(special, "_spfun_stats", None), f"_poisson_binom_{_kind}", None)
+    def_kernel(_kernel, functools.partial(_poisson_binomial_by_rows, _kind))
+
+
 def _upper_quadrant(ans: Array, *args: Array) -> Array:
     """Of two standard normals with the correlation ``r``, by Plackett's integral over its angle."""
     h, k, r = (double(asarray(x)) for x in args)
