@@ -54,6 +54,8 @@ class Tape(LinearTrace):
     def __init__(self) -> None:
         super().__init__()
         self._snapshots = Snapshots()
+        # For what enters or leaves a compiled loop or branch, the step that it equals in jit's example.
+        self.in_example: dict[Step, Step | None] = {}
 
     def input(self, shape: Shape, like: Array) -> TapeBox:
         return TapeBox(self, Step(None, [], (), {}, example(shape, like)))
@@ -66,6 +68,10 @@ class Tape(LinearTrace):
         if is_array(constant := current(constant)):
             return self._snapshots.take(constant)
         return map_leaves(self.keep, constant) if is_container(type(constant)) else constant
+
+    def note_example(self, box: TapeBox, tangent: Value) -> TapeBox:
+        self.in_example[box._step] = None if tangent is None else self.step_of(tangent)
+        return box
 
     def step_of(self, tangent: Value) -> Step | None:
         """The step that gives a tangent, or None if that is zero."""

@@ -136,10 +136,16 @@ class Motion:
         wanted = {g._step for g in tangents if type(g) is TapeBox}
         taped = [x for x in self._inputs if type(x._node.g) is TapeBox]
         values = {x._node.g._step: _seed(x, 1000 * k) for k, x in enumerate(taped)}
+        same = taped[0]._node.g._trace.in_example
         steps = steps_to(wanted, self._since)
+        while inside := {same.get(step) for step in steps} - {None, *steps}:
+            steps = steps_to([*steps, *inside], self._since)
         last_uses = {step.args[i]: step for step in steps for i in step.argnums}
+        last_uses |= dict.fromkeys(same.values())
         for step in steps:
-            if step not in values:
+            if step in same:
+                values[step] = np.array(values.get(same[step], np.zeros_like(step.example)))
+            elif step not in values:
                 values[step] = self._result(step, values)
             if step in wanted:
                 self._on_tape[step] = np.array(values[step])  # a later step may overwrite it
@@ -150,9 +156,7 @@ class Motion:
     def _result(self, step: Step, values: dict[Step, Value]) -> Value:
         if step.op is not None and step.number >= self._since:
             args = [values[x] if i in step.argnums else peek(x) for i, x in enumerate(step.args)]
-            with contextlib.suppress(
-                Exception
-            ):  # a reverse rule or a staged loop has no way forward
+            with contextlib.suppress(Exception):  # a reverse rule has no way forward
                 return map_leaves(peek, step.op(*args, **step.kwargs))
         return map_leaves(np.zeros_like if step.op is None else np.ones_like, step.example)
 

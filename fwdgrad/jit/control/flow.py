@@ -158,7 +158,8 @@ class Flow(StagingTrace):
 
     def _carried(self, region: Region, first: Value, form: Number | Taped) -> Box:
         if isinstance(form, Taped):
-            return form.trace.input(form.shape, np.zeros((), form.dtype))
+            tape = form.trace
+            return tape.note_example(tape.input(form.shape, np.zeros((), form.dtype)), first)
         j = len(region.carried)
         region.carried.append(self.graph.add("carried", (), form.shape, form.dtype, j, (region, j)))
         return self._typed(first, form, region.carried[j], False)
@@ -209,7 +210,8 @@ class Flow(StagingTrace):
             own = [
                 i for i, (_, form) in enumerate(examples) if getattr(form, "trace", None) is tape
             ]
-            boxes |= zip(own, self._on_tape(tape, own, test, firsts, stretches))
+            for i, box in zip(own, self._on_tape(tape, own, test, firsts, stretches)):
+                boxes[i] = tape.note_example(box, examples[i][0])
         return [boxes[i] for i in range(len(examples))]
 
     def _on_tape(

@@ -50,6 +50,15 @@ class Tripwires:
         near = _NEAR if may_bisect and len(self.loop_lengths) == 1 else _NEAR_IF_NESTED
         armed = graph.add("constant", (), (), DOUBLE, self._armed, key=id(self._armed))
         is_near = apply("less", gap, apply("multiply", apply("multiply", armed, near), size))
+        if not is_equality and self.loop_lengths[-1:] == [0]:
+            # As in `while t < end`, a long loop comes near to its limit without any bisection.
+            step = next(x.index for x in graph.region.ancestors() if x.is_loop)
+            is_early = apply("less", graph.cast(step, DOUBLE), _LONGEST_BISECTION)
+            is_near = graph.apply("logical_and", BOOL, is_near, is_early)
+        if not is_equality and constants == [0] and len(self.loop_lengths) > 1:
+            # A bisection nears zero from both sides, and an amount that dies out only from above.
+            is_below = apply("less", x if isinstance(a, Box) else y, 0)
+            is_near = graph.apply("logical_and", BOOL, is_near, is_below)
         is_safe = graph.apply("logical_not", BOOL, is_near)
         if not is_equality:  # an exact tie is mostly an empty store, whose zero does not move
             is_safe = graph.apply("logical_or", BOOL, is_safe, apply("equal", gap, 0))
