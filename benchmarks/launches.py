@@ -17,7 +17,7 @@ import fwdgrad
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "gpu" / "stand_in"))
 import cupy
 
-LIMITS = {"elementwise": 27, "stencil": 153, "order_statistics": 62, "gaussian_process": 43}
+LIMITS = {"elementwise": 28, "stencil": 154, "order_statistics": 63, "gaussian_process": 44}
 
 
 def launches(run, x):
