@@ -41,7 +41,7 @@ import operator, traceback, cupy, numpy as np, fwdgrad
 from dispatch_table import on_device
 
 a = on_device(np.eye(2))
-fwdgrad.operators.boundary.private_copy = lambda array: array  # to copy it would take a GPU
+fwdgrad.operators.calling.private_copy = lambda array: array  # to copy it would take a GPU
 
 def f(x):
     for op in lambda a, x: a @ x, lambda a, x: a < x, operator.matmul, operator.eq, operator.mul:
