@@ -12,21 +12,22 @@ are_on = True
 sizable: float = 256  # ...a look at its shape,
 long: float = 1 << 13  # ...a look at its layout, or other arithmetic than the plainest,
 large: float = 1 << 18  # ...and cutting into blocks for several threads.
+worth_sharing = 1.2e-4  # seconds of work; to wake a thread and wait for it takes half as long
 
 _SETTINGS = {
-    "on": (are_on, sizable, long, large),
-    "off": (False, math.inf, math.inf, math.inf),
-    "forced": (True, 1, 1, 4),  # so that the small arrays of a test take the ways of large ones
+    "on": (are_on, sizable, long, large, worth_sharing),
+    "off": (False, math.inf, math.inf, math.inf, math.inf),
+    "forced": (True, 1, 1, 4, 0),  # so that the small arrays of a test take the ways of large ones
 }
 
 
 @contextlib.contextmanager
 def switched(setting: Literal["on", "off", "forced"]) -> Iterator[None]:
     """For all threads, until the block ends."""
-    global are_on, sizable, long, large
-    before = are_on, sizable, long, large
-    are_on, sizable, long, large = _SETTINGS[setting]
+    global are_on, sizable, long, large, worth_sharing
+    before = are_on, sizable, long, large, worth_sharing
+    are_on, sizable, long, large, worth_sharing = _SETTINGS[setting]
     try:
         yield
     finally:
-        are_on, sizable, long, large = before
+        are_on, sizable, long, large, worth_sharing = before

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import library as library
+from .. import speed_ups
 from ..blame import pointing_at_user, without_frames
 from ..containers import flatten, with_leaves_replaced
 from ..errors import DifferentiationError
@@ -15,6 +18,7 @@ from ..mutable.opening import CONSTANT_TYPES, opened, seen_inside, wrapped
 from ..mutable.poison import refuse_poison
 from ..numpy.arrays import Array, order_to_keep
 from ..numpy.devices import ARRAY_TYPES, can_read_without_waiting, is_writeable
+from ..numpy.kernels.blocks import scratch_copy
 from ..numpy.numpy_boxes import ArrayBox
 from ..rewriting.calls import callee
 from ..rewriting.running import Running
@@ -68,7 +72,12 @@ def _private(x: Any) -> Any:
 
 def private_copies(leaves: Sequence[Value]) -> list[Value]:
     """The function may write into the caller's array under another name, as into self.params."""
-    return [private_copy(x) if type(x) in ARRAY_TYPES else x for x in leaves]
+    return [_engines_copy(x) if type(x) in ARRAY_TYPES else x for x in leaves]
+
+
+def _engines_copy(array: Array) -> Array:
+    is_large = type(array) is np.ndarray and array.size >= speed_ups.large
+    return scratch_copy(array) if is_large and array.flags.carray else private_copy(array)
 
 
 def private_copy(array: Array) -> Array:

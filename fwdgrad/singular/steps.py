@@ -16,7 +16,7 @@ from ..rule_types import Arguments, Function, Keywords, Value
 from ..tracer import Box, Primitive, peek
 from .findings import is_quiet
 from .motion import Motion, recipe_of
-from .wary import Question, WaryTrace, has_zero
+from .wary import Question, WaryTrace, has_entry
 
 STILL = 1e-12  # a motion below this is rounding error
 TOLERANCE = 1e-4  # an iteration leaves some hundred times its tolerance in the tangent
@@ -80,7 +80,7 @@ def _of_two_traced(
 def _flat(
     trace: WaryTrace, op: Primitive, args: Arguments, kwargs: Keywords, result: Value
 ) -> bool:
-    if is_quiet.get() or not has_zero(peek(result)) or not trace.owns(result):
+    if is_quiet.get() or not has_entry(peek(result), 0) or not trace.owns(result):
         return False
     trace.remember(result, op, args, kwargs)
     return True
@@ -91,7 +91,7 @@ def _even(
     trace: WaryTrace, op: Primitive, args: Arguments, kwargs: Keywords, result: Value
 ) -> None:
     """It is flat at zero, as ``1 - cos(x)`` then is."""
-    if has_zero(peek(args[0])) and trace.owns(result) and not is_quiet.get():
+    if has_entry(peek(args[0]), 0) and trace.owns(result) and not is_quiet.get():
         trace.remember(result, op, args, kwargs)
 
 
@@ -138,7 +138,7 @@ def _extreme(
         return
     if recipe_of(x) and abs(bound) == 1:  # a cosine, on its way to arccos
         trace.remember(result, op, args, kwargs)
-    if op.name.startswith(("max", "fmax")) and 0 < bound <= TOLERANCE and has_zero(peek(x)):
+    if op.name.startswith(("max", "fmax")) and 0 < bound <= TOLERANCE and has_entry(peek(x), 0):
         is_zero = np.equal(peek(x), 0)
         question = Question(lambda motion: is_zero & _moves(motion, x), [x])
         trace.suspect(_FLOOR, question, [(result, is_zero)])
@@ -155,17 +155,17 @@ def _steep(
     result: Value,
     argnum: int = 0,
     at: float = 0,
+    is_even: bool = False,
     where: Array | bool = True,
 ) -> None:
-    """``at`` is the size of the argument at which the slope is infinite."""
+    """The slope is infinite where the argument is ``at``, and if it ``is_even``, at ``-at`` too."""
     x = args[argnum]
     if not isinstance(x, Box) or x._trace is not trace:
         return
     value = peek(x)
-    if at and is_on_host(value):
-        value = abs(value) - at if op.name != "log1p" else value + at
-    if has_zero(value) and trace.owns(result) and not is_quiet.get():
-        is_steep = np.equal(value, 0) & where
+    is_met = has_entry(value, at) or (is_even and has_entry(value, -at))
+    if is_met and trace.owns(result) and not is_quiet.get():
+        is_steep = (np.equal(value, at) | (is_even and np.equal(value, -at))) & where
         question = Question(lambda motion: is_steep & _moves(motion, x), [x])
         is_confirmed = trace.suspect(_STEEP.format(op.name), question, [(result, is_steep)])
         if is_confirmed and np.any(np.isinf(peek(result)) & is_steep):
@@ -173,7 +173,8 @@ def _steep(
 
 
 _inspects(np.sqrt, np.cbrt, np.log, np.log2, np.log10, np.reciprocal)(_steep)
-_inspects(np.arcsin, np.arccos, np.arccosh, np.arctanh, np.log1p, at=1)(_steep)
+_inspects(np.arcsin, np.arccos, np.arccosh, np.arctanh, at=1, is_even=True)(_steep)
+_inspects(np.log1p, at=-1)(_steep)
 _inspects(np.divide, argnum=1)(_steep)
 
 
@@ -184,7 +185,7 @@ def _power(
     exponent = peek(args[1])
     if type(exponent) in (int, float) and exponent >= 1:
         _flat(trace, op, args, kwargs, result)
-    elif has_zero(peek(args[0])) and is_on_host(exponent):
+    elif has_entry(peek(args[0]), 0) and is_on_host(exponent):
         _flat(trace, op, args, kwargs, result)
         if np.any(is_root := (np.real(exponent) < 1) & (exponent != 0)):
             _steep(trace, op, args, kwargs, result, where=is_root)

@@ -14,6 +14,7 @@ from ..checked import CheckedPrimitive
 from ..containers import flatten, leaves_like, map_leaves
 from ..core import ZERO, JVPBox, JVPTrace
 from ..numpy.arrays import SCALAR_TYPES, Array
+from ..numpy.kernels.blocks import any_equal
 from ..numpy.linear_core import has_met_pole
 from ..observers import Observation, report
 from ..rule_types import Arguments, Function, Keywords, Rules, Tangent, Value
@@ -139,7 +140,7 @@ class WaryTrace(JVPTrace):
         self, op: Primitive, args: Arguments, kwargs: Keywords, result: Value
     ) -> None:
         own = {i: x for i, x in enumerate(args) if self.owns(x)}
-        if self.owns(result) and all(map(recipe_of, own.values())) and has_zero(peek(result)):
+        if self.owns(result) and all(map(recipe_of, own.values())) and has_entry(peek(result), 0):
             self.remember(result, op, args, kwargs)
         nodes = {i: x._node for i, x in own.items() if getattr(x._node, "doubts", None)}
         doubts = frozenset(x for node in nodes.values() for x in node.doubts if not x.matters)
@@ -253,12 +254,10 @@ def _is_true(x: Value) -> bool:
     return True
 
 
-def has_zero(value: Value) -> bool:
+def has_entry(value: Value, number: float) -> bool:
     """To look at an array on a GPU would make the host wait, so there we do not."""
-    if type(value) is np.ndarray:
-        return (
-            bool(np.count_nonzero(value) < value.size)
-            if value.size < 512
-            else bool((value == 0).any())
-        )
-    return type(value) in SCALAR_TYPES and value == 0
+    if type(value) is not np.ndarray:
+        return type(value) in SCALAR_TYPES and value == number
+    if value.size < 512:
+        return bool(np.count_nonzero(value != number if number else value) < value.size)
+    return any_equal(value, number)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
-from fwdgrad import grad, hvp, jacfwd, jit, make_jvp
+from fwdgrad import SingularPointWarning, grad, hvp, jacfwd, jit, make_jvp
 from fwdgrad.jit import block_writes
 from fwdgrad.numpy.ordering import stable_order
 from fwdgrad.speed_ups import large as LARGE
@@ -234,3 +234,16 @@ def test_compiled_sums_of_shifted_blocks(seed, backend, monkeypatch):
     compiled = jit(f)
     for x in rng.normal(size=(2, *shape)):
         assert_allclose(compiled(x), f(x), atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("f", "at"), [(np.sqrt, 0), (np.arcsin, 1), (np.arcsin, -1), (np.log1p, -1)]
+)
+@pytest.mark.parametrize("size", [3, 1000, 2 * LARGE + 1])
+def test_an_infinite_slope_is_found_in_the_last_entry(f, at, size):
+    x = np.full(size, 0.5)
+    x[-1] = at
+    with np.errstate(divide="ignore"), pytest.warns(SingularPointWarning, match="infinite slope"):
+        make_jvp(lambda x: np.exp(f(x)) * (x - at) if f is np.log1p else (f(x) - f(at)) ** 2)(x)(
+            x + 2
+        )

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import time
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,16 @@ from ... import speed_ups
 from ...core import ZERO
 from ...rule_types import Function
 from ...threads import in_threads
-from ..arrays import SCALAR_TYPES, Array, Shape
+from ..arrays import SCALAR_TYPES, Array, Operand, Shape
+from . import recycling
 
 _FEWEST_BLOCKS = 4  # in an array that is just large
 
+# Seconds for each byte of the result. A sum is three times as fast on one machine as on another.
+_best_pace: dict[Function, float] = {}
 
-def by_rows(fun: Function, *args: Array, into: Function | None = None) -> Array:
+
+def by_rows(fun: Function, *args: Operand, into: Function | None = None) -> Array:
     """``fun(*args)``, which keeps the shape and treats each index of the first axis by itself.
 
     ``into`` is the same function with an ``out=``. It needs no temporaries, and so no small blocks.
@@ -31,21 +36,45 @@ def by_rows(fun: Function, *args: Array, into: Function | None = None) -> Array:
     if not shape:
         return fun(*args)
 
-    def parts(rows: slice) -> list[Array]:
-        return [x[rows] if along else x for x, along in zip(args, cut)]
+    def parts(rows: slice) -> list[Operand]:
+        return [x[rows] if along else x for x, along in zip(args, cut)]  # type: ignore[index]
 
-    def work(rows: slice) -> None:
-        if into is None:
-            result[rows] = fun(*parts(rows))
-        else:
-            into(*parts(rows), out=result[rows])
+    def copy_block(rows: slice) -> None:
+        result[rows] = fun(*parts(rows))
 
     empty = fun(*parts(slice(0)))  # for the dtype
     if empty is ZERO:
         return ZERO
-    result = np.empty(shape, empty.dtype)
-    in_threads(work, shape[0], 0 if into else int(_FEWEST_BLOCKS * result.size / speed_ups.large))
+    result = recycling.empty(shape, empty.dtype)
+    if into is None:
+        in_threads(copy_block, shape[0], int(_FEWEST_BLOCKS * result.size / speed_ups.large))
+    elif _best_pace.get(into, math.inf) * result.nbytes > speed_ups.worth_sharing:
+        in_threads(lambda rows: _timed(into, parts(rows), result[rows]), shape[0])
+    else:
+        into(*args, out=result)
     return result
+
+
+def _timed(into: Function, args: list[Operand], out: Array) -> None:
+    start = time.perf_counter()
+    into(*args, out=out)
+    pace = (time.perf_counter() - start) / out.nbytes
+    _best_pace[into] = min(pace, _best_pace.get(into, pace))
+
+
+def scratch_copy(x: Array) -> Array:
+    """A copy in C order, for the engine's own use."""
+    return by_rows(np.ndarray.copy, x, into=_copy)
+
+
+def _copy(x: Array, out: Array) -> None:
+    out[...] = x
+
+
+def any_equal(x: Array, number: float) -> bool:
+    if x.size < 2 * speed_ups.large:  # this pass takes half the time of the others
+        return bool((x == number).any())
+    return any(in_threads(lambda rows: (x[rows] == number).any(), len(x)))
 
 
 def may_be_large(x: Array, y: Array | None = None, *others: Array) -> bool:
@@ -60,7 +89,7 @@ def is_in_c_order(x: Array) -> bool:
     return x.flags.c_contiguous or all(map(operator.gt, x.strides, (*x.strides[1:], 0)))
 
 
-def _shape_to_cut(x: Array) -> Shape | None:
+def _shape_to_cut(x: Operand) -> Shape | None:
     if type(x) is np.ndarray:
         return x.shape if x.ndim == 1 or is_in_c_order(x) else None
     return () if type(x) in SCALAR_TYPES else None

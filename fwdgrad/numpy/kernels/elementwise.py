@@ -16,6 +16,7 @@ from ...core import CONSTANT
 from ...definitions import table
 from ...rule_types import Arguments, Function, Keywords, Tangent, Value
 from ...tracer import Box, Primitive
+from .. import linear_core as core
 from .. import numpy_jvps as numpy_jvps  # whose rules are sped up here
 from ..arrays import Array
 from ..devices import DEVICE_TYPES
@@ -63,36 +64,49 @@ def _compute_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
     op.kernel = {1: unary, 2: binary}.get(ufunc.nin, many)  # type: ignore[assignment]
 
 
-def _apply_rule_in_blocks(op: Primitive, ufunc: np.ufunc) -> None:
+class _EntrywiseRule:
     """A rule of ours treats each entry by itself, which the user's rule in its place need not."""
-    assert op.rules.jvp is not None
-    whole = op.rules.jvp.apply
-    fused = functools.partial(rule_in_one_launch, ufunc, whole)
+
+    def __init__(self, op: Primitive, ufunc: np.ufunc, whole: Function) -> None:
+        self.op, self.ufunc, self.whole = op, ufunc, whole
+        self.fused = functools.partial(rule_in_one_launch, ufunc, whole)
 
     def apply(
-        argnums: list[int], gs: list[Tangent], ans: Value, args: Arguments, kwargs: Keywords
+        self, argnums: list[int], gs: list[Tangent], ans: Value, args: Arguments, kwargs: Keywords
     ) -> Array:
-        if type(ans) is type(gs[0]) is float64:  # as in most steps of a simulation
-            return whole(argnums, gs, ans, args, kwargs)
-        rule = fused if type(ans) in DEVICE_TYPES else whole
-        if isinstance(gs[0], ArrayBox):
-            if speed_ups.are_on and not isinstance(ans, Box):
-                return gs[0]._through(rule, argnums, gs, ans, args)
-            return whole(argnums, gs, ans, args, kwargs)
-        if type(ans) is not ndarray or ans.size < speed_ups.sizable:
+        rule, g = self.whole, gs[0]
+        if type(g) is float64 and type(ans) is float64:  # as in most steps of a simulation
             return rule(argnums, gs, ans, args, kwargs)
+        if isinstance(g, ArrayBox):
+            if not speed_ups.are_on or isinstance(ans, Box):
+                return rule(argnums, gs, ans, args, kwargs)
+            rule = self.fused if type(ans) in DEVICE_TYPES else rule
+            return g._through(rule, argnums, gs, ans, args)
+        if type(ans) is ndarray and ans.size >= speed_ups.sizable:
+            rule = self._on_sizable_arrays
+        elif type(ans) in DEVICE_TYPES:
+            rule = self.fused
+        return rule(argnums, gs, ans, args, kwargs)
+
+    def _on_sizable_arrays(
+        self, argnums: list[int], gs: list[Tangent], ans: Array, args: Arguments, kwargs: Keywords
+    ) -> Array:
+        ufunc, whole = self.ufunc, self.whole
         if ufunc in _SUMS and len(gs) == len(args):
-            return op(*gs)
-        is_one_step = ufunc in _SUMS or (ufunc is np.multiply and len(gs) == 1)
-        if is_one_step or ans.size < speed_ups.large:
+            return self.op(*gs)
+        if ans.size < speed_ups.large:
             return whole(argnums, gs, ans, args, kwargs)
+        # The steps of these rules have kernels of their own, and are too quick to repay small blocks.
+        if ufunc is np.subtract and argnums == [1]:
+            return core.negative(gs[0])
+        if ufunc in _SUMS or (ufunc is np.multiply and (len(gs) == 1 or gs[0] is not gs[1])):
+            terms = [whole([i], [g], ans, args, kwargs) for i, g in zip(argnums, gs)]
+            return functools.reduce(core.add, terms)
 
         def on_block(ans: Array, *blocks: Array) -> Array:
             return whole(argnums, list(blocks[: len(gs)]), ans, blocks[len(gs) :], kwargs)
 
         return by_rows(on_block, ans, *gs, *args)
-
-    op.rules.jvp = dataclasses.replace(op.rules.jvp, apply=apply)
 
 
 def speed_up_ufunc(op: Primitive) -> None:
@@ -100,7 +114,8 @@ def speed_up_ufunc(op: Primitive) -> None:
     ufunc, rule = op.fun, op.rules.jvp
     if isinstance(ufunc, np.ufunc) and ufunc.nout == 1 and not ufunc.signature:  # noqa: SIM102
         if rule is not None and rule is not CONSTANT:
-            _apply_rule_in_blocks(op, ufunc)
+            faster = _EntrywiseRule(op, ufunc, rule.apply)
+            op.rules.jvp = dataclasses.replace(rule, apply=faster.apply)
             for spelling in [op, *[x for x in (*BINARY, *UNARY) if x.rules is op.rules]]:
                 _compute_in_blocks(spelling, ufunc)
 

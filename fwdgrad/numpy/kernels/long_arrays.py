@@ -13,8 +13,9 @@ from .. import linear_core as core
 from ..arrays import Array, Shape, filled
 from ..indexing import may_repeat
 from ..partials import sech_squared
+from . import recycling
 from .attaching import kernel_of
-from .blocks import by_rows
+from .blocks import by_rows, scratch_copy
 from .short_rows import is_short
 
 
@@ -37,8 +38,8 @@ def _gather(otherwise: Function, x: Array, *index: Value) -> Array:
         return otherwise(x, *index)
     if len(index) == 1 and type(places := index[0]) is ndarray and _is_long(places):
         is_flat = x.ndim == 1 and x.flags.c_contiguous and places.flags.c_contiguous
-        if is_flat and places.dtype == np.intp:  # NumPy is fastest with an index of one axis
-            return by_rows(lambda part: x[part.ravel()].reshape(part.shape), places)
+        if is_flat and places.dtype == np.intp:  # this takes half the time of a subscript
+            return by_rows(x.take, places)
     return x[index]
 
 
@@ -52,7 +53,8 @@ def _scatter(
     in_place: bool = False,
 ) -> Array:
     if _is_long(base) and not any(base.strides) and not base.flat[0]:  # zeros need no reading
-        base, in_place = np.zeros(base.shape, base.dtype), True
+        is_large = base.size >= speed_ups.large
+        base, in_place = scratch_copy(base) if is_large else np.zeros(base.shape, base.dtype), True
         accumulate = accumulate and may_repeat(index)
     return otherwise(base, value, *index, accumulate=accumulate, in_place=in_place)
 
@@ -61,12 +63,16 @@ def _scatter(
 def _roll(otherwise: Function, x: Array, shift: int, axis: int) -> Array:
     if type(x) is not ndarray or not (speed_ups.are_on and x.flags.c_contiguous):
         return otherwise(x, shift, axis)
+    if x.size < speed_ups.large:
+        return _rolled(x, shift, axis)
+    if axis == 0:
+        return _rolled(x, shift, axis, recycling.empty(x.shape, x.dtype))
+    return by_rows(_rolled, x, shift, axis, into=_rolled)
+
+
+def _rolled(x: Array, shift: int, axis: int, out: Array | None = None) -> Array:
     before, cut = (slice(None),) * axis, x.shape[axis] - shift
-
-    def rolled(rows: Array, out: Array | None = None) -> Array:
-        return np.concatenate((rows[*before, cut:], rows[*before, :cut]), axis, out)
-
-    return by_rows(rolled, x, into=rolled) if axis and x.size >= speed_ups.large else rolled(x)
+    return np.concatenate((x[*before, cut:], x[*before, :cut]), axis, out)
 
 
 @kernel_of(sech_squared)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import cmath
-import functools
 
 import numpy as np
 from numpy import ndarray
@@ -24,8 +23,7 @@ def _scale(otherwise: Function, g: Array, partial: Array, either: bool = False) 
     if is_long and type(partial) in SCALAR_TYPES and not any(g.strides):  # as after a sum
         return filled(g.shape, _product(g.flat[0], partial, either))
     if is_long and may_be_large(g, partial):
-        product = functools.partial(_product, either=either)
-        return by_rows(product, g, partial, into=product)
+        return by_rows(_product, g, partial, either, into=_product)
     return _product(g, partial, either)
 
 
