@@ -88,15 +88,16 @@ class JVPTrace(Trace):
                 if isinstance(arg, Box):
                     compute = op  # a lower level still has to see the call
             values.append(arg)
-        if (rule := op.rules.jvp) is None:
+        rules = op.rules
+        if (rule := rules.jvp) is None:
             raise missing_rule(op.name)
-        ans = compute(*values, **kwargs)
+        ans = compute(*values, **kwargs) if kwargs else compute(*values)
         context, is_observed = self._quiet.copy(), observers.get()
         if is_observed:
             context.run(observers.set, observers_within(Phase("rule", op.name, self)))
         g = context.run(rule.apply, argnums, gs, ans, values, kwargs)
         result = self.box(ans, g, op.name)
-        if self.is_alert or (op.rules in self.inspected and len(gs) >= self.inspected[op.rules]):
+        if self.is_alert or (rules in self.inspected and len(gs) >= self.inspected[rules]):
             self.inspect(op, args, kwargs, result)
         if is_observed:
             report(Observation("primitive", self, args, result, op.name, op, kwargs, g))
@@ -118,6 +119,9 @@ class JVPTrace(Trace):
             g = self._check_suspect(g, source)
         if box_type := box_types.get(type(value)) or box_types.get(type(peek(value))):
             return box_type._pair(value, g, self)
+        return self._box_leaves(value, g, source)
+
+    def _box_leaves(self, value: Value, g: Tangent, source: str) -> Value:
         if not is_container(type(value)):
             vspace(value)  # refuses everything but what cannot vary
             return value

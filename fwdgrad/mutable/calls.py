@@ -70,6 +70,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Arguments, kwargs: Keywords
             if ufunc in deciding:
                 deciding[ufunc](*operands)
             return wrapped(result, operands)
+    return _call_ufunc_in_full(ufunc, method, inputs, kwargs)
+
+
+def _call_ufunc_in_full(ufunc: np.ufunc, method: str, inputs: Arguments, kwargs: Keywords) -> Value:
+    """With a method, keywords or an ``out``, or on operands that have to be converted."""
     func = ufunc if method == "__call__" else getattr(ufunc, method)
     inputs = listed(inputs)
     if method == "__call__" and len(inputs) > ufunc.nin:

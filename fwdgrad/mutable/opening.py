@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from ..containers import is_container, map_leaves, with_leaves_replaced
 from ..numpy.array_methods import ArrayMethods
@@ -196,17 +197,21 @@ def opened_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]
 
 def wrapped(x: Value, operands: Arguments = ()) -> Value:
     """What the engine computed from ``operands``, as the user is to see it."""
-    if isinstance(x, ArrayBox):
-        bare = x._value
-        while type(bare) not in SCALAR_TYPES and isinstance(bare, Box):
+    if not isinstance(x, ArrayBox):
+        return _wrapped_unless_plain(x, operands)
+    bare = x._value
+    if type(bare) not in SCALAR_TYPES:
+        while type(bare) is not ndarray and isinstance(bare, Box):
             bare = bare._value
-        if type(bare) not in SCALAR_TYPES and (
-            type(bare) in ARRAY_TYPES or isinstance(bare, np.ndarray)
-        ):
+        if type(bare) in ARRAY_TYPES or isinstance(bare, ndarray):
             return handle_classes.array(x)
-        handle = _new(handle_classes.scalar)  # a call of the class would add 5% to a scalar step
-        handle._value, handle._trace = x, SURFACE
-        return handle
+    handle = _new(handle_classes.scalar)  # a call of the class would add 5% to a scalar step
+    handle._value = x
+    handle._trace = SURFACE
+    return handle
+
+
+def _wrapped_unless_plain(x: Value, operands: Arguments) -> Value:
     kind: Any = type(x)
     if kind in ARRAY_TYPES:
         is_shared = x.base is not None or any(x is peek(operand) for operand in operands)

@@ -67,7 +67,8 @@ class ArrayBox(ArrayMethods, InPlaceOperators):
                 return other._binary(op, self, not is_reflected)  # its class may add to the step
             if (other := _operand_for(self, op, other)) is NotImplemented:
                 return NotImplemented
-        return op(other, self) if is_reflected else op(self, other)
+        # As op(self, other), which Python would take a detour for.
+        return op.__call__(other, self) if is_reflected else op.__call__(self, other)
 
     def _unary(self, op: Operator) -> Value:
         return dispatch(ABS.fun, (self,), {}) if op is ABS else op(self)  # see `moduli`
@@ -124,7 +125,7 @@ class JVPArrayBox(ArrayBox, JVPBox):
     @classmethod
     def _pair(cls, value: Value, g: Tangent, trace: Trace) -> Value:
         """A rule may leave it to us to broadcast and cast its result, which is seldom needed."""
-        like = g._value if isinstance(g, ArrayBox) else g
+        like = g._value if type(g) not in PLAIN_TYPES and isinstance(g, ArrayBox) else g
         if type(like) is float64:
             fits = type(value) is float64 or type(value) is float
         else:
@@ -133,7 +134,8 @@ class JVPArrayBox(ArrayBox, JVPBox):
         if not (fits and speed_ups.are_on) and (g := _fitted(g, value)) is None:
             return value
         box, node = _new(cls), _new(JVPNode)  # as cls(value, trace, JVPNode(g)), in half the time
-        box._value, box._trace, box._node, node.g = value, trace, node, g
+        box._value, box._trace, box._node = value, trace, node
+        node.g = g
         return box
 
 

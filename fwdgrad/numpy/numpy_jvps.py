@@ -63,7 +63,13 @@ for _name in _CONSTANT.split():
 # ----- Arithmetic -----
 
 
-def _subtract(argnums: list[int], gs: list[Array], *_: Any) -> Array:
+def _add(argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _: Keywords) -> Array:
+    return gs[0] + gs[1] if len(gs) == 2 else gs[0]
+
+
+def _subtract(
+    argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _: Keywords
+) -> Array:
     return gs[0] - gs[1] if len(gs) == 2 else gs[0] if argnums[0] == 0 else -gs[0]
 
 
@@ -90,7 +96,7 @@ def _divide(argnums: list[int], gs: list[Array], ans: Array, args: Arguments, _:
 
 # The commonest steps have one rule for both arguments, which saves a call or two. Rules apply
 # these six to their tangents, so they are part of the linear core: see `linear_maps`.
-defjvp_argnums(np.add, lambda argnums, gs, *_: gs[0] + gs[1] if len(gs) == 2 else gs[0])
+defjvp_argnums(np.add, _add)
 def_linear_elementwise(core.add, BOTH, jointly=True, transpose=[unchanged, unchanged])
 
 defjvp_argnums(np.subtract, _subtract)
