@@ -29,7 +29,7 @@ from ..rewriting.members import PLAIN_TYPES, python_method
 from ..rewriting.operations import as_traced_array
 from ..rewriting.protocols import condition
 from ..rewriting.subscripts import by_first_operand
-from ..rewriting.unfollowed import choose_original, choose_standard
+from ..rewriting.unfollowed import checking_text, choose_original, choose_standard
 from ..rule_types import Function, Value
 from ..tracer import Box, peek
 
@@ -101,10 +101,9 @@ def _numpy_scalar(kind: type, /, *args: object) -> Any:
 def _def_conversion(kind: type, convert: Function) -> None:
     @chooses_for(kind)
     def choose(f: Function, args: tuple[object, ...]) -> Function:
-        if SCALAR_TYPES.issuperset(map(type, args)):
-            return f
-        is_text = isinstance(args[0], str | bytes)
-        return choose_standard(f, args) if is_text else convert
+        if args and isinstance(args[0], (str, bytes)):
+            return checking_text(f, args) if len(args) == 1 else choose_standard(f, args)
+        return f if SCALAR_TYPES.issuperset(map(type, args)) else convert
 
 
 _def_conversion(float, _float)

@@ -13,8 +13,7 @@ from .calls import (
     MOVING_OWNERS,
     callee,
     choose_construction,
-    chooser_of,
-    is_remembered,
+    remembered_chooser,
 )
 from .choosers import choosers_by_type, has_member
 from .code import CallSite, Hook
@@ -38,26 +37,26 @@ def call_hook(choose: Function, step: str) -> Hook:
         return choose(f, *args, *(kwargs or {}).values()), args
 
     def choose_at(site: CallSite, f: Any, /, *args: Any) -> Function:
-        known, chosen = site.for_handles
-        if f is known and _are_handle_and_numbers(args):
-            return chosen
         # A bound method is a new object each time, so these two are the quick answers of `callee`.
         kind = type(f)
         if kind is MethodType:
-            if type(function := f.__func__) is FunctionType and function in hot_copies:
-                return MethodType(hot_copies[function], f.__self__)
+            if type(function := f.__func__) is FunctionType and (copy := hot_copies.get(function)):
+                return MethodType(copy, f.__self__)
         elif kind is BuiltinFunctionType and type(f.__self__) in MOVING_OWNERS:  # noqa: SIM102
             if f.__name__ not in LOOKING_INSIDE:
                 return f
+        known, chosen = site.for_handles
+        if f is known and _are_handle_and_numbers(args):
+            return chosen
         chosen = choose(f, *args)
         if kind is FunctionType and hot_copies.get(f) is chosen:
             _renewed(site).chosen, site.callee = chosen, f
-        elif is_remembered(f):
-            if chooser_of(f) in (choose_original, choose_construction):  # whatever the arguments
+        elif chooser := remembered_chooser(f):
+            if chooser in (choose_original, choose_construction):  # whatever the arguments
                 _renewed(site).chosen, site.callee = chosen, f
             elif chosen is f and (plain := _plain_types(f)).issuperset(map(type, args)):
                 _renewed(site).plain, site.original = plain, f
-            elif chooser_of(f) in choosers_by_type and _are_handle_and_numbers(args):
+            elif chooser in choosers_by_type and _are_handle_and_numbers(args):
                 _renewed(site).for_handles = f, chosen
         return chosen
 

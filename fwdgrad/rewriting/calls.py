@@ -71,8 +71,8 @@ def chooser_of(f: Any) -> Chooser:
     return chooser
 
 
-def is_remembered(f: Any) -> bool:
-    return id(f) in _remembered
+def remembered_chooser(f: Any) -> Chooser | None:
+    return known[1] if (known := _remembered.get(id(f))) else None
 
 
 def _find_chooser(f: Any) -> tuple[Chooser, bool]:

@@ -92,8 +92,8 @@ def _def_binary(step: str, symbol: str, own: list[str], reflected: str) -> None:
         left, right = type(a), type(b)
         if left in plain and right in plain:
             return native
-        if (left, right) in by_types:
-            return by_types[left, right]
+        if known := by_types.get((left, right)):
+            return known
         if (left in _SIMPLE or left is np.ndarray) and (right in _SIMPLE or right is np.ndarray):
             if not shadows or (seen(a) is a and seen(b) is b):
                 return native

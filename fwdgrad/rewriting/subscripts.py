@@ -64,14 +64,16 @@ def _choose_contains(container: Any, item: Any) -> Function:
 
 
 def _choose_getitem(x: Any, index: Any) -> Function:
-    if type(x) in _plain_sources:
+    if (kind := type(x)) in _plain_sources:
         return operator.getitem
-    if type(x) is collections.defaultdict or _fills_in_python(type(x)):
+    if kind in ARRAY_TYPES:
+        is_traced = type(index) not in CONSTANT_TYPES and boxes_in([index])
+        return _getitem if is_traced or (shadows and any_shadow_of(x)) else operator.getitem
+    if kind is collections.defaultdict:
+        return operator.getitem if index in x else _missing
+    if _fills_in_python(kind):
         return operator.getitem if dict.__contains__(x, index) else _missing
-    if type(x) not in ARRAY_TYPES:
-        return _choose_source(x, index)
-    is_traced = type(index) not in CONSTANT_TYPES and boxes_in([index])
-    return _getitem if is_traced or (shadows and any_shadow_of(x)) else operator.getitem
+    return _choose_source(x, index)
 
 
 def _fills_in_python(kind: type) -> bool:
