@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import scipy
+from numpy.lib import NumpyVersion
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from scipy.optimize import (
@@ -82,6 +84,10 @@ def data(p):
 
 def line(p):
     return np.linalg.lstsq(DESIGN, data(p))[0]
+
+
+# An older SciPy does not leave the gap out of sigma.
+SIGMA_WITH_GAP = np.ones(6) if NumpyVersion(scipy.__version__) >= "1.15.0" else None
 
 
 def straight_fit(p, points=T, sigma=1.0, **options):
@@ -196,7 +202,7 @@ PAIRS = {
         lambda p: straight_fit_exactly(p, T, np.eye(6) + p[2], absolute=True),
     ),
     "curve_fit with a gap": (
-        lambda p: straight_fit(p, np.append(np.nan, T[1:]), None, nan_policy="omit"),
+        lambda p: straight_fit(p, np.append(np.nan, T[1:]), SIGMA_WITH_GAP, nan_policy="omit"),
         lambda p: straight_fit_exactly(p, kept=slice(1, None)),
     ),
     "curve_fit of unlike sizes": (

@@ -34,40 +34,49 @@ class Tripwires:
     def add(self, graph: Builder, a: Value, b: Value, is_equality: bool) -> None:
         if shape_of(a) or shape_of(b) or dtype_of(a).kind == "c" or dtype_of(b).kind == "c":
             return
-        constants = [abs(x) for x in (a, b) if not isinstance(x, Box)]
-        may_bisect = self.loop_lengths and self.loop_lengths[-1] <= _LONGEST_BISECTION
-        is_tolerance = constants and 0 < constants[0] <= 1e-4
-        if not is_equality and (is_tolerance or (self.loop_lengths and not may_bisect)):
+        constant = next((abs(x) for x in (a, b) if not isinstance(x, Box)), None)
+        is_tolerance = constant is not None and 0 < constant <= 1e-4
+        if not is_equality and (is_tolerance or (self.loop_lengths and not self._may_bisect)):
             return
-
-        def apply(op: str, *operands: Node | float) -> Node:
-            nodes = [x if isinstance(x, Node) else graph.literal(x, (), DOUBLE) for x in operands]
-            return graph.apply(op, BOOL if op in ("less", "equal") else DOUBLE, *nodes)
-
         x, y = node_of(graph, a, DOUBLE), node_of(graph, b, DOUBLE)
-        gap = apply("absolute", apply("subtract", x, y))
-        size = 1 if constants == [0] else apply("add", apply("absolute", x), is_equality * 1e-300)
-        near = _NEAR if may_bisect and len(self.loop_lengths) == 1 else _NEAR_IF_NESTED
+        gap = _apply(graph, "absolute", _apply(graph, "subtract", x, y))
+        size: Node | float = 1
+        if constant != 0:
+            size = _apply(graph, "add", _apply(graph, "absolute", x), is_equality * 1e-300)
+        trips = _apply(graph, "less", gap, _apply(graph, "multiply", self._margin(graph), size))
+        if not is_equality:
+            nears_zero = (x if isinstance(a, Box) else y) if constant == 0 else None
+            for sign in self._signs_of_bisection(graph, gap, nears_zero):
+                trips = _apply(graph, "logical_and", trips, sign)
+        before = len(graph.region.effects)
+        graph.guard(_apply(graph, "logical_not", trips))
+        if is_equality:
+            self._for_equality += [(graph.region, x) for x in graph.region.effects[before:]]
+        self.exist = True
+
+    @property
+    def _may_bisect(self) -> bool:
+        return bool(self.loop_lengths) and self.loop_lengths[-1] <= _LONGEST_BISECTION
+
+    def _margin(self, graph: Builder) -> Node:
+        """The relative gap that counts as a near tie. It is zero unless the guards are armed."""
+        near = _NEAR if self._may_bisect and len(self.loop_lengths) == 1 else _NEAR_IF_NESTED
         armed = graph.add("constant", (), (), DOUBLE, self._armed, key=id(self._armed))
-        is_near = apply("less", gap, apply("multiply", apply("multiply", armed, near), size))
-        if not is_equality and self.loop_lengths[-1:] == [0]:
+        return _apply(graph, "multiply", armed, near)
+
+    def _signs_of_bisection(
+        self, graph: Builder, gap: Node, nears_zero: Node | None
+    ) -> Iterator[Node]:
+        """What also has to hold for a near tie in ``<`` or ``>`` to be suspect."""
+        # An exact tie is mostly an empty store, whose zero does not move.
+        yield _apply(graph, "less", 0, gap)
+        if self.loop_lengths[-1:] == [0]:
             # As in `while t < end`, a long loop comes near to its limit without any bisection.
             step = next(x.index for x in graph.region.ancestors() if x.is_loop)
-            is_early = apply("less", graph.cast(step, DOUBLE), _LONGEST_BISECTION)
-            is_near = graph.apply("logical_and", BOOL, is_near, is_early)
-        if not is_equality and constants == [0] and len(self.loop_lengths) > 1:
+            yield _apply(graph, "less", graph.cast(step, DOUBLE), _LONGEST_BISECTION)
+        if nears_zero is not None and len(self.loop_lengths) > 1:
             # A bisection nears zero from both sides, and an amount that dies out only from above.
-            is_below = apply("less", x if isinstance(a, Box) else y, 0)
-            is_near = graph.apply("logical_and", BOOL, is_near, is_below)
-        is_safe = graph.apply("logical_not", BOOL, is_near)
-        if not is_equality:  # an exact tie is mostly an empty store, whose zero does not move
-            is_safe = graph.apply("logical_or", BOOL, is_safe, apply("equal", gap, 0))
-        before = len(graph.region.effects)
-        graph.guard(is_safe)
-        self._for_equality += [
-            (graph.region, x) for x in graph.region.effects[before:] if is_equality
-        ]
-        self.exist = True
+            yield _apply(graph, "less", nears_zero, 0)
 
     def drop_those_for_equality(self) -> None:
         """For a long run. It is apt to meet a harmless one, and would take long to run in Python."""
@@ -82,3 +91,8 @@ class Tripwires:
             yield
         finally:
             self._armed[...] = 0
+
+
+def _apply(graph: Builder, op: str, *operands: Node | float) -> Node:
+    nodes = [x if isinstance(x, Node) else graph.literal(x, (), DOUBLE) for x in operands]
+    return graph.apply(op, BOOL if op.startswith(("less", "logical")) else DOUBLE, *nodes)
