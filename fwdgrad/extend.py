@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from . import core, tracer
 from .checked import notrace_primitive, primitive
 from .core import JVPNode, def_linear, register_notrace
@@ -74,7 +76,8 @@ def scale(g: Any, partial: Any) -> Any:
     >>> print(scale(2.0, 3.0), scale(0.0, float("inf")))
     6.0 0.0
     """
-    return linear_core.scale(g, partial)
+    product = linear_core.scale(g, partial)
+    return np.require(product, requirements="O") if type(product) is np.ndarray else product
 
 
 # Examples for the API reference, which doctest runs. They are here to keep the engine's files short.

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -22,16 +23,22 @@ def thread_count() -> int:
     return int(chosen or min(available or 1, 32))
 
 
+def start_thread(work: Callable[[], None]) -> threading.Thread:
+    """It is not alive if Python is shutting down, or has no threads to spare."""
+    thread = threading.Thread(target=work, name="fwdgrad", daemon=True)
+    with contextlib.suppress(RuntimeError):
+        if not sys.is_finalizing():  # Python 3.11 would wait for ever
+            thread.start()
+    return thread
+
+
 class _Pool:
     """A ThreadPoolExecutor would take about as long over a task as a pass over a large array does."""
 
     def __init__(self) -> None:
         self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self.helpers = 0
-        with contextlib.suppress(RuntimeError):  # Python is shutting down, or has no threads
-            for _ in range(min(thread_count(), _MOST_THREADS) - 1):
-                threading.Thread(target=self._serve, name="fwdgrad", daemon=True).start()
-                self.helpers += 1
+        wanted = min(thread_count(), _MOST_THREADS) - 1
+        self.helpers = sum(start_thread(self._serve).is_alive() for _ in range(wanted))
 
     def _serve(self) -> None:
         while True:

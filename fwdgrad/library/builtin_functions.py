@@ -101,9 +101,11 @@ def _numpy_scalar(kind: type, /, *args: object) -> Any:
 def _def_conversion(kind: type, convert: Function) -> None:
     @chooses_for(kind)
     def choose(f: Function, args: tuple[object, ...]) -> Function:
-        if args and isinstance(args[0], (str, bytes)):
-            return checking_text(f, args) if len(args) == 1 else choose_standard(f, args)
-        return f if SCALAR_TYPES.issuperset(map(type, args)) else convert
+        if len(args) == 1 and type(args[0]) is str:  # as below, with fewer questions
+            return checking_text(f, args)
+        if SCALAR_TYPES.issuperset(map(type, args)):
+            return f
+        return choose_standard(f, args) if isinstance(args[0], str | bytes) else convert
 
 
 _def_conversion(float, _float)

@@ -326,3 +326,18 @@ def test_two_differentiations_cannot_share_an_array():
         may_leave.set()
         thread.join()
     assert_allclose(results, [2 * X])
+
+
+def test_a_subclass_of_str_cannot_read_a_shadowed_array_unseen():
+    class Quantity(str):
+        def __float__(self):
+            return float(self.values[0])
+
+    def f(x):
+        quantity = Quantity("1")
+        quantity.values = np.zeros(3)
+        quantity.values[0] = x
+        return 2 * x if float(quantity) > 0 else 3 * x
+
+    with pytest.raises(DifferentiationError):
+        deriv(f)(2.0)

@@ -6,16 +6,17 @@ than a sum or a product on them does. So we keep some blocks, until a second pas
 
 from __future__ import annotations
 
-import contextlib
+import ctypes
+import itertools
 import math
-import os
 import threading
 import time
 import weakref
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from ...threads import start_thread, thread_count
 from ..arrays import Array, Shape
 
 # In bytes:
@@ -26,63 +27,60 @@ MOST_KEPT = 1 << 27  # in all blocks together
 _IDLE_SECONDS = 1.0
 
 
-class _Lease:
-    """The base of an array in a block. So it lives as long as that array or any view of it does."""
-
-    __slots__ = ("__array_interface__", "__weakref__", "_block")
-
-    def __init__(self, block: Array, shape: Shape, dtype: np.dtype[Any]) -> None:
-        self._block, data = block, block.__array_interface__["data"]
-        self.__array_interface__ = {"data": data, "shape": shape, "typestr": dtype.str}
+# The base of an array in a block, so it lives as long as that array or any view of it does. With the
+# block itself as their base, the arrays that use it in turn would pass for views of each other.
+Lease: TypeAlias = "ctypes.Array[ctypes.c_char]"
 
 
 class _Blocks:
     """A block is free when its lease has ended. Of several threads, the one that pops it gets it."""
 
     def __init__(self) -> None:
-        self._by_lease: dict[weakref.ref[_Lease], Array] = {}  # the most recent last
-        self._is_watched = self._was_used = False
+        self._leased: dict[int, tuple[weakref.ref[Lease], Array]] = {}  # the most recent last
+        self._numbers = itertools.count()
+        self._was_used = False
+        self._watcher: threading.Thread | None = None
 
-    def lend(self, size: int, shape: Shape, dtype: np.dtype[Any]) -> _Lease:
-        lease = _Lease(block := self._take(size), shape, dtype)
-        self._by_lease[weakref.ref(lease)], self._was_used = block, True
-        if not self._is_watched:
-            self._is_watched = True
-            with contextlib.suppress(RuntimeError):  # Python is shutting down, or has no threads
-                threading.Thread(target=self._drop_when_idle, name="fwdgrad", daemon=True).start()
+    def is_watched(self) -> bool:
+        """Whether a thread will drop the blocks once they are idle. It starts one if it may."""
+        self._was_used = True
+        if not (self._watcher and self._watcher.is_alive()):
+            self._watcher = start_thread(self._drop_when_idle) if thread_count() > 1 else None
+        return bool(self._watcher and self._watcher.is_alive())
+
+    def lease(self, size: int) -> Lease:
+        block = self._take(size)
+        lease = (ctypes.c_char * size).from_buffer(block.data)
+        self._leased[next(self._numbers)] = weakref.ref(lease), block
         return lease
 
     def _take(self, size: int) -> Array:
-        """The free block that was lent last, which may still be in the cache, or a new one."""
-        blocks = self._by_lease.copy()
-        for lease, block in reversed(blocks.items()):
-            if len(block) == size and lease() is None and self._by_lease.pop(lease, None) is block:
+        """The free block that was leased last, which may still be in the cache, or a new one."""
+        leased = self._leased.copy()
+        for number, (lease, block) in reversed(leased.items()):
+            is_free = len(block) == size and lease() is None
+            if is_free and self._leased.pop(number, None) is not None:
                 return block
-        excess = size + sum(map(len, blocks.values())) - MOST_KEPT
-        for lease in blocks:  # the oldest make room
+        excess = size + sum([len(block) for _, block in leased.values()]) - MOST_KEPT
+        for number, (_, block) in leased.items():  # the oldest make room
             if excess > 0:
-                excess -= len(self._by_lease.pop(lease, ()))
+                self._leased.pop(number, None)
+                excess -= len(block)
         return np.empty(size, np.uint8)
 
     def _drop_when_idle(self) -> None:
         while self._was_used:
             self._was_used = False
             time.sleep(_IDLE_SECONDS)
-        self.drop()
-
-    def drop(self) -> None:
-        self._is_watched = False
-        self._by_lease.clear()
+        self._leased.clear()
 
 
 _blocks = _Blocks()
-if hasattr(os, "register_at_fork"):  # the child has no thread that would drop them
-    os.register_at_fork(after_in_child=_blocks.drop)
 
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """`np.empty`, except that the array may have a base. An operator then hands out a copy of it."""
     size = -(-math.prod(shape) * dtype.itemsize // _UNIT) * _UNIT
-    if dtype.kind not in "ifc" or size > _LARGEST:
+    if dtype.kind not in "ifc" or size > _LARGEST or not _blocks.is_watched():
         return np.empty(shape, dtype)
-    return np.asarray(_blocks.lend(size, shape, dtype))
+    return np.ndarray(shape, dtype, _blocks.lease(size))  # type: ignore[arg-type]
