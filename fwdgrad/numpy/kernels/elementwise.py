@@ -99,7 +99,7 @@ class _EntrywiseRule:
         # The steps of these rules have kernels of their own, and are too quick to repay small blocks.
         if ufunc is np.subtract and argnums == [1]:
             return core.negative(gs[0])
-        if ufunc in _SUMS or (ufunc is np.multiply and (len(gs) == 1 or gs[0] is not gs[1])):
+        if ufunc in _SUMS or ufunc is np.multiply:
             terms = [whole([i], [g], ans, args, kwargs) for i, g in zip(argnums, gs)]
             return functools.reduce(core.add, terms)
 
