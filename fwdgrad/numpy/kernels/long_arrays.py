@@ -15,7 +15,7 @@ from ..indexing import may_repeat
 from ..partials import sech_squared
 from . import recycling
 from .attaching import kernel_of
-from .blocks import by_rows, scratch_copy
+from .blocks import by_rows
 from .short_rows import is_short
 
 
@@ -53,8 +53,7 @@ def _scatter(
     in_place: bool = False,
 ) -> Array:
     if _is_long(base) and not any(base.strides) and not base.flat[0]:  # zeros need no reading
-        is_large = base.size >= speed_ups.large
-        base, in_place = scratch_copy(base) if is_large else np.zeros(base.shape, base.dtype), True
+        base, in_place = recycling.zeros(base.shape, base.dtype), True
         accumulate = accumulate and may_repeat(index)
     return otherwise(base, value, *index, accumulate=accumulate, in_place=in_place)
 

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ... import speed_ups
 from ...threads import start_thread, thread_count
 from ..arrays import Array, Shape
 
@@ -41,12 +42,15 @@ class _Blocks:
         self._was_used = False
         self._watcher: threading.Thread | None = None
 
-    def is_watched(self) -> bool:
-        """Whether a thread will drop the blocks once they are idle. It starts one if it may."""
+    def keep_watching(self) -> bool:
+        """See to it that a thread drops the blocks once they are idle. False if there can be none."""
         self._was_used = True
-        if not (self._watcher and self._watcher.is_alive()):
-            self._watcher = start_thread(self._drop_when_idle) if thread_count() > 1 else None
-        return bool(self._watcher and self._watcher.is_alive())
+        if self._watcher and self._watcher.is_alive():
+            return True
+        if thread_count() == 1:
+            return False
+        self._watcher = start_thread(self._drop_when_idle)
+        return self._watcher.is_alive()
 
     def lease(self, size: int) -> Lease:
         block = self._take(size)
@@ -80,7 +84,21 @@ _blocks = _Blocks()
 
 def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """`np.empty`, except that the array may have a base. An operator then hands out a copy of it."""
-    size = -(-math.prod(shape) * dtype.itemsize // _UNIT) * _UNIT
-    if dtype.kind not in "ifc" or size > _LARGEST or not _blocks.is_watched():
-        return np.empty(shape, dtype)
+    array = _in_a_block(shape, dtype)
+    return np.empty(shape, dtype) if array is None else array
+
+
+def zeros(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    if (array := _in_a_block(shape, dtype)) is None:
+        return np.zeros(shape, dtype)  # whose pages cost nothing until they are written to
+    array.fill(0)
+    return array
+
+
+def _in_a_block(shape: Shape, dtype: np.dtype[Any]) -> Array | None:
+    count = math.prod(shape)
+    size = -(-count * dtype.itemsize // _UNIT) * _UNIT
+    is_suited = count >= speed_ups.large and size <= _LARGEST and dtype.kind in "ifc"
+    if not (is_suited and _blocks.keep_watching()):
+        return None
     return np.ndarray(shape, dtype, _blocks.lease(size))  # type: ignore[arg-type]
