@@ -91,7 +91,7 @@ class JVPTrace(Trace):
         rules = op.rules
         if (rule := rules.jvp) is None:
             raise missing_rule(op.name)
-        ans = compute(*values, **kwargs) if kwargs else compute(*values)
+        ans = compute(*values, **kwargs)
         context, is_observed = self._quiet.copy(), observers.get()
         if is_observed:
             context.run(observers.set, observers_within(Phase("rule", op.name, self)))

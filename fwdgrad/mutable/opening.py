@@ -198,7 +198,7 @@ def opened_call(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]
 def wrapped(x: Value, operands: Arguments = ()) -> Value:
     """What the engine computed from ``operands``, as the user is to see it."""
     if not isinstance(x, ArrayBox):
-        return _wrapped_unless_plain(x, operands)
+        return _wrapped_leaves(x, operands)
     bare = x._value
     if type(bare) not in SCALAR_TYPES:
         while type(bare) is not ndarray and isinstance(bare, Box):
@@ -211,7 +211,7 @@ def wrapped(x: Value, operands: Arguments = ()) -> Value:
     return handle
 
 
-def _wrapped_unless_plain(x: Value, operands: Arguments) -> Value:
+def _wrapped_leaves(x: Value, operands: Arguments) -> Value:
     kind: Any = type(x)
     if kind in ARRAY_TYPES:
         is_shared = x.base is not None or any(x is peek(operand) for operand in operands)

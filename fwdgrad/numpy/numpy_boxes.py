@@ -125,7 +125,7 @@ class JVPArrayBox(ArrayBox, JVPBox):
     @classmethod
     def _pair(cls, value: Value, g: Tangent, trace: Trace) -> Value:
         """A rule may leave it to us to broadcast and cast its result, which is seldom needed."""
-        like = g._value if type(g) not in PLAIN_TYPES and isinstance(g, ArrayBox) else g
+        like = g._value if isinstance(g, ArrayBox) else g
         if type(like) is float64:
             fits = type(value) is float64 or type(value) is float
         else:

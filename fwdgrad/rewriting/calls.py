@@ -63,8 +63,8 @@ def call(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def chooser_of(f: Any) -> Chooser:
-    if known := _remembered.get(id(f)):
-        return known[1]
+    if known := remembered_chooser(f):
+        return known
     chooser, is_lasting = _find_chooser(f)
     if is_lasting:
         learn(_remembered, id(f), (f, chooser))

@@ -69,9 +69,7 @@ def _choose_getitem(x: Any, index: Any) -> Function:
     if kind in ARRAY_TYPES:
         is_traced = type(index) not in CONSTANT_TYPES and boxes_in([index])
         return _getitem if is_traced or (shadows and any_shadow_of(x)) else operator.getitem
-    if kind is collections.defaultdict:
-        return operator.getitem if index in x else _missing
-    if _fills_in_python(kind):
+    if kind is collections.defaultdict or _fills_in_python(kind):
         return operator.getitem if dict.__contains__(x, index) else _missing
     return _choose_source(x, index)
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-import scipy
-from numpy.lib import NumpyVersion
+from checker.cases import since
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from scipy.optimize import (
@@ -87,7 +86,7 @@ def line(p):
 
 
 # An older SciPy does not leave the gap out of sigma.
-SIGMA_WITH_GAP = np.ones(6) if NumpyVersion(scipy.__version__) >= "1.15.0" else None
+(SIGMA_WITH_GAP,) = since("1.15.0", np.ones(6)) or [None]
 
 
 def straight_fit(p, points=T, sigma=1.0, **options):
